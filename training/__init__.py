@@ -1,0 +1,1 @@
+"""Generates the scenes of the demonstration model and trains it."""

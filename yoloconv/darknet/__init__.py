@@ -1,0 +1,1 @@
+"""Read Darknet's files: .cfg, .weights, .names and .data."""

@@ -1,0 +1,31 @@
+"""The cfgs, class names and demonstration model that ship with yoloconv."""
+
+from pathlib import Path
+
+from yoloconv.errors import CfgError
+from yoloconv.files import StrPath
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel holds the folders in the package; a checkout has them at its top level.
+_ROOT = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
+
+CFG_FOLDER = _ROOT / "cfg"
+DEMO_FOLDER = _ROOT / "weights"
+COCO_NAMES = CFG_FOLDER / "coco.names"
+ARCHITECTURES = ("yolov3", "yolov3-tiny", "yolov3-spp", "yolov4", "yolov4-tiny")
+
+
+def bundled_cfg(name: str) -> Path:
+    return CFG_FOLDER / f"{name}.cfg"
+
+
+def find_cfg(cfg: StrPath) -> Path:
+    """A path as it is, or the bundled cfg for a bare name such as "yolov3"."""
+    path = Path(cfg)
+    if path.is_file():
+        return path
+    if str(cfg) in ARCHITECTURES:
+        return bundled_cfg(str(cfg))
+    if not path.exists():
+        raise CfgError(f"{path}: no such file. Give the path of a cfg, or one of: {', '.join(ARCHITECTURES)}.")
+    return path

@@ -1,0 +1,147 @@
+"""Build a `Network` from the sections of a cfg."""
+
+from dataclasses import replace
+
+from yoloconv.darknet import limits
+from yoloconv.darknet.context import Context, SizeError
+from yoloconv.darknet.head_readers import HEAD_READERS, head_faults
+from yoloconv.darknet.layer_readers import LAYER_READERS
+from yoloconv.darknet.layers import Connected, Convolutional, Layer, Network, Shape, Softmax
+from yoloconv.darknet.options import Options
+from yoloconv.darknet.sections import Cfg
+from yoloconv.darknet.support import REFUSED_FLAGS, find_unsupported
+from yoloconv.errors import CfgError, UnsupportedError, warn
+
+_READERS = LAYER_READERS | HEAD_READERS
+_MOST_WARNINGS = 40
+
+SizeWH = tuple[int, int]
+
+
+def parse(cfg: Cfg, size_wh: SizeWH | None = None) -> Network:
+    """The network of a cfg, at `size_wh` if given. Warns about lines that look unintended."""
+    notes = list(cfg.warnings)
+    try:
+        return _parse(cfg, size_wh, notes)
+    except SizeError as error:
+        raise CfgError(f"{error} {_size_advice(cfg, size_wh)}") from None
+    finally:  # also before an error, which a misspelt key often explains
+        notes = list(dict.fromkeys(notes))
+        for note in notes[:_MOST_WARNINGS]:
+            warn(note)
+        if len(notes) > _MOST_WARNINGS:
+            warn(f"{cfg.path}: {len(notes) - _MOST_WARNINGS} more warnings are not shown.")
+
+
+def try_parse(cfg: Cfg, size_wh: SizeWH | None = None) -> Network | None:
+    """For trying out variations of a cfg: no warnings, and None in place of an error."""
+    try:
+        return _parse(cfg, size_wh, [])
+    except CfgError:
+        return None
+
+
+def with_classes(cfg: Cfg, network: Network, classes: int) -> Cfg:
+    """The cfg as its author would edit it to train another number of classes."""
+    sections = list(cfg.layers)
+    widths = {head.index: replace(head.decoding, classes=classes).input_channels for head in network.heads}
+    for index in widths:
+        sections[index] = sections[index].with_value("classes", classes)
+    for end, width in (widths or {len(sections): classes}).items():
+        for layer in reversed(network.layers[:end]):
+            if isinstance(layer, Convolutional | Connected):
+                key = "filters" if isinstance(layer, Convolutional) else "output"
+                sections[layer.index] = sections[layer.index].with_value(key, width)
+                break
+    return replace(cfg, layers=tuple(sections))
+
+
+def _parse(cfg: Cfg, size_wh: SizeWH | None, notes: list[str]) -> Network:
+    if unsupported := find_unsupported(cfg):
+        raise UnsupportedError(f"{cfg.path}: cannot be converted:\n  " + "\n  ".join(unsupported))
+    net = Options(cfg.path, cfg.net, None)
+    net.allow("width", "height", "channels", "letter_box")
+    net.note_ignored_lines()
+    try:
+        input_shape, letter_box = _input_shape(net, size_wh), net.flag("letter_box")
+    finally:
+        notes += net.warnings
+    layers: list[Layer] = []
+    for section in cfg.layers:
+        cx = Context(cfg.path, section, layers, input_shape)
+        cx.allow(*REFUSED_FLAGS)
+        try:
+            layer = _READERS[section.name](cx)
+            cx.note_ignored_lines()
+            cx.check_tensor(layer.shape)
+        finally:
+            notes += cx.warnings
+        layers.append(layer)
+    network = Network(cfg.path, input_shape, letter_box, tuple(layers))
+    _check_whole(network)
+    if not network.heads and not any(isinstance(layer, Softmax) for layer in layers):
+        notes.append(
+            f"{cfg.path}: has no detection head and no [softmax], so its last layer is taken as a "
+            "classifier's result. Is the file cut off?"
+        )
+    return network
+
+
+def _input_shape(net: Options, size_wh: SizeWH | None) -> Shape:
+    width, height = size_wh or (net.integer("width", 0, minimum=1), net.integer("height", 0, minimum=1))
+    shape = Shape(net.integer("channels", 0, minimum=1), height, width)
+    if min(shape) < 1 or max(width, height) > limits.INPUT_SIDE or shape.size > limits.TENSOR_VALUES:
+        raise net.error(
+            f"an input of {shape} is outside the limits of 1 to {limits.INPUT_SIDE:,} pixels a side "
+            f"and {limits.TENSOR_VALUES:,} values. Use another size."
+        )
+    return shape
+
+
+def _check_whole(network: Network) -> None:
+    for layer in network.live_layers:
+        if layer.shape.channels == 0:
+            raise CfgError(f"{network.place(layer)}: has no output channels. Set filters to at least 1.")
+    if faults := head_faults(network):
+        raise CfgError("\n".join(faults))
+    heads = {head.index for head in network.heads}
+    if readers := [layer for layer in network.live_layers if heads.intersection(layer.sources)]:
+        raise UnsupportedError(
+            "\n".join(
+                f"{network.place(layer)}: reads the output of a detection head, which is not supported. "
+                "A head is normally followed by a [route] back into the network."
+                for layer in readers
+            )
+        )
+    shared = sum(4 * network.layers[owner].parameters for owner in _shared_owners(network))
+    for found, limit, unit in (
+        (4 * network.parameters + shared, limits.MODEL_BYTES, "bytes of weights (a model file holds 2 GB)"),
+        (sum(layer.shape.size for layer in network.layers), limits.ALL_TENSOR_VALUES, "values in all its tensors"),
+        (network.operations, limits.OPERATIONS, "operations an image"),
+    ):
+        if found > limit:
+            raise CfgError(
+                f"{network.path}: the network has {found:,} {unit}, over the limit of {limit:,}. "
+                "Use a smaller input size, or look for a mistyped filters, size or output."
+            )
+
+
+def _shared_owners(network: Network) -> list[int]:
+    """An export stores a shared kernel once for each layer that uses it."""
+    convolutions = (layer for layer in network.layers if isinstance(layer, Convolutional))
+    return [layer.share_index for layer in convolutions if layer.share_index is not None]
+
+
+def _size_advice(cfg: Cfg, size_wh: SizeWH | None) -> str:
+    """The nearest sizes that work, from the multiples of ever larger strides."""
+    _, height, width = _input_shape(Options(cfg.path, cfg.net, None), size_wh)
+    for step in (2, 4, 8, 16, 32, 64, 128, 256):
+        widths, heights = ({side // step * step, -(-side // step) * step} - {0} for side in (width, height))
+        sizes = sorted((w, h) for w in widths for h in heights if width != height or w == h)
+        if all(try_parse(cfg, size) for size in sizes):
+            listed = " and ".join(f"{w}x{h}" for w, h in sizes)
+            return (
+                f"This network does not work at {width}x{height}; the nearest sizes that do are {listed}. "
+                f"Use --size {sizes[-1][0]}x{sizes[-1][1]}, or change width and height in [net]."
+            )
+    return "No nearby input size cures that: check this layer's options and the strides before it."

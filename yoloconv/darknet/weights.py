@@ -1,0 +1,132 @@
+"""Read and write .weights files."""
+
+import math
+import struct
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yoloconv.darknet.layers import Connected, Convolutional, Layer, Network
+from yoloconv.darknet.sections import looks_like_weights
+from yoloconv.errors import WeightsError
+from yoloconv.files import decode_unicode, file_size, identify_impostor, read_bytes
+
+Floats = NDArray[np.float32]
+LayerWeights = dict[str, Floats]
+Weights = tuple[LayerWeights, ...]  # by layer index; the keys are those of `Layer.blocks`
+
+HEADER_BYTES = 20  # of every file written since 2017
+
+
+@dataclass(frozen=True)
+class Header:
+    version: tuple[int, int, int]
+    images_seen: int
+    header_bytes: int
+    file_bytes: int
+
+    @property
+    def payload_bytes(self) -> int:
+        return self.file_bytes - self.header_bytes
+
+    @property
+    def transposed(self) -> bool:
+        """Whether [connected] matrices are stored as [inputs, outputs]."""
+        return max(self.version[:2]) > 1000
+
+
+def read_header(path: Path) -> Header:
+    start = read_bytes(path, WeightsError, 4096)
+    if impostor := identify_impostor(start):
+        raise WeightsError(f"{path}: {impostor}.")
+    text = decode_unicode(start, errors="replace").lower()
+    if not looks_like_weights(start) and ("[net" in text or "[conv" in text):
+        raise WeightsError(
+            f"{path}: is a cfg, where weights were expected. Are the two swapped? The cfg comes first."
+        )
+    if len(start) < 16:
+        raise WeightsError(f"{path}: has {len(start)} bytes, less than a header. Copy or download it again.")
+    major, minor, revision = struct.unpack_from("<3i", start)
+    if not all(0 <= part < 2**16 for part in (major, minor, revision)):
+        raise WeightsError(f"{path}: does not start like a Darknet weights file. Is it the right file?")
+    header_bytes = 20 if 10 * major + minor >= 2 else 16
+    seen = int.from_bytes(start[12:header_bytes], "little")
+    return Header((major, minor, revision), seen, header_bytes, file_size(path, WeightsError))
+
+
+def read_weights(path: Path, network: Network) -> Weights:
+    header = read_header(path)
+    if header.payload_bytes != 4 * network.parameters:
+        raise WeightsError(describe_mismatch(path, header, network))
+    values = np.fromfile(path, "<f4", offset=header.header_bytes)
+    weights, start = [], 0
+    for layer in network.layers:
+        blocks = {}
+        for name, shape in layer.blocks.items():
+            block = values[start : start + math.prod(shape)]
+            start += block.size
+            _check_block(block, name, f"{path}: {layer.origin} (line {layer.origin.line} of the cfg)")
+            if name == "kernel" and _stored_transposed(layer, header):
+                block = block.reshape(-1, shape[0]).T
+            blocks[name] = block.reshape(shape)
+        weights.append(with_default_statistics(layer, blocks))
+    return tuple(weights)
+
+
+def with_default_statistics(layer: Layer, blocks: LayerWeights) -> LayerWeights:
+    """Darknet's initial batch norm, for a layer that has dontloadscales=1."""
+    if blocks and isinstance(layer, Convolutional | Connected) and layer.batch_normalize:
+        zeros = np.zeros_like(blocks["bias"])
+        return {"gamma": zeros + 1, "mean": zeros, "variance": zeros} | blocks
+    return blocks
+
+
+def write_weights(path: Path, network: Network, weights: Weights, images_seen: int = 0) -> None:
+    with path.open("wb") as file:
+        file.write(struct.pack("<3iQ", 0, 2, 0, images_seen))
+        for layer, blocks in zip(network.layers, weights, strict=True):
+            for name in layer.blocks:
+                block = blocks[name]
+                if name == "kernel" and isinstance(layer, Convolutional) and layer.flipped:
+                    block = block.reshape(len(block), -1).T
+                file.write(block.astype("<f4").tobytes())
+
+
+def layer_at(network: Network, payload_bytes: int) -> tuple[Layer, bool] | None:
+    """The first layer that a short file does not fill, and whether the file ends just before it."""
+    start = 0
+    for layer in network.layers:
+        if start + 4 * layer.parameters > payload_bytes:
+            return layer, start == payload_bytes
+        start += 4 * layer.parameters
+    return None
+
+
+def describe_mismatch(path: Path, header: Header, network: Network) -> str:
+    needed = header.header_bytes + 4 * network.parameters
+    sizes = f"it has {header.file_bytes:,} bytes, and {network.path} needs {needed:,}"
+    if end := layer_at(network, header.payload_bytes):
+        layer, exactly = end
+        where = f"{'just before' if exactly else 'inside'} {layer.origin} (line {layer.origin.line})"
+        return f"{path}: is too short: {sizes}. The file ends {where}."
+    return f"{path}: is too long: {sizes}. {header.file_bytes - needed:,} bytes are left after the last layer."
+
+
+def _stored_transposed(layer: Layer, header: Header) -> bool:
+    return layer.flipped if isinstance(layer, Convolutional) else isinstance(layer, Connected) and header.transposed
+
+
+def _check_block(block: Floats, name: str, where: str) -> None:
+    lowest, highest = block.min(), block.max()  # a NaN reaches both
+    if not (np.isfinite(lowest) and np.isfinite(highest)):
+        found = f"{np.count_nonzero(~np.isfinite(block)):,} NaN or infinite values in its {name}"
+    elif name == "variance" and lowest < 0:
+        found = f"{np.count_nonzero(block < 0):,} negative variances"
+    else:
+        return
+    raise WeightsError(
+        f"{where} has {found}. The training diverged, or these weights belong to another cfg of the "
+        "same size. Use an earlier checkpoint from the backup folder."
+    )

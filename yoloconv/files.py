@@ -1,0 +1,128 @@
+"""Reading users' files with clear errors, and writing files so that a failure loses nothing."""
+
+import json
+import os
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from yoloconv.errors import UsageError, YoloconvError, warn
+
+StrPath = str | os.PathLike[str]
+
+
+def file_size(path: Path, error: type[YoloconvError]) -> int:
+    """The size of a regular file. Pipes and devices are refused: reading one can block forever."""
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        raise error(f"{path}: no such file. Check the path.") from None
+    except (OSError, ValueError) as cause:
+        raise error(f"{path}: cannot be read ({cause}).") from None
+    if not stat.S_ISREG(status.st_mode):
+        kind = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
+        raise error(f"{path}: is {kind}. Give the path of a file.")
+    return status.st_size
+
+
+def read_bytes(path: Path, error: type[YoloconvError], count: int = -1) -> bytes:
+    file_size(path, error)
+    try:
+        with path.open("rb") as file:
+            return file.read(count)
+    except OSError as cause:
+        raise error(f"{path}: cannot be read ({cause.strerror}).") from None
+
+
+def decode_unicode(data: bytes, errors: str = "strict") -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+    return data.decode(json.detect_encoding(data), errors)
+
+
+def read_lines(path: Path, error: type[YoloconvError], max_bytes: int) -> list[str]:
+    """The lines of a text file in any encoding and with any line ending."""
+    if file_size(path, error) > max_bytes:
+        raise error(f"{path}: is larger than the limit of {max_bytes:,} bytes. Is it the right file?")
+    data = read_bytes(path, error)
+    try:
+        text = decode_unicode(data)
+    except UnicodeDecodeError:
+        import charset_normalizer
+
+        guess = charset_normalizer.from_bytes(data).best()
+        text = "\0" if guess is None else str(guess)
+        if guess is not None and "\0" not in text:
+            example = next((line for line in split_lines(text) if not line.isascii()), "")
+            warn(
+                f"{path}: is not UTF-8, and was read as {guess.encoding}. "
+                f"If {example!r} is misspelt, save the file as UTF-8."
+            )
+    if "\0" in text:
+        raise error(f"{path}: is not a text file. Is it the right file?")
+    return split_lines(text)
+
+
+def split_lines(text: str) -> list[str]:
+    """Split at LF, or at CR in a file without LF. `str.splitlines` also splits inside names."""
+    text = text.replace("\ufeff", "").rstrip("\x1a")  # marks left by joining files on Windows
+    return [line.rstrip("\r") for line in text.split("\n" if "\n" in text else "\r")]
+
+
+def identify_impostor(start: bytes) -> str | None:
+    """What a file really is, with the remedy, if its first bytes show a common mix-up."""
+    text = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    if not start:
+        return "is empty (0 bytes). Copy or download it again"
+    if text.startswith((b"<!doctype", b"<html", b"<head", b"<?xml", b"<!--")):
+        return "is an HTML page, saved in place of the file. Download it again from a direct link"
+    if text.startswith(b"version https://git-lfs"):
+        return "is a Git LFS pointer, not the file itself. Run `git lfs pull` in its repository"
+    if start.startswith(b"PK\x03\x04"):
+        if b"data.pkl" in start:
+            return "is a PyTorch checkpoint. Export it with PyTorch's own tools"
+        return "is a zip archive (or a PyTorch checkpoint). Unpack it and give the file inside"
+    if start.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04\x95", b"\x80\x05\x95")):
+        return "is a PyTorch checkpoint or another pickle. Export it with PyTorch's own tools"
+    if start.startswith(b"\x1f\x8b\x08"):
+        return "is a gzip archive. Unpack it and give the file inside"
+    if start.startswith(b"\x89HDF"):
+        return "is a Keras .h5 file. Give the Darknet files that it was made from"
+    if start.startswith((b"\xff\xd8\xff", b"\x89PNG")):
+        return "is a picture. Check the order of the arguments"
+    return None
+
+
+def refuse_overwriting(target: Path, inputs: Iterable[Path]) -> None:
+    """Compares files, not names, so links and case-blind file systems are covered."""
+    if target.exists():
+        for source in inputs:
+            if source.exists() and target.samefile(source):
+                raise UsageError(f"{target}: would overwrite the input {source}. Choose another output.")
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Yield a scratch path, which replaces `target` only if the block ends without an error.
+
+    The scratch file has the target's name and is alone in its folder, so engines can open it.
+    """
+    target = Path(os.path.realpath(target))
+    if target.exists() and not target.is_file():
+        raise UsageError(f"{target}: exists and is not a file. Choose another output.")
+    created = [folder for folder in target.parents if not folder.exists()]
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix=".yoloconv-", dir=target.parent))
+    except OSError as cause:
+        raise UsageError(f"{target}: cannot be written ({cause.strerror}). Choose another output.") from None
+    try:
+        yield scratch / target.name
+        os.replace(scratch / target.name, target)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+        for folder in created:
+            with suppress(OSError):  # not empty, so in use
+                folder.rmdir()
