@@ -1,0 +1,1 @@
+"""A sub-package for each file format. Importing one never loads another's library."""

@@ -1,0 +1,45 @@
+"""Tell the kinds of model file apart by their content."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+from yoloconv.darknet.sections import looks_like_weights
+from yoloconv.errors import ModelError
+from yoloconv.files import decode_unicode, identify_impostor, read_bytes
+
+Format = Literal["pb", "savedmodel", "tflite", "onnx"]
+FileKind = Format | Literal["pbtxt", "cfg", "weights"]
+
+SAVED_MODEL_FILE = "saved_model.pb"
+
+
+def kind_of(path: Path) -> FileKind:
+    if path.is_dir():
+        if (path / SAVED_MODEL_FILE).is_file():
+            return "savedmodel"
+        raise ModelError(f"{path}: is a folder without {SAVED_MODEL_FILE}, so not a SavedModel. Give a model file.")
+    start = read_bytes(path, ModelError, 2**16)
+    if start[4:8] == b"TFL3":
+        return "tflite"
+    if impostor := identify_impostor(start[:512]):
+        raise ModelError(f"{path}: {impostor}.")
+    if looks_like_weights(start):
+        return "weights"
+    # The formats built on protocol buffers have no signature, so go by their first fields.
+    if start.startswith(b"\x08\x01\x12"):  # schema version 1, then a MetaGraphDef
+        return "savedmodel"
+    if re.match(rb"\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", start):  # the IR version
+        return "onnx"
+    if re.match(rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f]\x0a[\x80-\xff]?[^\x0a\x0d].{1,400}?\x12", start, re.DOTALL):
+        return "pb"  # a node, which starts with its name and op
+    text = decode_unicode(start, errors="replace")
+    if re.search(r"^\s*(node|versions|library)\s*:?\s*[{<]", text, re.MULTILINE):
+        return "pbtxt"
+    if re.search(r"(^|\r)\s*\[\s*(net|network|convolutional)\s*\]", text, re.MULTILINE | re.IGNORECASE):
+        return "cfg"
+    if start[:1] == b"\x0a" and b"\x12" in start[:512]:  # a name of 10 or 13 bytes looks like a line break
+        return "pb"
+    raise ModelError(
+        f"{path}: is not a model file (.pb, .pbtxt, SavedModel, .tflite, .onnx, .cfg or .weights). Is it the right file?"
+    )

@@ -1,0 +1,1 @@
+"""ONNX files. They need the `onnx` extra."""

@@ -1,0 +1,1 @@
+"""TFLite files, read and written with LiteRT's schema classes and without TensorFlow."""

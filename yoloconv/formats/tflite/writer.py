@@ -1,0 +1,209 @@
+"""Translate a `Graph` to TFLite operators."""
+
+import io
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, assert_never
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
+
+from yoloconv.formats.tflite import metadata
+from yoloconv.formats.tflite.container import Container
+from yoloconv.graph import ops
+from yoloconv.graph.activations import expand
+from yoloconv.graph.description import DESCRIPTION_KEY, NMS_OUTPUTS, Suppression
+from yoloconv.graph.ops import Array, Graph, Node
+
+_BUILTINS = {"max": "MAXIMUM", "min": "MINIMUM"}
+_REDUCERS = {"sum": "SUM", "mean": "MEAN", "max": "REDUCE_MAX"}
+# The first version of each op that takes int8, where that is not 2 (TensorFlow's op_version.cc).
+_INT8_VERSIONS = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "RESHAPE": 1, "LEAKY_RELU": 2, "PRELU": 1, "QUANTIZE": 1}
+
+
+def write_tflite(graph: Graph, path: Path, *, leaky_as_prelu: bool = False) -> None:
+    with path.open("w+b") as file:
+        file.write(to_flatbuffer(graph, leaky_as_prelu=leaky_as_prelu))
+        if graph.description.suppression:
+            _append_labels(file, graph.description.names)
+
+
+def to_flatbuffer(graph: Graph, *, leaky_as_prelu: bool = False) -> memoryview:
+    graph = expand(graph, has_softplus=False)
+    description = graph.description
+    translator = _Translator(graph, leaky_as_prelu)
+    for node in graph.nodes:
+        translator.translate(node)
+    outputs = [translator.indices[name] for name in graph.outputs]
+    entries = {DESCRIPTION_KEY: description.to_json().encode()}
+    if description.suppression:
+        outputs = translator.suppress(outputs, description.suppression)
+        entries[metadata.STANDARD_ENTRY] = metadata.detector_metadata(description)
+    return translator.file.pack([translator.indices[graph.nodes[0].name]], outputs, entries, description.producer)
+
+
+def _append_labels(file: io.BufferedRandom, names: Sequence[str]) -> None:
+    """TFLite metadata keeps its files in a zip archive after the FlatBuffer. Readers need them uncompressed."""
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr(zipfile.ZipInfo(metadata.LABELS_FILE), "".join(f"{name or '???'}\n" for name in names))
+
+
+class _Translator:
+    def __init__(self, graph: Graph, leaky_as_prelu: bool) -> None:
+        self.file = Container()
+        self.indices: dict[str, int] = {}
+        self._nodes = graph.by_name()
+        self._description = graph.description
+        self._batch = graph.description.batch or 1
+        self._leaky_as_prelu = leaky_as_prelu
+
+    def translate(self, node: Node) -> None:
+        def emit(name: str, *constants: int, **options: Any) -> None:
+            self._emit(node, name, [*(self.indices[source] for source in node.inputs), *constants], **options)
+
+        def integers(label: str, values: Any) -> int:
+            return self.file.constant(f"{node.name}/{label}", np.asarray(values, np.int32))
+
+        match op := node.op:
+            case ops.Input():
+                self._output_tensor(node)
+            case ops.Constant():
+                self.indices[node.name] = self._values(node.name, op.value[None] if op.value.ndim else op.value, node)
+            case ops.Conv():
+                self._conv(node, op)
+            case ops.MaxPool():
+                emit("MAX_POOL_2D", options="Pool2DOptions", filterHeight=op.size, filterWidth=op.size, **_window(op))
+            case ops.Pad() if op.value == 0:
+                emit("PAD", integers("paddings", [(0, 0), *op.pads]), options="PadOptions")
+            case ops.Pad():
+                value = self._values(f"{node.name}/value", np.array([op.value], np.float32), node)
+                emit("PADV2", integers("paddings", [(0, 0), *op.pads]), value, options="PadV2Options")
+            case ops.Upsample():
+                # Sampling at cell centres keeps rounding from picking a neighbour at odd factors.
+                centred = bool(op.factor & (op.factor - 1))
+                options = {"options": "ResizeNearestNeighborOptions", "halfPixelCenters": centred}
+                emit("RESIZE_NEAREST_NEIGHBOR", integers("size", node.shape[:2]), version=3 if centred else 1, **options)
+            case ops.Leaky() if self._leaky_as_prelu:
+                emit("PRELU", self._slopes(node, op.slope))
+            case ops.Leaky():
+                emit("LEAKY_RELU", options="LeakyReluOptions", alpha=op.slope)
+            case ops.Unary():
+                emit(op.function.upper())
+            case ops.Binary() if op.function in _BUILTINS:
+                emit(_BUILTINS[op.function], options="MaximumMinimumOptions")
+            case ops.Binary():
+                emit(op.function.upper(), options=f"{op.function.title()}Options")
+            case ops.Concat():
+                emit("CONCATENATION", options="ConcatenationOptions", axis=op.axis + 1)
+            case ops.Slice() if set(op.step) == {1}:
+                size = integers("size", [self._batch, *node.shape])
+                emit("SLICE", integers("begin", [0, *op.begin]), size, options="SliceOptions")
+            case ops.Slice():
+                begin, end = integers("begin", [0, *op.begin]), integers("end", [self._batch, *op.end])
+                emit("STRIDED_SLICE", begin, end, integers("step", [1, *op.step]), options="StridedSliceOptions")
+            case ops.Reshape():
+                emit("RESHAPE", integers("shape", [self._batch, *node.shape]))
+            case ops.Transpose():
+                emit("TRANSPOSE", integers("axes", [0, *np.add(op.axes, 1)]), options="TransposeOptions")
+            case ops.Reduce():
+                emit(_REDUCERS[op.function], integers("axes", np.add(op.axes, 1)), options="ReducerOptions", keepDims=True)
+            case ops.Softmax():
+                emit("SOFTMAX", options="SoftmaxOptions", beta=1.0)
+            case ops.Convert() if node.encoding:
+                emit("QUANTIZE")
+            case ops.Convert():
+                source = self._nodes[node.inputs[0]].encoding
+                emit("DEQUANTIZE", version=2 if source and source.dtype == "int8" else 1)
+            case ops.Lookup():
+                self._lookup(node, op.table)
+            case ops.Composite():
+                raise ValueError(f"{op} has no TFLite form")
+            case _:
+                assert_never(op)
+
+    def suppress(self, inputs: Sequence[int], settings: Suppression) -> list[int]:
+        rows = sum(head.rows for head in self._description.heads)
+        anchors = self.file.constant("nms/anchors", np.tile(np.array([0, 0, 1, 1], np.float32), (rows, 1)))
+        most = settings.max_detections
+        # Apps find these four by position or by ascending index, so they are made in order.
+        outputs = [
+            self.file.tensor(self._description.node(role), shape, "float32")
+            for role, shape in zip(NMS_OUTPUTS, ([1, most, 4], [1, most], [1, most], [1]), strict=True)
+        ]
+        options = {
+            "max_detections": most,
+            "detections_per_class": most,
+            "max_classes_per_detection": 1,
+            "num_classes": len(self._description.names),
+            "use_regular_nms": True,  # per class, as in Darknet; it also pads the outputs with zeros
+            "nms_score_threshold": float(settings.score_threshold),
+            "nms_iou_threshold": float(settings.iou_threshold),
+            **dict.fromkeys(("y_scale", "x_scale", "h_scale", "w_scale"), 1.0),
+        }
+        self.file.custom_operator("TFLite_Detection_PostProcess", [*inputs, anchors], outputs, flexbuffers.Dumps(options))
+        return outputs
+
+    def _output_tensor(self, node: Node) -> int:
+        shape, encoding = (self._batch, *node.shape), node.encoding
+        if encoding:
+            index = self.file.tensor(node.name, shape, encoding.dtype, encoding.scale, encoding.zero_point)
+        else:
+            index = self.file.tensor(node.name, shape, "float32")
+        self.indices[node.name] = index
+        return index
+
+    def _emit(self, node: Node, name: str, inputs: Sequence[int], version: int = 1, **options: Any) -> None:
+        if node.encoding:
+            version = max(version, _INT8_VERSIONS.get(name, 2))
+        self.file.operator(name, inputs, [self._output_tensor(node)], version, **options)
+
+    def _values(self, name: str, values: Array, like: Node) -> int:
+        """A constant in the encoding of the node `like`."""
+        if encoding := like.encoding:
+            return self.file.constant(name, encoding.encode(values), encoding.scale, encoding.zero_point)
+        return self.file.constant(name, values)
+
+    def _slopes(self, node: Node, slope: float) -> int:
+        """One-dimensional, which is the form that the Edge TPU compiler takes."""
+        if node.encoding:
+            return self.file.constant(f"{node.name}/slopes", np.full(node.shape[-1], 127, np.int8), slope / 127)
+        return self.file.constant(f"{node.name}/slopes", np.full(node.shape[-1], slope, np.float32))
+
+    def _float_weights(self, name: str, values: Array) -> int:
+        if self._description.precision != "fp16" or np.abs(values).max() > np.finfo(np.float16).max:
+            return self.file.constant(name, values)
+        stored, index = self.file.constant(f"{name}_fp16", values.astype(np.float16)), self.file.tensor(name, values.shape, "float32")
+        self.file.operator("DEQUANTIZE", [stored], [index], version=3)
+        return index
+
+    def _conv(self, node: Node, op: ops.Conv) -> None:
+        source = self._nodes[node.inputs[0]]
+        kernel = op.kernel_oihw.transpose((1, 2, 3, 0) if op.depthwise else (0, 2, 3, 1))
+        if op.kernel_scales is not None and source.encoding:
+            weights = self.file.constant(f"{node.name}/kernel", kernel, op.kernel_scales, axis=3 if op.depthwise else 0)
+            bias = self.file.constant(f"{node.name}/bias", op.bias, op.kernel_scales * np.float32(source.encoding.scale))
+        else:
+            weights = self._float_weights(f"{node.name}/kernel", kernel)
+            bias = self._float_weights(f"{node.name}/bias", op.bias)
+        inputs = [self.indices[source.name], weights, bias]
+        options = {"dilationHFactor": op.dilation, "dilationWFactor": op.dilation, **_window(op)}
+        if op.depthwise:
+            options |= {"options": "DepthwiseConv2DOptions", "depthMultiplier": node.shape[2] // op.groups}
+            self._emit(node, "DEPTHWISE_CONV_2D", inputs, 2 if op.dilation > 1 else 1, **options)
+        else:
+            self._emit(node, "CONV_2D", inputs, 6 if op.groups > 1 else 1, options="Conv2DOptions", **options)
+
+    def _lookup(self, node: Node, table: Array) -> None:
+        shape = (self._batch, *node.shape)
+        signed, position = (self.file.tensor(f"{node.name}/{label}", shape, "int32") for label in ("signed", "position"))
+        self.file.operator("CAST", [self.indices[node.inputs[0]]], [signed], version=3)
+        offset = self.file.constant(f"{node.name}/offset", np.array(128, np.int32))
+        self.file.operator("ADD", [signed, offset], [position], options="AddOptions")
+        self._emit(node, "GATHER", [self._values(f"{node.name}/table", table, node), position], options="GatherOptions")
+
+
+def _window(op: ops.Conv | ops.MaxPool) -> dict[str, Any]:
+    padding = schema.Padding.VALID if op.pads_yx == ops.NO_PADS else schema.Padding.SAME
+    return {"padding": padding, "strideH": op.stride_yx[0], "strideW": op.stride_yx[1]}

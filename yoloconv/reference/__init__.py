@@ -1,0 +1,1 @@
+"""Darknet in plain NumPy: channels first, batch norm unfolded, and nothing shared with `graph`."""

@@ -1,0 +1,1 @@
+"""Run exported models: one `Runner` protocol, and a module for each engine."""

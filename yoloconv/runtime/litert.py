@@ -1,0 +1,94 @@
+"""Run TFLite files under LiteRT."""
+
+import queue
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+
+from yoloconv.errors import ModelError, first_line
+from yoloconv.formats.quiet import native_stderr_silenced
+from yoloconv.formats.summary import TensorInfo
+from yoloconv.formats.tflite.reader import read_description
+from yoloconv.graph.ops import Array, Encoding
+from yoloconv.runtime.runner import EngineOptions
+
+
+class LiteRtRunner:
+    """An interpreter serves one caller at a time, so there is a pool of them."""
+
+    engine = "LiteRT"
+    shared = False
+
+    def __init__(self, source: Path | bytes, options: EngineOptions) -> None:
+        self.description = read_description(source)
+        self._source, self._threads = source, options.threads
+        self._label = source if isinstance(source, Path) else "the converted model"
+        self._pool: queue.SimpleQueue[Any] | None = None
+        self._callers = 0
+        self._tracer: Any = None
+        unprepared = self._open(1, allocate=False)
+        self._input = unprepared.get_input_details()[0]
+        self._outputs = {details["name"]: details for details in unprepared.get_output_details()}
+        self.input = TensorInfo(self._input["name"], np.dtype(self._input["dtype"]).name, tuple(self._input["shape"].tolist()))
+
+    def has(self, name: str) -> bool:
+        return name in self._outputs
+
+    def prepare(self, callers: int) -> None:
+        if callers != self._callers:
+            pool: queue.SimpleQueue[Any] = queue.SimpleQueue()
+            self._pool = None  # each interpreter holds a packed copy of the weights
+            for _ in range(callers):
+                pool.put(self._open(max(self._threads // callers, 1)))
+            self._pool, self._callers = pool, callers
+
+    def run(self, images_nhwc: Array, names: Sequence[str]) -> dict[str, Array]:
+        if self._pool is None:
+            self.prepare(self._callers or 1)
+        pool = self._pool or queue.SimpleQueue()
+        interpreter = pool.get()
+        try:
+            return self._invoke(interpreter, images_nhwc, [self._outputs[name] for name in names])
+        finally:
+            pool.put(interpreter)
+
+    def trace(self, images_nhwc: Array, names: Collection[str] | None) -> dict[str, Array]:
+        self._tracer = self._tracer or self._open(self._threads, experimental_preserve_all_tensors=True)
+        tensors = self._tracer.get_tensor_details()
+        wanted = [t for t in tensors if (len(t["shape"]) == 4 if names is None else t["name"] in names)]
+        return self._invoke(self._tracer, images_nhwc, wanted)
+
+    def _open(self, threads: int, allocate: bool = True, **options: Any) -> Any:
+        where = {"model_path": str(self._source)} if isinstance(self._source, Path) else {"model_content": self._source}
+        try:
+            with native_stderr_silenced():
+                interpreter = Interpreter(num_threads=threads, **where, **options)
+                if allocate:
+                    interpreter.allocate_tensors()
+        except (ValueError, RuntimeError) as cause:
+            raise ModelError(f"{self._label}: LiteRT cannot load this model: {first_line(cause)}") from None
+        return interpreter
+
+    def _invoke(self, interpreter: Any, images_nhwc: Array, wanted: Sequence[dict[str, Any]]) -> dict[str, Array]:
+        encoding = _encoding(self._input)
+        pixels = encoding.encode(images_nhwc) if encoding else np.asarray(images_nhwc, self._input["dtype"])
+        try:
+            interpreter.set_tensor(self._input["index"], pixels)
+            interpreter.invoke()
+            arrays = [interpreter.get_tensor(details["index"]) for details in wanted]
+        except (ValueError, RuntimeError) as cause:
+            raise ModelError(f"{self._label}: LiteRT cannot run this model: {first_line(cause)}") from None
+        return {
+            details["name"]: encoding.decode(array) if (encoding := _encoding(details)) else array
+            for details, array in zip(wanted, arrays, strict=True)
+        }
+
+
+def _encoding(details: dict[str, Any]) -> Encoding | None:
+    scale, zero_point = details["quantization"]
+    if not scale or details["dtype"] not in (np.int8, np.uint8):
+        return None
+    return Encoding("int8" if details["dtype"] == np.int8 else "uint8", scale, zero_point)
