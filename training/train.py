@@ -31,7 +31,9 @@ class Trainee:
         self.variables: list[dict[str, Any]] = []
         random = np.random.default_rng(0)
         for layer in network.layers:
-            values = {name: np.full(shape, float(name in ("gamma", "variance"))) for name, shape in layer.blocks.items()}
+            values = {
+                name: np.full(shape, float(name in ("gamma", "variance"))) for name, shape in layer.blocks.items()
+            }
             if isinstance(layer, layers.Convolutional):
                 filters, inputs, size, _ = layer.kernel_shape
                 spread = math.sqrt(1 / (inputs * size**2)) if layer.batch_normalize else 0.01

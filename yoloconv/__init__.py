@@ -1,0 +1,99 @@
+"""Convert Darknet models to TensorFlow, TFLite and ONNX, verify every box, and run them.
+
+The names below are the public API; the modules are not. Each loads on first use, so that
+importing yoloconv costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from yoloconv.errors import (
+    CfgError,
+    DownloadError,
+    ImageError,
+    LabelError,
+    ModelError,
+    NamesError,
+    UnsupportedError,
+    UsageError,
+    VerificationError,
+    WeightsError,
+    YoloconvError,
+    YoloconvWarning,
+)
+from yoloconv.version import __version__
+
+if TYPE_CHECKING:
+    from yoloconv.conversion import Export, convert
+    from yoloconv.detection.detections import Detection, Detections
+    from yoloconv.detection.drawing import draw
+    from yoloconv.detection.folder import DetectionRun
+    from yoloconv.evaluation.job import Evaluation, evaluate
+    from yoloconv.formats.summary import Summary
+    from yoloconv.graph.description import Suppression
+    from yoloconv.inspection import inspect
+    from yoloconv.models import Detector, detect
+    from yoloconv.optimization import Optimization, optimize
+    from yoloconv.verification.job import verify
+    from yoloconv.verification.report import Verification
+    from yoloconv.zoo import download
+else:
+    _HOMES = {
+        "conversion": ("Export", "convert"),
+        "detection.detections": ("Detection", "Detections"),
+        "detection.drawing": ("draw",),
+        "detection.folder": ("DetectionRun",),
+        "evaluation.job": ("Evaluation", "evaluate"),
+        "formats.summary": ("Summary",),
+        "graph.description": ("Suppression",),
+        "inspection": ("inspect",),
+        "models": ("Detector", "detect"),
+        "optimization": ("Optimization", "optimize"),
+        "verification.job": ("verify",),
+        "verification.report": ("Verification",),
+        "zoo": ("download",),
+    }
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"yoloconv.{module}"), name)
+        raise AttributeError(f"module 'yoloconv' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__
+
+
+__all__ = [
+    "CfgError",
+    "Detection",
+    "DetectionRun",
+    "Detections",
+    "Detector",
+    "DownloadError",
+    "Evaluation",
+    "Export",
+    "ImageError",
+    "LabelError",
+    "ModelError",
+    "NamesError",
+    "Optimization",
+    "Summary",
+    "Suppression",
+    "UnsupportedError",
+    "UsageError",
+    "Verification",
+    "VerificationError",
+    "WeightsError",
+    "YoloconvError",
+    "YoloconvWarning",
+    "__version__",
+    "convert",
+    "detect",
+    "download",
+    "draw",
+    "evaluate",
+    "inspect",
+    "optimize",
+    "verify",
+]

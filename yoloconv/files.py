@@ -1,5 +1,6 @@
 """Reading users' files with clear errors, and writing files so that a failure loses nothing."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -12,6 +13,11 @@ from pathlib import Path
 from yoloconv.errors import UsageError, YoloconvError, warn
 
 StrPath = str | os.PathLike[str]
+Sources = StrPath | Iterable[StrPath]
+
+
+def as_paths(sources: Sources) -> list[Path]:
+    return [Path(sources)] if isinstance(sources, str | os.PathLike) else [Path(source) for source in sources]
 
 
 def file_size(path: Path, error: type[YoloconvError]) -> int:
@@ -35,6 +41,11 @@ def read_bytes(path: Path, error: type[YoloconvError], count: int = -1) -> bytes
             return file.read(count)
     except OSError as cause:
         raise error(f"{path}: cannot be read ({cause.strerror}).") from None
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def decode_unicode(data: bytes, errors: str = "strict") -> str:

@@ -16,6 +16,11 @@ _READERS = LAYER_READERS | HEAD_READERS
 _MOST_WARNINGS = 40
 
 SizeWH = tuple[int, int]
+Size = int | SizeWH
+
+
+def size_wh(size: Size | None) -> SizeWH | None:
+    return (size, size) if isinstance(size, int) else size
 
 
 def parse(cfg: Cfg, size_wh: SizeWH | None = None) -> Network:

@@ -23,7 +23,12 @@ REFUSED_FLAGS = {
     "numload": "numload leaves part of the layer with random weights",
     "background": "background changes the layout of a region head and is not supported",
 }
-_CONVOLUTION_ONLY = ("hard_mish", "normalize_channels", "normalize_channels_softmax", "normalize_channels_softmax_maxval")
+_CONVOLUTION_ONLY = (
+    "hard_mish",
+    "normalize_channels",
+    "normalize_channels_softmax",
+    "normalize_channels_softmax_maxval",
+)
 
 
 def find_unsupported(cfg: Cfg) -> list[str]:

@@ -43,9 +43,7 @@ def read_header(path: Path) -> Header:
         raise WeightsError(f"{path}: {impostor}.")
     text = decode_unicode(start, errors="replace").lower()
     if not looks_like_weights(start) and ("[net" in text or "[conv" in text):
-        raise WeightsError(
-            f"{path}: is a cfg, where weights were expected. Are the two swapped? The cfg comes first."
-        )
+        raise WeightsError(f"{path}: is a cfg, where weights were expected. Are the two swapped? The cfg comes first.")
     if len(start) < 16:
         raise WeightsError(f"{path}: has {len(start)} bytes, less than a header. Copy or download it again.")
     major, minor, revision = struct.unpack_from("<3i", start)

@@ -14,6 +14,13 @@ FileKind = Format | Literal["pbtxt", "cfg", "weights"]
 SAVED_MODEL_FILE = "saved_model.pb"
 
 
+def exported_kind(path: Path) -> Format | Literal["pbtxt"]:
+    kind = kind_of(path)
+    if kind == "cfg" or kind == "weights":
+        raise ModelError(f"{path}: is a Darknet {kind} file, where an exported model was expected. Convert it first.")
+    return kind
+
+
 def kind_of(path: Path) -> FileKind:
     if path.is_dir():
         if (path / SAVED_MODEL_FILE).is_file():

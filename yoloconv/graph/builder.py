@@ -51,7 +51,9 @@ class Builder:
         span_yx = [(size - 1) * dilation + 1 for size in kernel_oihw.shape[2:]]
         x, pads, size_yx = self._window(x, span_yx, stride_yx, border, 0.0)
         groups = x.shape[2] // kernel_oihw.shape[1]
-        op = ops.Conv(np.asarray(kernel_oihw, np.float32), np.asarray(bias, np.float32), stride_yx, pads, dilation, groups)
+        op = ops.Conv(
+            np.asarray(kernel_oihw, np.float32), np.asarray(bias, np.float32), stride_yx, pads, dilation, groups
+        )
         return self.add("conv", op, [x], (*size_yx, len(kernel_oihw)))
 
     def filter(self, x: Node, kernel_hw: Array, stride_yx: tuple[int, int], border: tuple[int, int] = (0, 0)) -> Node:
@@ -75,7 +77,9 @@ class Builder:
     def pad(self, x: Node, pads: Pads, value: float = 0.0) -> Node:
         if not np.any(pads):
             return x
-        return self.add("pad", ops.Pad(pads, value), [x], [size + sum(pad) for size, pad in zip(x.shape, pads, strict=True)])
+        return self.add(
+            "pad", ops.Pad(pads, value), [x], [size + sum(pad) for size, pad in zip(x.shape, pads, strict=True)]
+        )
 
     def upsample(self, x: Node, factor: int) -> Node:
         if factor == 1:

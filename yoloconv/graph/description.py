@@ -29,6 +29,11 @@ class Suppression:
     iou_threshold: float = 0.45
     max_detections: int = 10
 
+    @property
+    def output_shapes(self) -> tuple[tuple[int, ...], ...]:
+        most = self.max_detections
+        return (1, most, 4), (1, most), (1, most), (1,)
+
 
 @dataclass(frozen=True)
 class Description:
@@ -68,6 +73,9 @@ class Description:
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(json.loads(self.to_json()))
 
     @classmethod
     def from_json(cls, text: str | bytes, path: object) -> "Description":

@@ -32,7 +32,9 @@ def run_layer(layer: Layer, inputs: Sequence[Floats], weights: Weights) -> Float
         case layers.BatchNorm():
             return _normalise_and_bias(inputs[0].copy(), own)
         case layers.Pool():
-            out = pool(inputs[0], layer.kind, layer.size, (1, 1) if layer.antialiasing else layer.stride_yx, layer.padding)
+            out = pool(
+                inputs[0], layer.kind, layer.size, (1, 1) if layer.antialiasing else layer.stride_yx, layer.padding
+            )
             return blur(out, layer.antialiasing, layer.stride_yx) if layer.antialiasing else out
         case layers.ChannelMax():
             count = layer.shape.channels

@@ -20,7 +20,6 @@ class LiteRtRunner:
     """An interpreter serves one caller at a time, so there is a pool of them."""
 
     engine = "LiteRT"
-    shared = False
 
     def __init__(self, source: Path | bytes, options: EngineOptions) -> None:
         self.description = read_description(source)
@@ -32,7 +31,9 @@ class LiteRtRunner:
         unprepared = self._open(1, allocate=False)
         self._input = unprepared.get_input_details()[0]
         self._outputs = {details["name"]: details for details in unprepared.get_output_details()}
-        self.input = TensorInfo(self._input["name"], np.dtype(self._input["dtype"]).name, tuple(self._input["shape"].tolist()))
+        self.input = TensorInfo(
+            self._input["name"], np.dtype(self._input["dtype"]).name, tuple(self._input["shape"].tolist())
+        )
 
     def has(self, name: str) -> bool:
         return name in self._outputs

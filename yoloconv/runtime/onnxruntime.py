@@ -28,7 +28,6 @@ def gpu_providers() -> list[str]:
 
 class OnnxRunner:
     engine = "ONNX Runtime"
-    shared = True
 
     def __init__(self, source: Path | bytes, options: EngineOptions) -> None:
         self._source, self._options = source, options

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from yoloconv.errors import ModelError
-from yoloconv.formats.kinds import kind_of
+from yoloconv.formats.kinds import exported_kind
 from yoloconv.formats.summary import TensorInfo
 from yoloconv.graph.description import Description
 from yoloconv.graph.ops import Array
@@ -26,7 +25,6 @@ class Runner(Protocol):
     engine: str
     description: Description | None  # None for another tool's file
     input: TensorInfo
-    shared: bool  # whether concurrent runs share one pool of threads
 
     def has(self, name: str) -> bool:
         """Whether `run` can return this tensor."""
@@ -52,7 +50,7 @@ def usable_cores() -> int:
 
 
 def open_runner(path: Path, options: EngineOptions) -> Runner:
-    match kind := kind_of(path):
+    match exported_kind(path):
         case "tflite":
             from yoloconv.runtime.litert import LiteRtRunner
 
@@ -65,5 +63,3 @@ def open_runner(path: Path, options: EngineOptions) -> Runner:
             from yoloconv.runtime.tensorflow import TensorFlowRunner
 
             return TensorFlowRunner.open(path, options)
-        case _:
-            raise ModelError(f"{path}: is a Darknet {kind} file, where an exported model was expected. Convert it first.")

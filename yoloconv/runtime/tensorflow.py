@@ -20,7 +20,6 @@ def sees_gpu() -> bool:
 
 class TensorFlowRunner:
     engine = "TensorFlow"
-    shared = True
 
     def __init__(self, session: Any, description: Description | None, aliases: dict[str, str], path: object) -> None:
         self.description = description
@@ -29,7 +28,9 @@ class TensorFlowRunner:
         if not self.has(name):
             raise ModelError(f"{path}: has no node named {name!r}. `yoloconv inspect` lists its inputs and outputs.")
         tensor = self._tensor(name)
-        self.input = TensorInfo(name, tensor.dtype.name, None if tensor.shape.rank is None else tuple(tensor.shape.as_list()))
+        self.input = TensorInfo(
+            name, tensor.dtype.name, None if tensor.shape.rank is None else tuple(tensor.shape.as_list())
+        )
 
     @classmethod
     def open(cls, path: Path, options: EngineOptions) -> "TensorFlowRunner":
@@ -90,4 +91,6 @@ class TensorFlowRunner:
 
 
 def _session(graph: Any, options: EngineOptions) -> Any:
-    return reader.open_session(graph, optimize=not options.verifying, gpu=not options.verifying, threads=options.threads)
+    return reader.open_session(
+        graph, optimize=not options.verifying, gpu=not options.verifying, threads=options.threads
+    )

@@ -102,7 +102,9 @@ class _Translator:
                 return emit("Concat", *names, axis=axes[op.axis])
             case ops.Slice():
                 source = self._nodes[node.inputs[0]]
-                cut = sorted((axis for axis, size in enumerate(node.shape) if size != source.shape[axis]), key=axes.__getitem__)
+                cut = sorted(
+                    (axis for axis, size in enumerate(node.shape) if size != source.shape[axis]), key=axes.__getitem__
+                )
                 bounds = {"begin": op.begin, "end": op.end, "axes": axes, "step": op.step}
                 return emit("Slice", *names, *(constant(key, np.take(values, cut)) for key, values in bounds.items()))
             case ops.Reshape():

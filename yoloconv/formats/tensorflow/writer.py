@@ -99,7 +99,12 @@ class _Emitter:
         match op := node.op:
             case ops.Input():
                 shape = tf.TensorShape([self._description.batch, *node.shape])
-                emit("Placeholder", dtype=_dtype(node), shape=shape, **{DESCRIPTION_ATTRIBUTE: self._description.to_json()})
+                emit(
+                    "Placeholder",
+                    dtype=_dtype(node),
+                    shape=shape,
+                    **{DESCRIPTION_ATTRIBUTE: self._description.to_json()},
+                )
             case ops.Constant():
                 constant("value", op.value[None] if op.value.ndim else op.value, np.float32)
             case ops.Conv():
@@ -170,7 +175,9 @@ class _Emitter:
         if op.stride_yx[0] == op.stride_yx[1]:
             return self._emit("DepthwiseConv2dNative", x, kernel, **_window(op))
         x = self._emit("Pad", x, self._constant("paddings", [(0, 0), *op.pads_yx, (0, 0)]), Tpaddings=tf.int32)
-        x = self._emit("DepthwiseConv2dNative", x, kernel, **_window(replace(op, stride_yx=(1, 1), pads_yx=ops.NO_PADS)))
+        x = self._emit(
+            "DepthwiseConv2dNative", x, kernel, **_window(replace(op, stride_yx=(1, 1), pads_yx=ops.NO_PADS))
+        )
         end = [(count - 1) * stride + 1 for count, stride in zip(self._node.shape[:2], op.stride_yx, strict=True)]
         return self._slice(x, ops.Slice((0, 0, 0), (*end, filters), (*op.stride_yx, 1)))
 

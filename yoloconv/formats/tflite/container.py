@@ -22,7 +22,9 @@ class _AlignedBuffer:
         size = self.array.nbytes
         builder.StartVector(1, size, _ALIGNMENT)
         builder.head = builder.Head() - size
-        np.ndarray(self.array.shape, self.array.dtype.newbyteorder("<"), builder.Bytes, builder.Head())[...] = self.array
+        np.ndarray(self.array.shape, self.array.dtype.newbyteorder("<"), builder.Bytes, builder.Head())[...] = (
+            self.array
+        )
         data = builder.EndVector()
         schema.BufferStart(builder)
         schema.BufferAddData(builder, data)
@@ -56,7 +58,13 @@ class Container:
         return index
 
     def operator(
-        self, name: str, inputs: Sequence[int], outputs: Sequence[int], version: int = 1, options: str = "", **values: Any
+        self,
+        name: str,
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        version: int = 1,
+        options: str = "",
+        **values: Any,
     ) -> None:
         """A builtin op, with the fields of its options table as keywords."""
         operator = self._operator(name, getattr(schema.BuiltinOperator, name), version, inputs, outputs)
@@ -71,7 +79,9 @@ class Container:
         operator.customOptions = np.frombuffer(options, np.uint8)
         self._codes[name].customCode = name
 
-    def pack(self, inputs: Sequence[int], outputs: Sequence[int], metadata: Mapping[str, bytes], note: str) -> memoryview:
+    def pack(
+        self, inputs: Sequence[int], outputs: Sequence[int], metadata: Mapping[str, bytes], note: str
+    ) -> memoryview:
         subgraph = schema.SubGraphT()
         subgraph.name, subgraph.tensors, subgraph.operators = "main", self.tensors, self._operators
         subgraph.inputs, subgraph.outputs = list(inputs), list(outputs)
@@ -101,7 +111,11 @@ class Container:
         code.builtinCode, code.version = builtin, max(code.version, version)
         code.deprecatedBuiltinCode = min(builtin, schema.BuiltinOperator.PLACEHOLDER_FOR_GREATER_OP_CODES)
         operator = schema.OperatorT()
-        operator.opcodeIndex, operator.inputs, operator.outputs = list(self._codes).index(name), list(inputs), list(outputs)
+        operator.opcodeIndex, operator.inputs, operator.outputs = (
+            list(self._codes).index(name),
+            list(inputs),
+            list(outputs),
+        )
         self._operators.append(operator)
         return operator
 

@@ -45,7 +45,12 @@ def detector_metadata(description: Description) -> bytes:
         tensor("number of detections", "How many of the rows are filled.", _FEATURE, {}),
     ]
     subgraph = {2: [image], 3: outputs, 8: [{0: "detection_result", 1: ["location", "category", "score"]}]}
-    model = {0: "ObjectDetector", 1: f"A Darknet detector converted by {description.producer}.", 3: [subgraph], 7: "1.2.0"}
+    model = {
+        0: "ObjectDetector",
+        1: f"A Darknet detector converted by {description.producer}.",
+        3: [subgraph],
+        7: "1.2.0",
+    }
     builder = flatbuffers.Builder(1024)
     builder.Finish(_pack(builder, model), file_identifier=b"M001")
     return bytes(builder.Output())
@@ -56,7 +61,9 @@ def read_standard_metadata(data: bytes) -> dict[str, Any]:
     fields = {"name": 0, "description": 1, "version": 2, "author": 4, "license": 5}
     found: dict[str, Any] = {key: value for key, number in fields.items() if (value := _string(model, number))}
     for subgraph in _tables(model, 3)[:1]:
-        found["inputs"], found["outputs"] = ([_string(tensor, 0) for tensor in _tables(subgraph, side)] for side in (2, 3))
+        found["inputs"], found["outputs"] = (
+            [_string(tensor, 0) for tensor in _tables(subgraph, side)] for side in (2, 3)
+        )
     return found
 
 

@@ -24,7 +24,9 @@ def opened(source: Path | bytes) -> Iterator[Any]:
             data = source
         yield schema.Model.GetRootAs(data)
     except (struct.error, IndexError, ValueError, TypeError, AttributeError, OverflowError) as cause:
-        raise ModelError(f"{source}: is a damaged or cut-off TFLite file ({first_line(cause)}). Copy it again.") from None
+        raise ModelError(
+            f"{source}: is a damaged or cut-off TFLite file ({first_line(cause)}). Copy it again."
+        ) from None
 
 
 def text(value: bytes | None) -> str:

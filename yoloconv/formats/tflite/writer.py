@@ -84,7 +84,9 @@ class _Translator:
                 # Sampling at cell centres keeps rounding from picking a neighbour at odd factors.
                 centred = bool(op.factor & (op.factor - 1))
                 options = {"options": "ResizeNearestNeighborOptions", "halfPixelCenters": centred}
-                emit("RESIZE_NEAREST_NEIGHBOR", integers("size", node.shape[:2]), version=3 if centred else 1, **options)
+                emit(
+                    "RESIZE_NEAREST_NEIGHBOR", integers("size", node.shape[:2]), version=3 if centred else 1, **options
+                )
             case ops.Leaky() if self._leaky_as_prelu:
                 emit("PRELU", self._slopes(node, op.slope))
             case ops.Leaky():
@@ -108,7 +110,12 @@ class _Translator:
             case ops.Transpose():
                 emit("TRANSPOSE", integers("axes", [0, *np.add(op.axes, 1)]), options="TransposeOptions")
             case ops.Reduce():
-                emit(_REDUCERS[op.function], integers("axes", np.add(op.axes, 1)), options="ReducerOptions", keepDims=True)
+                emit(
+                    _REDUCERS[op.function],
+                    integers("axes", np.add(op.axes, 1)),
+                    options="ReducerOptions",
+                    keepDims=True,
+                )
             case ops.Softmax():
                 emit("SOFTMAX", options="SoftmaxOptions", beta=1.0)
             case ops.Convert() if node.encoding:
@@ -130,7 +137,7 @@ class _Translator:
         # Apps find these four by position or by ascending index, so they are made in order.
         outputs = [
             self.file.tensor(self._description.node(role), shape, "float32")
-            for role, shape in zip(NMS_OUTPUTS, ([1, most, 4], [1, most], [1, most], [1]), strict=True)
+            for role, shape in zip(NMS_OUTPUTS, settings.output_shapes, strict=True)
         ]
         options = {
             "max_detections": most,
@@ -142,7 +149,9 @@ class _Translator:
             "nms_iou_threshold": float(settings.iou_threshold),
             **dict.fromkeys(("y_scale", "x_scale", "h_scale", "w_scale"), 1.0),
         }
-        self.file.custom_operator("TFLite_Detection_PostProcess", [*inputs, anchors], outputs, flexbuffers.Dumps(options))
+        self.file.custom_operator(
+            "TFLite_Detection_PostProcess", [*inputs, anchors], outputs, flexbuffers.Dumps(options)
+        )
         return outputs
 
     def _output_tensor(self, node: Node) -> int:
@@ -174,7 +183,10 @@ class _Translator:
     def _float_weights(self, name: str, values: Array) -> int:
         if self._description.precision != "fp16" or np.abs(values).max() > np.finfo(np.float16).max:
             return self.file.constant(name, values)
-        stored, index = self.file.constant(f"{name}_fp16", values.astype(np.float16)), self.file.tensor(name, values.shape, "float32")
+        stored, index = (
+            self.file.constant(f"{name}_fp16", values.astype(np.float16)),
+            self.file.tensor(name, values.shape, "float32"),
+        )
         self.file.operator("DEQUANTIZE", [stored], [index], version=3)
         return index
 
@@ -183,7 +195,9 @@ class _Translator:
         kernel = op.kernel_oihw.transpose((1, 2, 3, 0) if op.depthwise else (0, 2, 3, 1))
         if op.kernel_scales is not None and source.encoding:
             weights = self.file.constant(f"{node.name}/kernel", kernel, op.kernel_scales, axis=3 if op.depthwise else 0)
-            bias = self.file.constant(f"{node.name}/bias", op.bias, op.kernel_scales * np.float32(source.encoding.scale))
+            bias = self.file.constant(
+                f"{node.name}/bias", op.bias, op.kernel_scales * np.float32(source.encoding.scale)
+            )
         else:
             weights = self._float_weights(f"{node.name}/kernel", kernel)
             bias = self._float_weights(f"{node.name}/bias", op.bias)
@@ -197,7 +211,9 @@ class _Translator:
 
     def _lookup(self, node: Node, table: Array) -> None:
         shape = (self._batch, *node.shape)
-        signed, position = (self.file.tensor(f"{node.name}/{label}", shape, "int32") for label in ("signed", "position"))
+        signed, position = (
+            self.file.tensor(f"{node.name}/{label}", shape, "int32") for label in ("signed", "position")
+        )
         self.file.operator("CAST", [self.indices[node.inputs[0]]], [signed], version=3)
         offset = self.file.constant(f"{node.name}/offset", np.array(128, np.int32))
         self.file.operator("ADD", [signed, offset], [position], options="AddOptions")

@@ -1,0 +1,5 @@
+import sys
+
+from yoloconv.cli import main
+
+sys.exit(main())

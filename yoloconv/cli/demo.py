@@ -1,0 +1,41 @@
+"""`yoloconv demo`: the ordinary commands, run on the bundled model."""
+
+import argparse
+import os
+import shlex
+from pathlib import Path
+
+from yoloconv.cli.app import run_command
+from yoloconv.cli.terminal import say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-o",
+        "--output",
+        default="yoloconv-demo",
+        metavar="FOLDER",
+        help="where the results go (default: yoloconv-demo)",
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from yoloconv.darknet.bundled import DEMO_FOLDER
+
+    source = Path(os.path.relpath(DEMO_FOLDER)) if DEMO_FOLDER.is_relative_to(Path.cwd()) else DEMO_FOLDER
+    cfg, weights, samples = source / "shapes.cfg", source / "shapes.weights", source / "samples"
+    folder = Path(arguments.output)
+    model = folder / "shapes.pb"
+    for step in (
+        ("convert", cfg, weights, "-o", model),
+        ("verify", model, "--cfg", cfg, "--weights", weights, "--images", samples),
+        ("detect", model, samples, "-o", folder),
+    ):
+        command = list(map(str, step))
+        say(f"$ yoloconv {shlex.join(command)}")
+        if status := run_command(command):
+            return status
+        say()
+    say(f"Open the pictures in {folder / 'pictures'}.")
+    say("This demonstration model knows only drawn shapes. For photographs, run: yoloconv convert yolov3")
+    return 0

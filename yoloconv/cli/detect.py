@@ -1,0 +1,77 @@
+"""`yoloconv detect`."""
+
+import argparse
+from pathlib import Path
+
+import yoloconv
+from yoloconv.cli import options
+from yoloconv.cli.terminal import note, one_line, progress_bar, say, say_table
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model", metavar="MODEL", help="an exported model, a .weights file, or a bundled name such as yolov3"
+    )
+    parser.add_argument(
+        "sources", metavar="SOURCE", nargs="+", help="pictures, videos, folders, globs, or a .txt list of files"
+    )
+    parser.add_argument(
+        "-o", "--output", default="detections", metavar="FOLDER", help="where the results go (default: detections)"
+    )
+    parser.add_argument(
+        "--format",
+        nargs="+",
+        action="extend",
+        metavar="FORMAT",
+        help="beside detections.jsonl, also write: darknet, coco, yolo, csv",
+    )
+    parser.add_argument("--no-pictures", action="store_true", help="write no annotated pictures or video")
+    parser.add_argument("--resume", action="store_true", help="continue an interrupted run in FOLDER")
+    parser.add_argument(
+        "--top", type=int, default=5, metavar="N", help="how many classes a classifier reports (default 5)"
+    )
+    options.add_detector(parser, 0.25)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    detector = options.open_detector(arguments.model, arguments, top=arguments.top)
+    classifier = detector.description.outputs == "probabilities"
+    try:
+        with progress_bar("image") as progress:
+            result = yoloconv.detect(
+                detector,
+                arguments.sources,
+                arguments.output,
+                formats=options.comma_separated(arguments.format),
+                pictures=not arguments.no_pictures,
+                resume=arguments.resume,
+                workers=arguments.workers,
+                batch=arguments.batch,
+                progress=progress,
+            )
+    except KeyboardInterrupt:
+        note("Run the same command with --resume to continue.")
+        raise
+    if classifier:
+        _say_top_classes(result.folder)
+    speed = f" ({result.images / result.seconds:.1f} images a second, {detector.engine})" if result.images else ""
+    found = "" if classifier else f": {sum(result.objects.values())} objects"
+    say(f"{result.images} image{'s' if result.images != 1 else ''} in {result.seconds:.1f} s{speed}{found}")
+    if not classifier:
+        say_table(result.objects.items(), right=[1])
+    if result.already_done:
+        say(f"{result.already_done} were already done.")
+    if result.failures:
+        say(f"{len(result.failures)} could not be read: see the warnings above.")
+    say(f"Results:  {result.folder / 'detections.jsonl'}")
+    if not arguments.no_pictures and result.images + result.already_done:
+        say(f"Pictures: {result.folder / 'pictures'}")
+    return 1 if result.failures else 0
+
+
+def _say_top_classes(folder: Path) -> None:
+    from yoloconv.detection.journal import read_records
+
+    for record in read_records(folder):
+        classes = ", ".join(f"{found['name']} {found['score']:.1%}" for found in record["detections"])
+        say(one_line(f"{record['image']}: {classes}"))

@@ -1,0 +1,65 @@
+"""`yoloconv eval`."""
+
+import argparse
+
+import yoloconv
+from yoloconv.cli import options
+from yoloconv.cli.terminal import progress_bar, say, say_json, say_table, size_text
+
+_THRESHOLD = 0.005
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "models", metavar="MODEL", nargs="+", help="any model that `detect` runs; several give one table"
+    )
+    parser.add_argument(
+        "images", metavar="IMAGES", help="a folder, glob or list of images with YOLO labels; a .data file; or COCO JSON"
+    )
+    parser.add_argument(
+        "--labels",
+        metavar="PATH",
+        help="a folder of label files or COCO JSON (default: beside the images, or in a parallel labels/)",
+    )
+    options.add_json(parser)
+    options.add_detector(parser, _THRESHOLD)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    results = [(model, _evaluate(model, arguments)) for model in arguments.models]
+    if arguments.json:
+        entries = [{"model": model, **result.to_dict()} for model, result in results]
+        say_json(entries if len(entries) > 1 else entries[0])
+    else:
+        if len(results) == 1:
+            classes = [(c.name, c.objects, f"{100 * c.map50:.1f}", f"{100 * c.map:.1f}") for c in results[0][1].classes]
+            say_table([("class", "objects", "AP50", "AP50-95"), *classes], right=(1, 2, 3))
+            say()
+        rows = [
+            (
+                model,
+                size_text(r.model_bytes),
+                r.images,
+                f"{100 * r.map50:.1f}",
+                f"{100 * r.map:.1f}",
+                f"{r.images_per_second:.1f}",
+            )
+            for model, r in results
+        ]
+        say_table([("model", "size", "images", "mAP50", "mAP50-95", "images/s"), *rows], right=range(1, 6))
+    return 1 if any(result.failures for _, result in results) else 0
+
+
+def _evaluate(model: str, arguments: argparse.Namespace) -> "yoloconv.Evaluation":
+    detector = options.open_detector(
+        model, arguments, threshold=_THRESHOLD if arguments.threshold is None else arguments.threshold
+    )
+    with progress_bar("image") as progress:
+        return yoloconv.evaluate(
+            detector,
+            arguments.images,
+            labels=arguments.labels,
+            workers=arguments.workers,
+            batch=arguments.batch,
+            progress=progress,
+        )

@@ -1,0 +1,80 @@
+"""Print text that came from users' files without letting it drive the terminal."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from yoloconv.progress import Progress
+
+# Control characters, line separators, and the marks that reorder text.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def one_line(text: object) -> str:
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
+
+
+def _safe(text: str) -> str:
+    return "\n".join(map(one_line, text.split("\n")))
+
+
+def say(text: str = "") -> None:
+    print(_safe(text))
+
+
+def note(text: str) -> None:
+    sys.stdout.flush()
+    if tqdm := sys.modules.get("tqdm"):  # a bar may be on the screen
+        tqdm.tqdm.write(_safe(text), file=sys.stderr)
+    else:
+        print(_safe(text), file=sys.stderr)
+
+
+def say_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def say_table(rows: Iterable[Sequence[object]], right: Sequence[int] = ()) -> None:
+    """Aligned columns; those in `right` hold numbers."""
+    cells = [[one_line(cell) for cell in row] for row in rows]
+    widths = [min(max(map(len, column)), 72) for column in zip(*cells, strict=True)]
+    for row in cells:
+        padded = (cell.rjust(widths[n]) if n in right else cell.ljust(widths[n]) for n, cell in enumerate(row))
+        print(("  " + "  ".join(padded)).rstrip())
+
+
+def shape_text(shape: Sequence[int | None] | None) -> str:
+    return (
+        "unknown shape"
+        if shape is None
+        else "[" + ", ".join("?" if size is None else str(size) for size in shape) + "]"
+    )
+
+
+def size_text(size_bytes: int) -> str:
+    return f"{size_bytes / 1e6:.1f} MB" if size_bytes >= 10**5 else f"{size_bytes / 1e3:.1f} kB"
+
+
+@contextmanager
+def progress_bar(unit: str) -> Iterator[Progress]:
+    """The bar appears with the first report, so a job with nothing to report shows none."""
+    bar = None
+
+    def report(done: int, total: int) -> None:
+        nonlocal bar
+        if bar is None:
+            from tqdm import tqdm
+
+            interval = 0.1 if sys.stderr.isatty() else 10  # a log file needs few lines
+            bar = tqdm(total=total, unit=unit, unit_scale=unit == "B", mininterval=interval)
+        bar.total = total
+        bar.update(done - bar.n)
+
+    try:
+        yield report
+    finally:
+        if bar is not None:
+            bar.close()

@@ -1,0 +1,37 @@
+"""`yoloconv verify`."""
+
+import argparse
+
+import yoloconv
+from yoloconv.cli import options
+from yoloconv.cli.terminal import say, say_json
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model", metavar="MODEL", help="an exported model, or another tool's .pb with `inputs` and `output_boxes`"
+    )
+    parser.add_argument("--cfg", help=f"the model's cfg: a path, or {options.BUNDLED}")
+    parser.add_argument("--weights", help="the model's Darknet weights")
+    parser.add_argument(
+        "--reference",
+        default="numpy",
+        metavar="numpy|opencv|FILE.npz",
+        help="what to compare with (default numpy); opencv needs OpenCV 4",
+    )
+    options.add_verification(parser)
+    options.add_size(parser, "the input size, for a graph that records none")
+    options.add_random_weights(parser, "the model was converted with --random-weights")
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    same = ("images", "reference", "tolerance", "size", "random_weights", "seed")
+    result = yoloconv.verify(
+        arguments.model, arguments.cfg, arguments.weights, **{key: getattr(arguments, key) for key in same}
+    )
+    if arguments.json:
+        say_json(result.to_dict())
+    else:
+        say(str(result))
+    return 0 if result.passed else 1

@@ -1,0 +1,96 @@
+"""Fit an image to the network as Darknet does, and map boxes back."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yoloconv.darknet.layers import Shape
+from yoloconv.darknet.weights import Floats
+from yoloconv.detection.images import with_channels
+from yoloconv.graph.description import ResizeMode
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where the image lies in the network's input."""
+
+    offset_xy: tuple[float, float]
+    size_wh: tuple[int, int]
+
+    def to_fractions(self, boxes_cxcywh: NDArray[Any]) -> NDArray[np.float64]:
+        """From pixels of the network's input to fractions of the image."""
+        return np.asarray((boxes_cxcywh - np.array([*self.offset_xy, 0, 0])) / np.tile(self.size_wh, 2))
+
+
+def fit(image_rgb: NDArray[Any], network: Shape, mode: ResizeMode) -> tuple[Floats, Placement]:
+    """The network's input, as floats from 0 to 255. Rounding them to bytes would move scores by up to 0.05."""
+    image = with_channels(image_rgb, network.channels)
+    height, width = image.shape[:2]
+    inner_w, inner_h = network.width, network.height
+    wider = network.width * height < network.height * width
+    if mode != "stretch" and wider == (mode == "letterbox"):
+        inner_h = max(height * network.width // width, 1)
+    elif mode != "stretch":
+        inner_w = max(width * network.height // height, 1)
+    spare_w, spare_h = network.width - inner_w, network.height - inner_h
+    # `correct_yolo_boxes` does not round this offset, though `letterbox_image` does when it places the image.
+    placement = Placement((spare_w / 2, spare_h / 2), (inner_w, inner_h))
+    if mode == "crop":
+        window = (-spare_w // 2, -spare_h // 2, network.width, network.height)
+        return _resize(image, inner_w, inner_h, window), placement
+    resized = _resize(image, inner_w, inner_h, (0, 0, inner_w, inner_h))
+    if not (spare_w or spare_h):
+        return resized, placement
+    canvas = np.full((network.height, network.width, network.channels), 127.5, np.float32)
+    canvas[spare_h // 2 : spare_h // 2 + inner_h, spare_w // 2 : spare_w // 2 + inner_w] = resized
+    return canvas, placement
+
+
+def _resize(image: NDArray[Any], width: int, height: int, window_xywh: tuple[int, int, int, int]) -> Floats:
+    """A window of Darknet's `resize_image`: bilinear with aligned corners, unlike `cv2.resize`."""
+    left, top, columns, rows = window_xywh
+    source_h, source_w, channels = image.shape
+    if (source_w, source_h) == (width, height):
+        return image[top : top + rows, left : left + columns].astype(np.float32)
+    above, below, above_share, below_share = _row_taps(source_h, height, top, rows)
+    before, after, after_share = _column_taps(source_w, width, left, columns, channels)
+    lines = image.reshape(source_h, -1)
+    out = np.empty((rows, columns * channels), np.float32)
+    for start in range(0, rows, 32):  # bands that stay in the cache
+        band = slice(start, start + 32)
+        blended = lines[above[band]] * above_share[band]
+        blended += lines[below[band]] * below_share[band]
+        first, step = blended.take(before, axis=1), blended.take(after, axis=1)
+        step -= first
+        step *= after_share
+        np.add(first, step, out=out[band])
+    return out.reshape(rows, columns, channels)
+
+
+def _positions(source: int, target: int, first: int, count: int) -> tuple[NDArray[np.intp], Floats, NDArray[np.bool_]]:
+    """The cell before each sample, the fraction past it, and which sample is the last. In float32, as in C."""
+    indices = np.arange(first, first + count)
+    positions = indices.astype(np.float32) * (np.float32(source - 1) / np.float32(max(target - 1, 1)))
+    cells = np.floor(positions)
+    return cells.astype(np.intp).clip(max=source - 1), positions - cells, indices == target - 1
+
+
+@lru_cache(maxsize=64)
+def _row_taps(source: int, target: int, first: int, count: int) -> tuple[NDArray[Any], ...]:
+    cells, fractions, last = _positions(source, target, first, count)
+    # The last row has no lower term, so it is almost black when its position rounds just under the end.
+    below_share = np.where(last, np.float32(0), fractions)
+    return cells, np.minimum(cells + 1, source - 1), (1 - fractions)[:, None], below_share[:, None]
+
+
+@lru_cache(maxsize=64)
+def _column_taps(source: int, target: int, first: int, count: int, channels: int) -> tuple[NDArray[Any], ...]:
+    cells, fractions, last = _positions(source, target, first, count)
+    cells[last], fractions[last] = source - 1, 0  # the last column is copied
+    before, after = (
+        (c[:, None] * channels + np.arange(channels)).ravel() for c in (cells, np.minimum(cells + 1, source - 1))
+    )
+    return before, after, fractions.repeat(channels)

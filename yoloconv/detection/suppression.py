@@ -1,0 +1,74 @@
+"""From box rows to detections: scores and per-class suppression, as in Darknet's `diounms_sort`."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from yoloconv.graph.description import Description
+from yoloconv.graph.ops import Array
+
+
+class Candidates(NamedTuple):
+    """One entry for each box and class. Boxes are centre and size."""
+
+    boxes: Array
+    scores: Array
+    class_ids: Array
+
+    def take(self, index: Any) -> "Candidates":
+        return Candidates(*(array[index] for array in self))
+
+
+def score_rows(rows: Array, threshold: float, description: Description) -> Candidates:
+    """There is no argmax: a box is reported for every class that scores above the threshold."""
+    if all(head.kind in ("yolo", "gaussian_yolo") or head.softmax for head in description.heads):
+        rows = rows[rows[:, 4] > threshold]  # raw class values, which can pass 1, allow no such short cut
+    scores = rows[:, 5:] * rows[:, 4:5]
+    row_ids, class_ids = np.nonzero((scores > threshold) & np.isfinite(rows[:, :4]).all(axis=1, keepdims=True))
+    return Candidates(rows[row_ids, :4], scores[row_ids, class_ids], class_ids)
+
+
+def corners(boxes_cxcywh: Array) -> Array:
+    half = boxes_cxcywh[..., 2:4] / 2
+    return np.concatenate([boxes_cxcywh[..., :2] - half, boxes_cxcywh[..., :2] + half], axis=-1)
+
+
+def centres(boxes_xyxy: Array) -> Array:
+    first, second = boxes_xyxy[..., :2], boxes_xyxy[..., 2:4]
+    return np.concatenate([(first + second) / 2, second - first], axis=-1)
+
+
+def iou(one_xyxy: Array, other_xyxy: Array) -> Array:
+    """Broadcasts over the leading axes."""
+    sides = np.minimum(one_xyxy[..., 2:], other_xyxy[..., 2:]) - np.maximum(one_xyxy[..., :2], other_xyxy[..., :2])
+    common = _area(np.maximum(sides, 0))
+    union = _area(one_xyxy[..., 2:] - one_xyxy[..., :2]) + _area(other_xyxy[..., 2:] - other_xyxy[..., :2]) - common
+    return np.asarray(common / np.maximum(union, 1e-30))
+
+
+def suppress(found: Candidates, threshold: float, kind: str = "default", beta: float = 0.6) -> Candidates:
+    """The survivors, best first. Darknet measures distances in fractions of the image, so pass those."""
+    found = found.take(np.argsort(-found.scores, kind="stable"))
+    boxes = corners(found.boxes.astype(np.float64))
+    power = {"default": None, "greedynms": 0.6, "diounms": beta}[kind]  # greedynms is not plain IoU
+    kept: list[int] = []
+    for class_id in np.unique(found.class_ids):
+        waiting = np.flatnonzero(found.class_ids == class_id)
+        while waiting.size > 1:
+            kept.append(waiting[0])
+            waiting = waiting[1:][_overlap(boxes[waiting[0]], boxes[waiting[1:]], power) <= threshold]
+        kept.extend(waiting)
+    return found.take(np.sort(np.array(kept, np.intp)))
+
+
+def _area(sides_wh: Array) -> Array:
+    return np.asarray(sides_wh[..., 0] * sides_wh[..., 1])
+
+
+def _overlap(box: Array, others: Array, power: float | None) -> NDArray[np.float64]:
+    if power is None:
+        return iou(box, others)
+    distance = (((others[:, :2] + others[:, 2:] - box[:2] - box[2:]) / 2) ** 2).sum(axis=1)
+    diagonal = ((np.maximum(box[2:], others[:, 2:]) - np.minimum(box[:2], others[:, :2])) ** 2).sum(axis=1)
+    return np.asarray(iou(box, others) - (distance / np.maximum(diagonal, 1e-30)) ** power)

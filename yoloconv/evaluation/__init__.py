@@ -1,0 +1,1 @@
+"""Measure a model's accuracy on labelled images."""

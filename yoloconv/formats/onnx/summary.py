@@ -1,0 +1,60 @@
+"""Summarise an ONNX file without running it."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from yoloconv.errors import ModelError, first_line
+from yoloconv.formats.onnx.library import onnx
+from yoloconv.formats.summary import Summary, TensorInfo, by_count
+from yoloconv.graph.description import DESCRIPTION_KEY, Description
+
+
+def summarize(path: Path, list_nodes: bool) -> Summary:
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except DecodeError as cause:
+        raise ModelError(f"{path}: is a damaged or cut-off ONNX file ({first_line(cause)}). Copy it again.") from None
+    graph = model.graph
+    if not graph.output:
+        raise ModelError(f"{path}: has no graph with outputs, so it is not an ONNX model. Is it the right file?")
+    stored = {tensor.name for tensor in graph.initializer}  # old files list these as inputs too
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    description = metadata.pop(DESCRIPTION_KEY, None)
+    details: dict[str, Any] = {
+        "node_count": len(graph.node),
+        "opsets": {entry.domain or "ai.onnx": entry.version for entry in model.opset_import},
+        "metadata": {"producer": f"{model.producer_name} {model.producer_version}".strip(), **metadata},
+        "description": description and Description.from_json(description, path).to_dict(),
+    }
+    if list_nodes:
+        details["nodes"] = [
+            {
+                "name": node.name or "".join(node.output[:1]),
+                "op": node.op_type,
+                "inputs": list(node.input),
+                "outputs": list(node.output),
+            }
+            for node in graph.node
+        ]
+    weights = (tensor for tensor in graph.initializer if tensor.dims and tensor.data_type != onnx.TensorProto.INT64)
+    return Summary(
+        "onnx",
+        tuple(_port(value) for value in graph.input if value.name not in stored),
+        tuple(map(_port, graph.output)),
+        by_count(node.op_type for node in graph.node),
+        sum(math.prod(tensor.dims) for tensor in weights),
+        details,
+    )
+
+
+def _port(value: Any) -> TensorInfo:
+    tensor = value.type.tensor_type
+    try:
+        dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
+    except KeyError:
+        dtype = "unknown"
+    shape = tuple(dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim)
+    return TensorInfo(value.name, dtype, shape if tensor.HasField("shape") else None)

@@ -1,0 +1,102 @@
+"""Summarise a frozen graph, a text graph or a SavedModel."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from yoloconv.errors import ModelError
+from yoloconv.formats.summary import Summary, TensorInfo, by_count
+from yoloconv.formats.tensorflow import reader, structure
+from yoloconv.formats.tensorflow.passes.pipeline import run_passes
+from yoloconv.formats.tensorflow.structure import Nodes, Types
+
+_WEIGHT_TYPES = ("float32", "float16", "bfloat16", "float64", "int8", "uint8", "qint8", "quint8")
+
+
+def summarize(path: Path, kind: str, list_nodes: bool) -> Summary:
+    meta_graph = reader.read_meta_graph(path) if kind == "savedmodel" else None
+    graph_def = meta_graph.graph_def if meta_graph else reader.read_graph_def(path)
+    nodes, types = structure.nodes_of(graph_def), Types(graph_def)
+    details: dict[str, Any] = {}
+    serving = reader.serving_signature(meta_graph) if meta_graph else None
+    if meta_graph:
+        details["tags"] = list(meta_graph.meta_info_def.tags)
+        details["signatures"] = {
+            key: {"inputs": sorted(signature.inputs), "outputs": sorted(signature.outputs)}
+            for key, signature in sorted(meta_graph.signature_def.items())
+            if not key.startswith("__")
+        }
+    if serving:
+        inputs, outputs = _from_signature(serving[1].inputs), _from_signature(serving[1].outputs)
+        results = [name for tensor in outputs if (name := reader.producer_of(tensor.details["tensor"])) in nodes]
+        details["signature"] = serving[0]
+    else:
+        results = structure.find_outputs(nodes)
+        inputs = tuple(_input(nodes, name, types) for name in structure.find_inputs(nodes, results))
+        outputs = tuple(replace(port, details={"op": nodes[name].op}) for name in results for port in types.ports(name))
+
+    needed = structure.upstream(nodes, results, through_defaults=True)
+    variables = [node for name, node in nodes.items() if node.op in structure.VARIABLES and name in needed]
+    batch_norms = structure.count_batch_norms(nodes)
+    can_fold = batch_norms and not variables and not meta_graph
+    description = reader.read_description(graph_def, path)
+    details |= {
+        "node_count": len(nodes),
+        "variables": len(variables),
+        "frozen": not variables,
+        "batch_norms": batch_norms,
+        "foldable_batch_norms": _foldable(graph_def, results) if can_fold else 0,
+        "unknown_ops": types.unknown_ops,
+        "description": description and description.to_dict(),
+    }
+    if list_nodes:
+        details["nodes"] = [_node_entry(node, types) for node in nodes.values()]
+    in_functions = (node.op for function in graph_def.library.function for node in function.node_def)
+    op_counts = by_count([*(node.op for node in nodes.values()), *in_functions])
+    return Summary(kind, inputs, outputs, op_counts, sum(_parameters(nodes[name]) for name in needed), details)
+
+
+def _from_signature(side: Any) -> tuple[TensorInfo, ...]:
+    return tuple(
+        TensorInfo(key, structure.dtype_name(info.dtype), structure.shape_of(info.tensor_shape), {"tensor": info.name})
+        for key, info in sorted(side.items())
+    )
+
+
+def _input(nodes: Nodes, name: str, types: Types) -> TensorInfo:
+    details: dict[str, Any] = {"op": nodes[name].op}
+    if nodes[name].op == "PlaceholderWithDefault":
+        behind = structure.upstream(nodes, [name], through_defaults=True) - {name}
+        details["optional"] = all(nodes[source].op in ("Const", "Identity") for source in behind)
+    return replace(types.ports(name)[0], details=details)
+
+
+def _parameters(node: Any) -> int:
+    """Variables, and constants that hold weights. Scalars and integer shapes are not parameters."""
+    if node.op in structure.VARIABLES:
+        shape = structure.shape_of(node.attr["shape"].shape)
+    elif node.op == "Const" and structure.dtype_name(node.attr["dtype"].type) in _WEIGHT_TYPES:
+        shape = structure.shape_of(node.attr["value"].tensor.tensor_shape)
+    else:
+        return 0
+    return math.prod(size or 0 for size in shape) if shape else 0
+
+
+def _foldable(graph_def: Any, outputs: list[str]) -> int:
+    try:
+        return run_passes(graph_def, outputs).folded_batch_norms
+    except ModelError:
+        return 0
+
+
+def _node_entry(node: Any, types: Types) -> dict[str, Any]:
+    ports = types.ports(node.name)
+    first = ports[0].to_dict() if ports else {"dtype": None, "shape": None}
+    return {
+        "name": node.name,
+        "op": node.op,
+        "dtype": first["dtype"],
+        "shape": first["shape"],
+        "inputs": list(node.input),
+    }

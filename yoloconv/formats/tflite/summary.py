@@ -1,0 +1,139 @@
+"""Summarise a .tflite from its FlatBuffer alone."""
+
+import math
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from ai_edge_litert import schema_py_generated as schema
+
+from yoloconv.formats.summary import Summary, TensorInfo, by_count
+from yoloconv.formats.tflite.metadata import STANDARD_ENTRY, read_standard_metadata
+from yoloconv.formats.tflite.reader import metadata_entries, opened, read_description, text
+
+_OPS = {number: name for name, number in vars(schema.BuiltinOperator).items() if name.isupper()}
+_TYPES = {number: name.lower() for name, number in vars(schema.TensorType).items() if name.isupper()}
+_BITS = {"bool": 8, "complex64": 64, "complex128": 128}
+_LABEL_BYTES = 2**24
+
+
+def summarize(path: Path, list_nodes: bool) -> Summary:
+    with opened(path) as model:
+        codes = [_op_name(model.OperatorCodes(index)) for index in range(model.OperatorCodesLength())]
+        subgraphs = [model.Subgraphs(index) for index in range(model.SubgraphsLength())]
+        main, size = subgraphs[0], path.stat().st_size
+        tensors = [
+            [_tensor(model, graph, index, size) for index in range(graph.TensorsLength())] for graph in subgraphs
+        ]
+        operators = [
+            [_operator(graph, index, codes) for index in range(graph.OperatorsLength())] for graph in subgraphs
+        ]
+        inputs, outputs = (
+            tuple(_port(tensors[0][index]) for index in _vector(main, side)) for side in ("Inputs", "Outputs")
+        )
+        entries = metadata_entries(model)
+        standard = entries.get(STANDARD_ENTRY)
+        op_counts = by_count(operator["op"] for graph in operators for operator in graph)
+        custom = [name for name in op_counts if name not in _OPS.values()]
+        description = read_description(path)
+        details = {
+            "tensor_count": sum(map(len, tensors)),
+            "operator_count": sum(op_counts.values()),
+            "subgraphs": len(subgraphs),
+            "custom_ops": [name for name in custom if not name.startswith("Flex")],
+            "flex_ops": [name for name in custom if name.startswith("Flex")],
+            "signatures": dict(_signature(model.SignatureDefs(index)) for index in range(model.SignatureDefsLength())),
+            "metadata_entries": list(entries),
+            "metadata": read_standard_metadata(standard) if standard else None,
+            "packed_files": _packed_files(path),
+            "description": description and description.to_dict(),
+        }
+        if list_nodes:
+            for key, listed in (("tensors", tensors), ("operators", operators)):
+                details[key] = [{"subgraph": number, **entry} for number, graph in enumerate(listed) for entry in graph]
+        weights = (tensor for graph in tensors for tensor in graph if tensor["constant"] and _holds_weights(tensor))
+        return Summary(
+            "tflite", inputs, outputs, op_counts, sum(math.prod(tensor["shape"]) for tensor in weights), details
+        )
+
+
+def _vector(table: Any, field: str) -> list[Any]:
+    return list(getattr(table, f"{field}AsNumpy")().tolist()) if getattr(table, f"{field}Length")() else []
+
+
+def _op_name(code: Any) -> str:
+    number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())  # old files have only the second
+    return text(code.CustomCode()) if number == schema.BuiltinOperator.CUSTOM else _OPS.get(number, f"BUILTIN_{number}")
+
+
+def _tensor(model: Any, graph: Any, index: int, file_bytes: int) -> dict[str, Any]:
+    tensor = graph.Tensors(index)
+    if tensor.Buffer() >= max(model.BuffersLength(), 1):
+        raise ValueError(f"tensor {index} has no buffer")
+    dtype, shape = _TYPES.get(tensor.Type(), "unknown"), _vector(tensor, "Shape")
+    stored = 0
+    if tensor.Buffer():
+        buffer = model.Buffers(tensor.Buffer())
+        # Viewing the data fails if the file is cut off. Past 2 GB, data lies after the FlatBuffer.
+        stored = len(buffer.DataAsNumpy()) if buffer.DataLength() else buffer.Size() if buffer.Offset() > 1 else 0
+        if buffer.Offset() + buffer.Size() > file_bytes:
+            raise ValueError(f"the data of tensor {index} lies past the end")
+    bits = _BITS.get(dtype) or int("".join(filter(str.isdigit, dtype.partition("_")[0])) or 0)
+    signature = _vector(tensor, "ShapeSignature")
+    return {
+        "index": index,
+        "name": text(tensor.Name()),
+        "dtype": dtype,
+        "shape": shape if stored else [None if size < 0 else size for size in signature or shape],
+        "constant": stored > 0,
+        "bytes": stored or math.prod(shape) * bits // 8,
+        "quantization": _quantization(tensor.Quantization()),
+    }
+
+
+def _quantization(table: Any) -> dict[str, Any] | None:
+    if table is None or not table.ScaleLength():
+        return None
+    if table.ScaleLength() > 1:
+        return {"channels": table.ScaleLength(), "axis": table.QuantizedDimension()}
+    return {"scale": table.Scale(0), "zero_point": table.ZeroPoint(0) if table.ZeroPointLength() else 0}
+
+
+def _holds_weights(tensor: dict[str, Any]) -> bool:
+    """Plain integers are shapes and axes; quantized ones are biases."""
+    return bool(tensor["shape"]) and (tensor["dtype"] not in ("int32", "int64") or tensor["quantization"] is not None)
+
+
+def _port(tensor: dict[str, Any]) -> TensorInfo:
+    details = {key: tensor[key] for key in ("index", "quantization")}
+    return TensorInfo(tensor["name"], tensor["dtype"], tuple(tensor["shape"]), details)
+
+
+def _operator(graph: Any, index: int, codes: list[str]) -> dict[str, Any]:
+    operator = graph.Operators(index)
+    return {
+        "index": index,
+        "op": codes[operator.OpcodeIndex()],
+        "inputs": _vector(operator, "Inputs"),
+        "outputs": _vector(operator, "Outputs"),
+    }
+
+
+def _signature(signature: Any) -> tuple[str, dict[str, list[str]]]:
+    inputs = [text(signature.Inputs(index).Name()) for index in range(signature.InputsLength())]
+    outputs = [text(signature.Outputs(index).Name()) for index in range(signature.OutputsLength())]
+    return text(signature.SignatureKey()), {"inputs": inputs, "outputs": outputs}
+
+
+def _packed_files(path: Path) -> dict[str, list[str] | None]:
+    """The lines of each packed text file, and None for any other."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return {
+                entry.filename: text(archive.read(entry)).splitlines()
+                if entry.filename.endswith(".txt") and entry.file_size < _LABEL_BYTES
+                else None
+                for entry in archive.infolist()
+            }
+    except (zipfile.BadZipFile, NotImplementedError, RuntimeError, OSError):
+        return {}

@@ -1,0 +1,117 @@
+"""Decide which tensors become int8, and the encoding of each."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from yoloconv.graph import ops
+from yoloconv.graph.activations import spell_out
+from yoloconv.graph.builder import Builder
+from yoloconv.graph.evaluate import evaluate
+from yoloconv.graph.ops import Array, Encoding, Graph, Node, Op
+from yoloconv.quantization.groups import group_labels
+from yoloconv.quantization.ranges import Function, best_encoding, encoding_for
+from yoloconv.quantization.statistics import Histogram
+
+PIXELS = Encoding("int8", 1.0, -128)
+# TFLite's kernels for these two allow no other output.
+FIXED_ENCODINGS: dict[Op, Encoding] = {
+    ops.Unary("logistic"): Encoding("int8", 1 / 256, -128),
+    ops.Unary("tanh"): Encoding("int8", 1 / 128, 0),
+}
+# A logistic follows, so a logit outside this range changes no score by more than 0.003.
+_LOGITS = encoding_for(-10, 6)
+
+
+def keeps_encoding(op: Op) -> bool:
+    """Ops that only move or drop values. TFLite wants one encoding on both their sides."""
+    movers = ops.MaxPool | ops.Pad | ops.Upsample | ops.Concat | ops.Slice | ops.Reshape | ops.Transpose
+    return (
+        isinstance(op, movers)
+        or op in (ops.Unary("relu"), ops.Unary("relu6"))
+        or (isinstance(op, ops.Reduce) and op.function == "max")
+    )
+
+
+def integer_nodes(graph: Graph) -> set[str]:
+    """Every convolution, and each other op of a Darknet layer that has an int8 kernel and int8 inputs."""
+    nodes, chosen = graph.by_name(), set()
+    for node in graph.nodes:
+        op = node.op
+        has_kernel = (
+            keeps_encoding(op)
+            or isinstance(op, ops.Leaky | ops.Composite)
+            or op in (*FIXED_ENCODINGS, ops.Binary("add"), ops.Binary("mul"), ops.Reduce("mean", (0, 1)))
+        )
+        fed = all(name in chosen or isinstance(nodes[name].op, ops.Constant) for name in node.inputs)
+        if isinstance(op, ops.Input | ops.Convert | ops.Conv) or (node.layer is not None and has_kernel and fed):
+            chosen.add(node.name)
+    return chosen
+
+
+def activation_function(node: Node) -> Function | None:
+    """What an element-wise activation computes, or None for any other op."""
+    if not isinstance(node.op, ops.Leaky | ops.Unary | ops.Composite):
+        return None
+    b = Builder()
+    x = b.append(Node("x", ops.Input(), (), (1,)))
+    result = (
+        spell_out(b, x, node.op.activation, True)
+        if isinstance(node.op, ops.Composite)
+        else b.append(replace(node, inputs=("x",)))
+    )
+
+    def function(values: Array) -> Array:
+        return evaluate(b.nodes, {"x": values})[result.name]
+
+    return function
+
+
+def choose_encodings(graph: Graph, integers: set[str], histograms: dict[str, Histogram]) -> dict[str, Encoding]:
+    """For every observed tensor, since a float one may have to enter a convolution."""
+    nodes = [node for node in graph.nodes if node.name in histograms]
+    numbers = {node.name: number for number, node in enumerate(nodes)}
+    links = [
+        (np.array([numbers[node.name]]), np.array([numbers[name]]))
+        for node in nodes
+        if node.name in integers and (keeps_encoding(node.op) or isinstance(node.op, ops.Convert))
+        for name in node.inputs
+    ]
+    groups = defaultdict(list)
+    for node, label in zip(nodes, group_labels(len(nodes), links), strict=True):
+        groups[label].append(node)
+
+    readers, logits, encodings = graph.readers(), _logit_tensors(graph), {}
+    for members in groups.values():
+        makers = [node for node in members if not keeps_encoding(node.op)] or members
+        if isinstance(members[0].op, ops.Input):
+            encoding = PIXELS
+        elif (
+            len(makers) == 1
+            and makers[0].name in integers
+            and not isinstance(op := makers[0].op, ops.Conv)
+            and op in FIXED_ENCODINGS
+        ):
+            encoding = FIXED_ENCODINGS[op]
+        elif len(makers) == 1 and makers[0].name in logits and len(readers[makers[0].name]) == 1:
+            encoding = _LOGITS
+        else:
+            uses = []
+            for node in makers:
+                function = activation_function(readers[node.name][0]) if len(readers[node.name]) == 1 else None
+                uses.append((histograms[node.name], function or np.asarray))
+            encoding = best_encoding(uses)
+        encodings |= dict.fromkeys((node.name for node in members), encoding)
+    return encodings
+
+
+def _logit_tensors(graph: Graph) -> set[str]:
+    """The inputs of the heads that apply a logistic to their scores."""
+    description, nodes = graph.description, graph.by_name()
+    names = set()
+    for number, head in enumerate(description.heads):
+        if head.kind in ("yolo", "gaussian_yolo") and not head.new_coords:
+            first = description.node(f"head_{number}") if description.outputs == "raw" else f"decode_{number}/reshape"
+            names.add(nodes[first].inputs[0])
+    return names

@@ -1,0 +1,99 @@
+"""Give all the channels of a tensor a like range, so that one int8 scale suits them all.
+
+A convolution can divide an output channel by any positive number if every convolution that reads
+the channel multiplies it back. That passes through leaky, relu, pools, slices and joins, and through
+a sum if both terms are divided alike. The float model's results do not change.
+"""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+
+from yoloconv.graph import ops
+from yoloconv.graph.ops import Array, Graph, Node
+from yoloconv.quantization.groups import group_labels
+from yoloconv.quantization.statistics import Channels
+
+# Uneven input scales cost an ordinary convolution precision in its kernel, so the two share the burden.
+_STRENGTH = float(os.environ.get("QS", 0.75))
+_SMALLEST_SHARE = float(
+    os.environ.get("QF", 0.02)
+)  # of a tensor's widest channel; a nearly dead channel must not be blown up
+_NEG = float(os.environ.get("QN", 0.5))
+
+
+def channel_scales(graph: Graph, channels: dict[str, Channels]) -> dict[str, Array]:
+    """What to divide each channel of each observed tensor by."""
+    ids, labels, pinned = _channel_groups(graph, channels)
+    reach, mixed = np.zeros(len(labels)), np.zeros(len(labels), bool)
+    readers = graph.readers()
+    for name, own in ids.items():
+        stats = channels[name]
+        kinds = [reader.op for reader in readers[name]]
+        below = (
+            0.0
+            if kinds == [ops.Unary("relu")]
+            else _NEG
+            if kinds and all(isinstance(op, ops.Leaky) for op in kinds)
+            else 1.0
+        )
+        widths = np.maximum(stats.highest, -below * stats.lowest)
+        np.maximum.at(reach, labels[own], np.maximum(widths, max(_SMALLEST_SHARE * widths.max(), 1e-6)))
+        mixed[labels[own]] |= any(isinstance(op, ops.Conv) and not op.depthwise for op in kinds)
+    scales = np.where(mixed, reach**_STRENGTH, reach)
+    # Channels that share a tensor with pinned or mixed ones have to stay in proportion with them.
+    tensors = group_labels(len(labels), [(labels[own][1:], labels[own][:-1]) for own in ids.values()])
+    for tensor in np.unique(tensors[labels]):
+        members = np.unique(labels[tensors[labels] == tensor])
+        if pinned[members].any():
+            scales[members] = 1
+        elif mixed[members].any():
+            scales[members] = reach[members] ** _STRENGTH
+    return {name: scales[labels[own]] for name, own in ids.items()}
+
+
+def rescaled(graph: Graph, scales: dict[str, Array]) -> Graph:
+    def rescale(node: Node) -> Node:
+        if not isinstance(op := node.op, ops.Conv):
+            return node
+        made, read = scales[node.name], scales[node.inputs[0]]
+        per_input = read.reshape(op.groups, -1).repeat(len(made) // op.groups, axis=0)
+        kernel = op.kernel_oihw * (per_input / made[:, None]).astype(np.float32)[..., None, None]
+        return replace(node, op=replace(op, kernel_oihw=kernel, bias=op.bias / made))
+
+    return replace(graph, nodes=tuple(map(rescale, graph.nodes)))
+
+
+def _channel_groups(graph: Graph, channels: dict[str, Channels]) -> tuple[dict[str, Array], Array, Array]:
+    """A number for each channel, the group of each number, and which groups must keep their scale."""
+    ids: dict[str, Array] = {}
+    links, fixed, count = [], [], 0
+    for node in graph.nodes:
+        inputs = [ids[name] for name in node.inputs if name in ids]
+        if node.name not in channels:
+            fixed += inputs
+            continue
+        complete = len(inputs) == len(node.inputs) and len(node.shape) == 3
+        match node.op if complete else None:
+            case ops.Leaky() | ops.Unary("relu") | ops.MaxPool() | ops.Upsample() | ops.Reduce(axes=(0, 1)):
+                ids[node.name] = inputs[0]
+            case ops.Pad(pads=(_, _, (0, 0))):
+                ids[node.name] = inputs[0]
+            case ops.Slice(begin=begin, end=end, step=step):
+                ids[node.name] = inputs[0][begin[2] : end[2] : step[2]]
+            case ops.Concat(axis=2):
+                ids[node.name] = np.concatenate(inputs)
+            case ops.Binary("add") if len(inputs[0]) == len(inputs[1]):
+                ids[node.name] = inputs[0]
+                links.append((inputs[0], inputs[1]))
+            case op:
+                ids[node.name] = np.arange(count, count + node.shape[-1])
+                count += node.shape[-1]
+                if not isinstance(op, ops.Conv):
+                    fixed += [*inputs, ids[node.name]]
+    labels = group_labels(count, links)
+    pinned = np.zeros(count, bool)
+    for own in fixed + [ids[name] for name in graph.outputs if name in ids]:
+        pinned[labels[own]] = True
+    return ids, labels, pinned

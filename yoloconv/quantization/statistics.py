@@ -1,0 +1,89 @@
+"""Watch a float graph's tensors on the calibration images."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from yoloconv.errors import ModelError
+from yoloconv.formats.tflite.writer import to_flatbuffer
+from yoloconv.graph import ops
+from yoloconv.graph.ops import Array, Graph
+from yoloconv.runtime.litert import LiteRtRunner
+from yoloconv.runtime.runner import EngineOptions, usable_cores
+
+Images = Callable[[], Iterable[Array]]  # called once for each pass, so that no pass holds them all
+
+_BINS = 2048
+_SAMPLES_PER_IMAGE = 50_000
+
+
+@dataclass(frozen=True)
+class Channels:
+    """For each channel of a tensor."""
+
+    lowest: Array
+    highest: Array
+    mean: Array
+
+    def divided(self, scales: Array) -> "Channels":
+        return Channels(self.lowest / scales, self.highest / scales, self.mean / scales)
+
+
+@dataclass(frozen=True)
+class Histogram:
+    centres: Array
+    shares: Array  # they sum to 1
+
+
+class Observer:
+    """Runs the Darknet layers of a graph, and none of its decoding."""
+
+    def __init__(self, graph: Graph, images: Images) -> None:
+        end = max(index for index, node in enumerate(graph.nodes) if node.layer is not None) + 1
+        nodes = graph.nodes[:end]
+        self._names = tuple(node.name for node in nodes[1:] if not isinstance(node.op, ops.Constant))
+        description = replace(graph.description, batch=1, precision="float32", suppression=None)
+        self._runner = LiteRtRunner(
+            bytes(to_flatbuffer(Graph(nodes, self._names, description))), EngineOptions(usable_cores())
+        )
+        self._input, self._images = nodes[0].name, images
+
+    def channels(self) -> dict[str, Channels]:
+        found: dict[str, Channels] = {}
+        for count, tensors in enumerate(self._tensors(), 1):
+            for name, values in tensors.items():
+                new = Channels(values.min(axis=0), values.max(axis=0), values.mean(axis=0, dtype=np.float64))
+                if not np.isfinite(new.mean).all():
+                    raise ModelError(f"{name} holds NaN or infinity on a calibration image. Are the weights diverged?")
+                old = found.get(name, new)
+                mean = old.mean + (new.mean - old.mean) / count
+                found[name] = Channels(np.minimum(old.lowest, new.lowest), np.maximum(old.highest, new.highest), mean)
+        return found
+
+    def histograms(self, channels: dict[str, Channels], scales: dict[str, Array]) -> dict[str, Histogram]:
+        """Of each tensor after division by its `scales`; `channels` is already divided."""
+        spans = {
+            name: (float(c.lowest.min()), max(float(c.highest.max() - c.lowest.min()), 1e-12))
+            for name, c in channels.items()
+        }
+        counts = {name: np.zeros(_BINS) for name in channels}
+        random = np.random.default_rng(0)
+        for tensors in self._tensors():
+            for name, values in tensors.items():
+                wanted = max(_SAMPLES_PER_IMAGE // values.shape[1], 1)
+                sample = values if len(values) <= wanted else values[random.integers(len(values), size=wanted)]
+                low, span = spans[name]
+                bins = ((sample / scales[name] - low) * (_BINS / span)).astype(np.intp).clip(0, _BINS - 1)
+                counts[name] += np.bincount(bins.ravel(), minlength=_BINS)
+        return {
+            name: Histogram(low + (np.arange(_BINS) + 0.5) * span / _BINS, counts[name] / counts[name].sum())
+            for name, (low, span) in spans.items()
+        }
+
+    def _tensors(self) -> Iterator[dict[str, Array]]:
+        """For each image, every tensor as [positions, channels]."""
+        for image in self._images():
+            batch = image[None].astype(np.float32)
+            tensors = {self._input: batch, **self._runner.run(batch, self._names)}
+            yield {name: values.reshape(-1, values.shape[-1]) for name, values in tensors.items()}

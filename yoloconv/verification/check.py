@@ -1,0 +1,119 @@
+"""Compare a model with a reference over some images, and give the verdict."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from yoloconv.detection.suppression import corners, iou
+from yoloconv.errors import ModelError, warn
+from yoloconv.graph.description import Description
+from yoloconv.graph.ops import Array
+from yoloconv.loading import DarknetModel
+from yoloconv.runtime.runner import Runner
+from yoloconv.verification.compare import CONFIDENT, add_agreement, aligned, row_errors
+from yoloconv.verification.locate import locate
+from yoloconv.verification.observed import Subject
+from yoloconv.verification.references import Expected
+from yoloconv.verification.report import AGREEMENT_LIMIT, BOX_LIMITS, SCORE_LIMITS, Agreement, Verification
+
+_INT8_ROW_SCORE_LIMIT, _INT8_ROW_IOU = 0.2, 0.7
+
+
+def check(
+    runner: Runner,
+    description: Description,
+    expectations: Iterable[Expected],
+    reference: str,
+    tolerance: float | None,
+    source: DarknetModel | None,
+) -> Verification:
+    """`source`, where the Darknet files are at hand, lets a failure name its layer."""
+    kind = "fp16" if description.precision == "fp16" else "opencv" if reference == "opencv" else "numpy"
+    limits = (SCORE_LIMITS[kind], BOX_LIMITS[kind]) if tolerance is None else (tolerance, 10 * tolerance)
+    try:
+        subject = Subject(runner, description)
+        if description.precision == "int8":
+            result, worst = _by_detections(subject, expectations, reference)
+        else:
+            result, worst = _by_rows(subject, expectations, reference, limits)
+        if result.passed or worst is None or source is None:
+            return result
+        held = None if description.precision == "int8" else limits
+        layer, sentence = locate(subject, source.network, source.weights, worst, held)
+    except ModelError as error:
+        return Verification(False, reference, failure=str(error))
+    if layer is None and held is None:
+        return result
+    return replace(result, failure=f"{result.failure} {sentence}", layer=layer.index if layer else None)
+
+
+def _measured(result: Verification, expected: Expected, scores: Array, boxes: Array) -> Verification:
+    first = result.images == 0
+    return replace(
+        result,
+        images=result.images + 1,
+        boxes=len(scores) if expected.values.ndim == 2 else 0,
+        max_score_error=float(np.max(scores, initial=0 if first else result.max_score_error)),
+        max_box_error=float(np.max(boxes, initial=0 if first else result.max_box_error)),
+    )
+
+
+def _by_rows(
+    subject: Subject, expectations: Iterable[Expected], reference: str, limits: tuple[float, float]
+) -> tuple[Verification, Array | None]:
+    """The verdict, and an image on which the model fails."""
+    result = Verification(False, reference, score_limit=limits[0], box_limit=limits[1])
+    failing = None
+    for expected in expectations:
+        observed, wanted = aligned(subject.observe(expected.image), expected, subject.description)
+        scores, boxes = row_errors(observed, wanted)
+        result = _measured(result, expected, scores, boxes)
+        if not np.isfinite(wanted).all():
+            failure = "The reference itself gives NaN or infinity: the weights are diverged, or belong to another cfg."
+            return replace(result, failure=failure), None
+        wrong = ~((scores <= limits[0]) & (boxes <= limits[1]))
+        if wrong.any() and failing is None:
+            finite = np.isfinite(scores).all() and np.isfinite(boxes).all()
+            how = "are outside the limits" if finite else "hold NaN or infinity"
+            failing = expected.image
+            result = replace(result, failure=f"{wrong.sum()} of {len(wrong)} rows {how}, from row {wrong.argmax()} on.")
+    return replace(result, passed=result.images > 0 and failing is None), failing
+
+
+def _by_detections(
+    subject: Subject, expectations: Iterable[Expected], reference: str
+) -> tuple[Verification, Array | None]:
+    """Rounding to int8 moves every row a little, so the question is whether the objects are still found."""
+    result, counts, overlaps = Verification(False, reference), Agreement(0, 0, 0, 0), []
+    failing, most_lost = None, -1
+    for expected in expectations:
+        observed, wanted = aligned(subject.observe(expected.image), expected, subject.description)
+        result = _measured(result, expected, *row_errors(observed, wanted))
+        before, counts = counts, add_agreement(counts, observed.any_rows, wanted, subject.description)
+        overlaps.append(np.median(iou(corners(observed.any_rows), corners(wanted))))
+        if (lost := counts.expected - counts.found - before.expected + before.found) > most_lost:
+            failing, most_lost = expected.image, lost
+    result = replace(result, agreement=counts)
+    if not np.isfinite([result.max_score_error, result.max_box_error]).all():
+        return replace(result, failure="Some rows hold NaN or infinity."), failing
+    if counts.expected == 0:
+        nothing = (
+            f"The reference finds nothing with a score above {CONFIDENT} in these images, so there are no "
+            "detections to compare. Give other images with --images: ones that show the model's objects."
+        )
+        if not subject.description.suppression:
+            return replace(result, failure=nothing), None
+        result = replace(result, score_limit=_INT8_ROW_SCORE_LIMIT)
+        if result.max_score_error > _INT8_ROW_SCORE_LIMIT or min(overlaps) < _INT8_ROW_IOU:
+            return replace(
+                result, failure="The rows that enter the suppression op differ from the reference's."
+            ), failing
+        warn(f"only the rows that enter the suppression op were compared. {nothing}")
+    elif counts.found < AGREEMENT_LIMIT * counts.expected or counts.confirmed < AGREEMENT_LIMIT * counts.reported:
+        failure = (
+            "The int8 model has lost the reference's detections. Calibrate on more images like those "
+            "that it will see, or use --quantize fp16."
+        )
+        return replace(result, failure=failure), failing
+    return replace(result, passed=True), None

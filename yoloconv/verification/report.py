@@ -1,0 +1,59 @@
+"""The result of a verification, and the limits that it is held to."""
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+SCORE_LIMITS = {"numpy": 5e-4, "opencv": 2e-3, "fp16": 5e-2}  # OpenCV's batch-norm epsilon differs
+BOX_LIMITS = {"numpy": 5e-3, "opencv": 5e-3, "fp16": 1e-1}  # times (1 + |value|)
+AGREEMENT_LIMIT = 0.75
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How an int8 model's detections compare with the reference's."""
+
+    expected: int  # the reference's confident detections
+    found: int  # those of them that the model has too
+    reported: int  # the model's confident detections
+    confirmed: int  # those of them that the reference has too
+
+
+@dataclass(frozen=True)
+class Verification:
+    """`max_box_error` is |difference| / (1 + |value|). The limits are None where rows are not held to any."""
+
+    passed: bool
+    reference: str
+    images: int = 0
+    boxes: int = 0  # compared for each image; 0 for a classifier
+    max_score_error: float = math.nan
+    max_box_error: float = math.nan
+    score_limit: float | None = None
+    box_limit: float | None = None
+    agreement: Agreement | None = None
+    failure: str | None = None
+    layer: int | None = None  # the first Darknet layer that differs
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON, which has no NaN: an error that could not be measured is None."""
+        return {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in asdict(self).items()}
+
+    def __str__(self) -> str:
+        verdict = "Verified" if self.passed else "FAILED verification"
+        images = f"{self.images} image{'s' if self.images != 1 else ''}"
+        what = f"{self.boxes} boxes" if self.boxes else "class probabilities"
+        lines = [f"{verdict} against {self.reference}" + (f": all {what} on {images}." if self.images else ".")]
+        if (counts := self.agreement) and counts.expected:
+            lines.append(
+                f"  detections agree: {counts.found} of the reference's {counts.expected} are found "
+                f"({counts.found / counts.expected:.0%}), and {counts.confirmed} of the model's "
+                f"{counts.reported} are in the reference (limit {AGREEMENT_LIMIT:.0%} each)"
+            )
+        if self.images and self.score_limit is not None:
+            lines.append(f"  worst score error {self.max_score_error:.1e} (limit {self.score_limit:g})")
+        if self.images and self.boxes and self.box_limit is not None:
+            lines.append(
+                f"  worst box error   {self.max_box_error:.1e} (limit {self.box_limit:g}, relative to 1 + |value|)"
+            )
+        return "\n".join(lines + ([f"  {self.failure}"] if self.failure else []))
