@@ -1,99 +1,100 @@
 """Rewrite a float graph with int8 layers. Box decoding stays in float."""
 
+import math
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
 from yoloconv.errors import UsageError
 from yoloconv.graph import ops
-from yoloconv.graph.ops import Array, Encoding, Graph, Node
+from yoloconv.graph.ops import Encoding, Graph, Node
 from yoloconv.quantization.encodings import FIXED_ENCODINGS, activation_function, choose_encodings, integer_nodes
 from yoloconv.quantization.equalize import channel_scales, rescaled
+from yoloconv.quantization.kernels import quantized_conv
 from yoloconv.quantization.ranges import encoding_for
-from yoloconv.quantization.statistics import Channels, Images, Observer
+from yoloconv.quantization.replay import Replay
+from yoloconv.quantization.statistics import Images, Observer
+
+# The kernels are fitted on as many images as keep the largest float tensor within this.
+_REPLAY_BYTES = 2**30
+_REPLAY_IMAGES = 128
 
 
 def to_int8(graph: Graph, images: Images) -> Graph:
     integers = integer_nodes(graph)
-    if graph.description.outputs == "raw":
-        floats = {node.layer for node in graph.nodes if node.name not in integers and node.inputs}
-        if floats:
-            raise UsageError(
-                f"layer {min(filter(None, floats), default=0)} has no integer form in TFLite, so the model cannot be "
-                "integer from input to output. Drop --outputs raw, and that layer alone stays in float."
-            )
+    floats = [node for node in graph.nodes if node.name not in integers and node.inputs]
+    if floats and graph.description.outputs == "raw":
+        raise UsageError(
+            f"layer {floats[0].layer} has no integer form in TFLite, so the model cannot be integer from "
+            "input to output. Drop --outputs raw, and that layer alone stays in float."
+        )
     observer = Observer(graph, images)
     channels = observer.channels()
     scales = channel_scales(graph, channels)
-    channels = {name: stats.divided(scales[name]) for name, stats in channels.items()}
-    histograms = observer.histograms(channels, scales)
+    histograms = observer.histograms({name: stats.divided(scales[name]) for name, stats in channels.items()}, scales)
     del observer
     graph = rescaled(graph, scales)
-    return _Rewriter(graph, integers, choose_encodings(graph, integers, histograms), channels).result()
+    encodings = choose_encodings(graph, integers, histograms)
+    return _with_kernels(_with_encodings(graph, integers, encodings), graph, images)
 
 
-class _Rewriter:
-    def __init__(
-        self, graph: Graph, integers: set[str], encodings: dict[str, Encoding], channels: dict[str, Channels]
-    ) -> None:
-        self._graph, self._integers, self._encodings, self._channels = graph, integers, encodings, channels
-        self._original = graph.by_name()
-        self._made: dict[str, Node] = {}
+def _with_encodings(graph: Graph, integers: set[str], encodings: dict[str, Encoding]) -> Graph:
+    """Mark the int8 tensors, and convert wherever int8 and float meet. The kernels are still float."""
+    original, made = graph.by_name(), dict[str, Node]()
 
-    def result(self) -> Graph:
-        raw = self._graph.description.outputs == "raw"
-        for node in self._graph.nodes:
-            if isinstance(node.op, ops.Input):
-                self._made[node.name] = node
-            elif not isinstance(node.op, ops.Constant | ops.Convert):  # made when something reads them
-                integer = node.name in self._integers and (raw or node.name not in self._graph.outputs)
-                node = replace(node, inputs=tuple(self._read(name, integer) for name in node.inputs))
-                self._made[node.name] = self._quantized(node) if integer else node
-        return replace(self._graph, nodes=tuple(self._made.values()))
-
-    def _read(self, name: str, integer: bool) -> str:
-        """The name of the tensor in the encoding that its reader needs."""
-        source = self._original[name]
+    def read(name: str, integer: bool) -> str:
+        source = original[name]
         if isinstance(source.op, ops.Constant):
             value = source.op.value
-            self._made[name] = replace(source, encoding=encoding_for(value.min(), value.max()) if integer else None)
+            made[name] = replace(source, encoding=encoding_for(value.min(), value.max()) if integer else None)
             return name
-        source = self._made[source.inputs[0] if isinstance(source.op, ops.Convert) else name]
-        wanted = self._encodings[name] if integer else None
+        source = made[source.inputs[0] if isinstance(source.op, ops.Convert) else name]
+        wanted = encodings[name] if integer else None
         if source.encoding == wanted:
             return source.name
-        converted = Node(
-            f"{source.name}/{'int8' if integer else 'float'}",
-            ops.Convert(),
-            (source.name,),
-            source.shape,
-            source.layer,
-            wanted,
-        )
-        return self._made.setdefault(converted.name, converted).name
+        name = f"{source.name}/{'int8' if integer else 'float'}"
+        return made.setdefault(name, Node(name, ops.Convert(), (source.name,), source.shape, source.layer, wanted)).name
 
-    def _quantized(self, node: Node) -> Node:
-        op, encoding, source = node.op, self._encodings[node.name], self._made[node.inputs[0]].encoding
-        assert source is not None
-        if isinstance(op, ops.Conv):
-            op = _quantized_conv(op, source, encoding, self._channels[self._original[node.name].inputs[0]].mean)
-        elif isinstance(op, ops.Composite) or FIXED_ENCODINGS.get(op, encoding) != encoding:
-            function = activation_function(node)
-            assert function is not None
-            op = ops.Lookup(function(source.decode(np.arange(-128, 128))))
-        return replace(node, op=op, encoding=encoding)
+    for node in graph.nodes:
+        if isinstance(node.op, ops.Input):
+            made[node.name] = node
+        elif not isinstance(node.op, ops.Constant | ops.Convert):  # those are made when something reads them
+            integer = node.name in integers and (graph.description.outputs == "raw" or node.name not in graph.outputs)
+            node = replace(node, inputs=tuple(read(name, integer) for name in node.inputs))
+            made[node.name] = _integer_node(node, made[node.inputs[0]], encodings[node.name]) if integer else node
+    return replace(graph, nodes=tuple(made.values()))
 
 
-def _quantized_conv(op: ops.Conv, source: Encoding, result: Encoding, input_means: Array) -> ops.Conv:
-    filters = len(op.kernel_oihw)
-    scales = np.abs(op.kernel_oihw).reshape(filters, -1).max(axis=1) / 127
-    # A nearly dead filter needs a coarser scale, or its bias overflows int32 and its multiplier underflows.
-    floor = np.maximum(np.abs(op.bias) / 2**29, result.scale / 2**24) / source.scale
-    scales = np.maximum(scales, floor).astype(np.float32)
-    steps = op.kernel_oihw / scales[:, None, None, None]
-    kernel = np.rint(steps)
-    # Rounding the kernel shifts each output's mean; the bias takes the shift back.
-    means = input_means.reshape(op.groups, -1).repeat(filters // op.groups, axis=0)
-    shift = ((kernel - steps).sum(axis=(2, 3)) * means).sum(axis=1) * scales
-    bias = np.rint((op.bias - shift) / (scales.astype(np.float64) * source.scale))
-    return replace(op, kernel_oihw=kernel.astype(np.int8), bias=bias.astype(np.int32), kernel_scales=scales)
+def _integer_node(node: Node, source: Node, encoding: Encoding) -> Node:
+    needs_table = isinstance(node.op, ops.Composite) or FIXED_ENCODINGS.get(node.op, encoding) != encoding
+    if needs_table and (function := activation_function(node)) and source.encoding:
+        node = replace(node, op=ops.Lookup(function(source.encoding.decode(np.arange(-128, 128)))))
+    return replace(node, encoding=encoding)
+
+
+def _with_kernels(graph: Graph, float_graph: Graph, images: Images) -> Graph:
+    """Run both models side by side, and fit each kernel when its turn comes."""
+    largest = max(math.prod(node.shape) for node in graph.nodes)
+    pixels = np.stack(list(islice(images(), min(max(_REPLAY_BYTES // (4 * largest), 1), _REPLAY_IMAGES))))
+    exact, rounded = Replay(graph.description, pixels), Replay(graph.description, pixels)
+    nodes, float_nodes = graph.by_name(), iter(float_graph.nodes)
+    last_readers = [{name: found[-1].name for name, found in each.readers().items() if found} for each in (float_graph, graph)]
+
+    def advance(replay: Replay, node: Node) -> None:
+        replay.run(node)
+        for name in node.inputs:
+            if last_readers[replay is rounded][name] == node.name:
+                replay.values.pop(name, None)
+
+    end = max((index for index, node in enumerate(graph.nodes) if isinstance(node.op, ops.Conv)), default=-1)
+    for node in graph.nodes[: end + 1]:
+        if isinstance(node.op, ops.Conv):
+            while node.name not in exact.values:
+                advance(exact, next(float_nodes))
+            source = nodes[node.inputs[0]]
+            assert source.encoding and node.encoding
+            op = quantized_conv(node.op, rounded.values[source.name], exact.values[node.name], source.encoding, node.encoding)
+            nodes[node.name] = replace(node, op=op)
+        advance(rounded, nodes[node.name])
+    return replace(graph, nodes=tuple(nodes.values()))

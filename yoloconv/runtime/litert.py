@@ -88,6 +88,21 @@ class LiteRtRunner:
         }
 
 
+def run_each(model: bytes, inputs: Sequence[Array]) -> Array:
+    """A one-output model's result for each row of the inputs, with no encoding or decoding."""
+    with native_stderr_silenced():
+        interpreter = Interpreter(model_content=model, num_threads=1)
+        interpreter.allocate_tensors()
+    indices, output = [details["index"] for details in interpreter.get_input_details()], interpreter.get_output_details()[0]
+    results = np.empty((len(inputs[0]), *output["shape"][1:]), output["dtype"])
+    for row in range(len(results)):
+        for index, values in zip(indices, inputs, strict=True):
+            interpreter.set_tensor(index, values[row : row + 1])
+        interpreter.invoke()
+        results[row] = interpreter.tensor(output["index"])()[0]
+    return results
+
+
 def _encoding(details: dict[str, Any]) -> Encoding | None:
     scale, zero_point = details["quantization"]
     if not scale or details["dtype"] not in (np.int8, np.uint8):

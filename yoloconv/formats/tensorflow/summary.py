@@ -52,9 +52,21 @@ def summarize(path: Path, kind: str, list_nodes: bool) -> Summary:
     }
     if list_nodes:
         details["nodes"] = [_node_entry(node, types) for node in nodes.values()]
-    in_functions = (node.op for function in graph_def.library.function for node in function.node_def)
+    in_functions = _called_ops(graph_def, [nodes[name] for name in needed])
     op_counts = by_count([*(node.op for node in nodes.values()), *in_functions])
     return Summary(kind, inputs, outputs, op_counts, sum(_parameters(nodes[name]) for name in needed), details)
+
+
+def _called_ops(graph_def: Any, callers: list[Any]) -> list[str]:
+    """The ops inside the library functions that these nodes call. A TensorFlow 2 model keeps its layers there."""
+    bodies = {function.signature.name: function.node_def for function in graph_def.library.function}
+
+    def called(nodes: Any) -> list[str]:
+        names = [name for node in nodes for name in (node.op, *(value.func.name for value in node.attr.values()))]
+        return [name for name in names if name in bodies]
+
+    used = structure.reachable(called(callers), lambda name: called(bodies[name]))
+    return [node.op for name in sorted(used) for node in bodies[name]]
 
 
 def _from_signature(side: Any) -> tuple[TensorInfo, ...]:

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 
 from yoloconv.formats.summary import Summary, TensorInfo, by_count
-from yoloconv.formats.tflite.metadata import STANDARD_ENTRY, read_standard_metadata
+from yoloconv.formats.tflite.metadata import STANDARD_ENTRY, SUPPRESSION_OP, read_standard_metadata
 from yoloconv.formats.tflite.reader import metadata_entries, opened, read_description, text
+from yoloconv.graph.description import Suppression
 
 _OPS = {number: name for name, number in vars(schema.BuiltinOperator).items() if name.isupper()}
 _TYPES = {number: name.lower() for name, number in vars(schema.TensorType).items() if name.isupper()}
@@ -28,6 +30,7 @@ def summarize(path: Path, list_nodes: bool) -> Summary:
         operators = [
             [_operator(graph, index, codes) for index in range(graph.OperatorsLength())] for graph in subgraphs
         ]
+        _fill_suppression_shapes(main, operators[0], tensors[0])
         inputs, outputs = (
             tuple(_port(tensors[0][index]) for index in _vector(main, side)) for side in ("Inputs", "Outputs")
         )
@@ -89,6 +92,17 @@ def _tensor(model: Any, graph: Any, index: int, file_bytes: int) -> dict[str, An
         "bytes": stored or math.prod(shape) * bits // 8,
         "quantization": _quantization(tensor.Quantization()),
     }
+
+
+def _fill_suppression_shapes(graph: Any, operators: list[dict[str, Any]], tensors: list[dict[str, Any]]) -> None:
+    """Older files leave this op's output shapes empty, but its options fix them."""
+    for operator in operators:
+        if operator["op"] == SUPPRESSION_OP and graph.Operators(operator["index"]).CustomOptionsLength():
+            options = flexbuffers.Loads(graph.Operators(operator["index"]).CustomOptionsAsNumpy().tobytes())
+            rows = options.get("max_detections", 0) * options.get("max_classes_per_detection", 1)
+            for index, shape in zip(operator["outputs"], Suppression(max_detections=rows).output_shapes, strict=False):
+                if not tensors[index]["shape"]:
+                    tensors[index] |= {"shape": list(shape), "bytes": 4 * math.prod(shape)}
 
 
 def _quantization(table: Any) -> dict[str, Any] | None:

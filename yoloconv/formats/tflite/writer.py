@@ -41,7 +41,8 @@ def to_flatbuffer(graph: Graph, *, leaky_as_prelu: bool = False) -> memoryview:
     if description.suppression:
         outputs = translator.suppress(outputs, description.suppression)
         entries[metadata.STANDARD_ENTRY] = metadata.detector_metadata(description)
-    return translator.file.pack([translator.indices[graph.nodes[0].name]], outputs, entries, description.producer)
+    inputs = [translator.indices[node.name] for node in graph.nodes if isinstance(node.op, ops.Input)]
+    return translator.file.pack(inputs, outputs, entries, description.producer)
 
 
 def _append_labels(file: io.BufferedRandom, names: Sequence[str]) -> None:
@@ -150,7 +151,7 @@ class _Translator:
             **dict.fromkeys(("y_scale", "x_scale", "h_scale", "w_scale"), 1.0),
         }
         self.file.custom_operator(
-            "TFLite_Detection_PostProcess", [*inputs, anchors], outputs, flexbuffers.Dumps(options)
+            metadata.SUPPRESSION_OP, [*inputs, anchors], outputs, flexbuffers.Dumps(options)
         )
         return outputs
 

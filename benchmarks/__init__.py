@@ -1,0 +1,1 @@
+"""yoloconv beside its baselines: `make bench`."""

@@ -1,0 +1,1 @@
+"""Scripts that run an export in another program's environment, where yoloconv is not installed."""

@@ -1,0 +1,113 @@
+"""Paths, tolerances and small builders that the tests share."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import yoloconv
+from yoloconv.darknet.parser import parse
+from yoloconv.darknet.sections import read_cfg
+from yoloconv.darknet.weights import write_weights
+from yoloconv.detection.outputs import run_images
+from yoloconv.runtime.runner import EngineOptions, open_runner
+from yoloconv.synthetic import random_weights
+
+ROOT = Path(__file__).resolve().parents[1]
+DATA = ROOT / "tests" / "data"
+PROBES = DATA / "probes"
+DEMO = ROOT / "weights" / "shapes.weights"
+SAMPLES = ROOT / "weights" / "samples"
+SHARED = Path(os.environ.get("YOLOCONV_TEST_DATA", ROOT.parent / "shared"))
+SUFFIXES = (".pb", ".tflite", ".onnx")
+
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=f"other people's models and photos are not in {SHARED}")
+
+NET = "[net]\nwidth=48\nheight=32\nchannels=3\n"
+CONV = "[convolutional]\nfilters=8\nsize=3\nstride=2\npad=1\nbatch_normalize=1\nactivation=leaky\n"
+
+
+def head(classes=3, anchors="6,8, 12,9", mask="0,1", extra=""):
+    filters = len(mask.split(",")) * (5 + classes)
+    return (
+        f"[convolutional]\nfilters={filters}\nactivation=linear\n"
+        f"[yolo]\nclasses={classes}\nnum={len(anchors.split())}\nanchors={anchors}\nmask={mask}\n{extra}"
+    )
+
+
+TINY = NET + CONV + CONV + head()
+
+
+def probe(name):
+    return PROBES / f"{name}.cfg", PROBES / f"{name}.weights"
+
+
+def trained(name):
+    return SHARED / "models" / name / f"{name}.weights"
+
+
+def network_of(folder, text, name="model"):
+    (folder / f"{name}.cfg").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return parse(read_cfg(folder / f"{name}.cfg"))
+
+
+def make_model(folder, text=TINY, edit=None, name="model"):
+    """Write a cfg and seeded weights, which `edit` may change first."""
+    network = network_of(folder, text, name)
+    weights = random_weights(network)
+    if edit:
+        edit(weights)
+    write_weights(folder / f"{name}.weights", network, weights)
+    return folder / f"{name}.cfg", folder / f"{name}.weights"
+
+
+def write_seeded_weights(golden, path):
+    random = np.random.RandomState(int(golden["seed"]))
+    with path.open("wb") as file:
+        file.write(np.array([0, 2, 0, 0, 0], "<i4").tobytes())
+        for count, mean, spread in golden["plan"]:
+            noise = np.frombuffer(random.bytes(2 * int(count)), "<i2").astype("<f4") / np.float32(32768)
+            file.write((noise * np.float32(spread) + np.float32(mean)).tobytes())
+    assert path.stat().st_size == golden["weights_bytes"]
+    return path
+
+
+def outputs_of(path, *images):
+    """For each image, the model's outputs by role."""
+    runner = open_runner(path, EngineOptions(2, verifying=True))
+    description = runner.description
+    return list(run_images(runner, images, {role: description.node(role) for role in description.output_roles}))
+
+
+def rows_of(folder, text, image, edit=None, suffix=".tflite"):
+    (export,) = yoloconv.convert(*make_model(folder, text, edit), folder / f"model{suffix}")
+    return outputs_of(export.path, image)[0]["detections"]
+
+
+def assert_matches_darknet(values, golden, slack=1):
+    """Within 1e-4 on scores and 1e-3 x (1 + |value|) on boxes; `slack` is 5 for the seeded stock networks."""
+    if "probabilities" in golden:
+        np.testing.assert_allclose(values, golden["probabilities"].ravel(), rtol=0, atol=1e-4 * slack)
+        return
+    if "row_index" in golden:
+        assert len(values) == golden["row_count"]
+        values = values[golden["row_index"]]
+    rows = golden["rows"]
+    assert values.shape == rows.shape
+    np.testing.assert_allclose(values[:, 4:], rows[:, 4:], rtol=0, atol=1e-4 * slack, equal_nan=False)
+    np.testing.assert_allclose(values[:, :4], rows[:, :4], rtol=1e-3 * slack, atol=1e-3 * slack, equal_nan=False)
+
+
+def python(code, *arguments, cwd=None):
+    """Run code in a new process, and return what it printed."""
+    done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True, cwd=cwd)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+def records(folder):
+    return [json.loads(line) for line in (folder / "detections.jsonl").read_text().splitlines()]

@@ -1,0 +1,107 @@
+"""Import directions, start-up cost, the public API, and what ships."""
+
+import ast
+import re
+import shutil
+import subprocess
+import sys
+
+import nbclient
+import nbformat
+import pytest
+
+import yoloconv
+from tests.support import DEMO, ROOT, SAMPLES, TINY, make_model, python
+from yoloconv.cli.app import COMMANDS
+
+LAYERS = ("darknet", "graph", "formats", "runtime", "detection")
+EVERYWHERE = {"errors", "files", "progress", "version"}
+MAY_IMPORT = {name: set(LAYERS[: number + 1]) for number, name in enumerate(LAYERS)}
+MAY_IMPORT |= {"reference": {"darknet", "reference"}} | dict.fromkeys(EVERYWHERE, frozenset())
+SOURCES = sorted((ROOT / "yoloconv").rglob("*.py"))
+STATUS_AND_MODULES = "import sys, yoloconv.cli as c; print([c.main(a.split('|')) for a in sys.argv[1:]], *sys.modules)"
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_import_directions():
+    assert len(SOURCES) > 50
+    for path in SOURCES:
+        package = path.relative_to(ROOT / "yoloconv").parts[0].removesuffix(".py")
+        ours = {(name + ".").split(".")[1] for name in imports_of(path) if name.split(".")[0] == "yoloconv"}
+        assert ours <= MAY_IMPORT.get(package, ours) | EVERYWHERE, path
+        assert "cli" not in ours or package in ("cli", "__main__"), path
+        if package not in ("cli", "__main__"):
+            assert not re.search(r"\b(print|sys\.exit)\(", path.read_text("utf-8")), path
+
+
+def test_help_loads_no_library():
+    printed = python(STATUS_AND_MODULES, "--help", *(f"{command}|--help" for command in COMMANDS)).splitlines()[-1]
+    assert printed.startswith(str([0] * 9)) and not {"numpy", "tensorflow", "cv2"}.intersection(printed.split())
+
+
+def test_errors_and_tflite_come_without_tensorflow(tmp_path, demo_exports):
+    cfg, weights = make_model(tmp_path)
+    (tmp_path / "bad.cfg").write_text(TINY.replace("classes=3", "classes=4"))
+    model = demo_exports[".pb"]
+    failing = [
+        f"convert|bad.cfg|{weights}",
+        f"convert|{cfg}|{DEMO}",
+        f"convert|{cfg}|{weights}|--names|coco",
+        f"verify|{model}|--cfg|bad.cfg|--weights|{weights}",
+        f"verify|{model}|--cfg|{cfg}|--weights|{DEMO}",
+        f"detect|{weights}|{SAMPLES}|--cfg|bad.cfg",
+        f"detect|{model}|{SAMPLES}|--names|missing.names",
+        "inspect|bad.cfg",
+    ]
+    working = [f"convert|{weights}|-o|m.tflite|-o|m.onnx", "inspect|m.tflite", f"detect|m.tflite|{SAMPLES}"]
+    printed = python(STATUS_AND_MODULES, *failing, *working, cwd=tmp_path).splitlines()[-1]
+    assert printed.startswith(str([2] * 8 + [0] * 3)) and "tensorflow" not in printed.split()
+
+
+def test_a_missing_extra_is_named(tmp_path):
+    code = "import sys; sys.modules.update(onnx=None, pycocotools=None); sys.stderr = sys.stdout\n" + STATUS_AND_MODULES
+    printed = python(code, f"convert|{DEMO}|-o|m.onnx", f"eval|{DEMO}|{SAMPLES}", cwd=tmp_path)
+    assert "[onnx] extra" in printed and "[eval] extra" in printed and "[2, 2]" in printed
+
+
+def test_the_public_api_loads_and_is_documented():
+    page = (ROOT / "docs" / "python.md").read_text()
+    for name in yoloconv.__all__:
+        assert getattr(yoloconv, name) and f"`{name}" in page, name
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_option_is_documented(command, cli):
+    manual = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    options = set(re.findall(r"(?<![\w-])--[a-z][a-z-]+[a-z]\b(?!-)", cli(command, "--help").out)) - {"--help", "--output"}
+    assert [option for option in options if option not in manual] == []
+
+
+def test_the_wheel_runs_the_demo_in_another_folder(tmp_path):
+    def run(*arguments, **options):
+        return subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True, text=True, **options).stdout
+
+    run("-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)  # the wheel is built from the sdist
+    site = tmp_path / "site"
+    run("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, *tmp_path.glob("*.whl"))
+    code = f"import sys; sys.path.insert(0, {str(site)!r}); import yoloconv.cli as c; sys.exit(c.main(['demo']) or c.main(['inspect', 'yolov4']))"
+    printed = run("-c", code, cwd=tmp_path)
+    assert printed.count("$ yoloconv ") == 3 and "all 10647 boxes" in printed and "site/yoloconv/data/weights" in printed
+    assert len(list((tmp_path / "yoloconv-demo" / "pictures").iterdir())) == 8
+    assert (site / "yoloconv" / "py.typed").exists() and (site / "bin" / "yoloconv").exists()
+
+
+def test_the_notebook_runs(tmp_path):
+    notebook = nbformat.read(shutil.copy(ROOT / "notebooks" / "tour.ipynb", tmp_path), 4)
+    nbclient.NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert any("all 10647 boxes" in output.get("text", "") for output in outputs)
+    assert sum("image/png" in output.get("data", {}) for output in outputs) >= 2

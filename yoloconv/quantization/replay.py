@@ -1,0 +1,32 @@
+"""Run a graph one node at a time on all the calibration images, with LiteRT's own kernels."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from yoloconv.formats.tflite.writer import to_flatbuffer
+from yoloconv.graph import ops
+from yoloconv.graph.description import Description
+from yoloconv.graph.ops import Array, Graph, Node
+from yoloconv.runtime.litert import run_each
+
+
+class Replay:
+    """`values` holds the tensors that are still needed, as stored: int8 ones are not decoded."""
+
+    def __init__(self, description: Description, images_nhwc: Array) -> None:
+        self.values: dict[str, Array] = {}
+        self._nodes: dict[str, Node] = {}
+        self._description = replace(description, batch=1, precision="float32", suppression=None)
+        self._images = images_nhwc
+
+    def run(self, node: Node) -> None:
+        self._nodes[node.name] = node
+        if isinstance(node.op, ops.Input):
+            self.values[node.name] = node.encoding.encode(self._images) if node.encoding else self._images.astype(np.float32)
+        elif not isinstance(node.op, ops.Constant):
+            sources = [self._nodes[name] for name in dict.fromkeys(node.inputs)]
+            fed = [source.name for source in sources if not isinstance(source.op, ops.Constant)]
+            sources = [replace(source, op=ops.Input(), inputs=()) if source.name in fed else source for source in sources]
+            model = bytes(to_flatbuffer(Graph((*sources, node), (node.name,), self._description)))
+            self.values[node.name] = run_each(model, [self.values[name] for name in fed])
