@@ -21,7 +21,12 @@ ROOT = Path(__file__).resolve().parents[1]
 YOLOCONV: Command = (sys.executable, "-m", "yoloconv")
 BASELINE: Command = (sys.executable, "-m", "benchmarks.baselines")
 # Input side, enough images that start-up does not decide, and the speed-up to reach.
-DETECTORS = {"yolov3": (416, 96, 1.2), "yolov3-tiny": (416, 512, 1.2), "yolov4-tiny": (416, 512, 1.2), "yolo-fastest-1.1-xl": (320, 1024, 2.2)}
+DETECTORS = {
+    "yolov3": (416, 96, 1.2),
+    "yolov3-tiny": (416, 512, 1.2),
+    "yolov4-tiny": (416, 512, 1.2),
+    "yolo-fastest-1.1-xl": (320, 1024, 2.2),
+}
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,9 @@ def conversion_cases(work: Path) -> Iterator[Case]:
     converter = ("`TFLiteConverter`", (*BASELINE, "tflite_converter", work / "yolov3.pb", work / "theirs.tflite"))
     yield Case("YOLOv3 to .pb, `--no-verify`", (*convert, work / "out.pb", "--no-verify"), *tensorflow, 1.4, 1.3, 2)
     yield Case("YOLOv3 to .pb, verified", (*convert, work / "out.pb"), *tensorflow, 2.5, 2.5, 2)
-    yield Case("YOLOv3 to .tflite, `--no-verify`", (*convert, work / "out.tflite", "--no-verify"), *converter, 1 / 8, 1.0)
+    yield Case(
+        "YOLOv3 to .tflite, `--no-verify`", (*convert, work / "out.tflite", "--no-verify"), *converter, 1 / 8, 1.0
+    )
     yield Case("YOLOv3 to .tflite, verified", (*convert, work / "out.tflite"), *converter, 1 / 3)
     imports = ("`import numpy, cv2`", (sys.executable, "-c", "import numpy, cv2"))
     yield Case("`inspect` on YOLOv3's cfg", (*YOLOCONV, "inspect", "yolov3"), *imports, 2, None, 5)
@@ -85,14 +92,22 @@ def detection_cases(work: Path, data: Path, only: str) -> Iterator[Case]:
 
 def report(case: Case, rounds: int) -> str:
     pairs = [(measure(case.ours), measure(case.baseline)) for _ in range(rounds * case.more_rounds)]
-    (seconds, gb), (base_seconds, base_gb) = (map(statistics.median, zip(*side, strict=True)) for side in zip(*pairs, strict=True))
+    (seconds, gb), (base_seconds, base_gb) = (
+        map(statistics.median, zip(*side, strict=True)) for side in zip(*pairs, strict=True)
+    )
 
     def ratio(value: float, digits: str) -> str:
         return f"{value:{digits}}x the time" if case.most_time > 1 else f"{1 / value:{digits}}x faster"
 
     met = seconds / base_seconds <= case.most_time and gb <= (case.most_gb or gb)
-    target = ratio(case.most_time, "g") + (f", {case.most_gb:g} GB" if case.most_gb else "") + ("" if met else " (missed)")
-    cells = (case.name, f"{seconds:.2f} s, {gb:.2f} GB", f"{case.baseline_name}: {base_seconds:.2f} s, {base_gb:.2f} GB")
+    target = (
+        ratio(case.most_time, "g") + (f", {case.most_gb:g} GB" if case.most_gb else "") + ("" if met else " (missed)")
+    )
+    cells = (
+        case.name,
+        f"{seconds:.2f} s, {gb:.2f} GB",
+        f"{case.baseline_name}: {base_seconds:.2f} s, {base_gb:.2f} GB",
+    )
     return f"| {' | '.join(cells)} | {ratio(seconds / base_seconds, '.2f')} | {target} |"
 
 

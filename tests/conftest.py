@@ -35,7 +35,9 @@ def cli(capsys):
 def demo_exports(tmp_path_factory):
     """The demonstration model in each format, by suffix."""
     folder = tmp_path_factory.mktemp("demo")
-    return {export.path.suffix: export.path for export in yoloconv.convert(DEMO, None, [folder / f"m{s}" for s in SUFFIXES])}
+    return {
+        export.path.suffix: export.path for export in yoloconv.convert(DEMO, None, [folder / f"m{s}" for s in SUFFIXES])
+    }
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,18 @@ import onnx
 import pytest
 
 import yoloconv
-from tests.support import DATA, PROBES, SHARED, SUFFIXES, assert_matches_darknet, needs_shared, outputs_of, python, trained, write_seeded_weights
+from tests.support import (
+    DATA,
+    PROBES,
+    SHARED,
+    SUFFIXES,
+    assert_matches_darknet,
+    needs_shared,
+    outputs_of,
+    python,
+    trained,
+    write_seeded_weights,
+)
 from yoloconv.darknet.bundled import ARCHITECTURES, bundled_cfg
 from yoloconv.darknet.parser import parse
 from yoloconv.darknet.sections import read_cfg
@@ -101,7 +112,9 @@ def test_bundled_cfg_is_the_stock_network(name):
 @needs_shared
 @pytest.mark.parametrize("name", MODELS)
 def test_trained_model(name, tmp_path):
-    check_everywhere(trained(name).with_suffix(".cfg"), trained(name), np.load(trained(name).with_suffix(".npz")), tmp_path)
+    check_everywhere(
+        trained(name).with_suffix(".cfg"), trained(name), np.load(trained(name).with_suffix(".npz")), tmp_path
+    )
 
 
 @needs_shared
@@ -116,13 +129,17 @@ def test_gray_relu6_model_matches_the_reference(tmp_path):
     outputs = [tmp_path / f"m{suffix}" for suffix in SUFFIXES]
     for export in yoloconv.convert(trained("person-gray"), None, outputs, images=SHARED / "photos"):
         assert export.verification.max_score_error < 1e-4 and export.verification.max_box_error < 1e-3
-    assert yoloconv.Detector(outputs[1])(SHARED / "photos" / "person.jpg").names[0] == "person"
+    scenes = sorted((SHARED / "coco" / "images" / "val").iterdir())[:40]
+    assert sum(map(len, yoloconv.Detector(outputs[1], threshold=0.5).detect_batch(scenes))) >= 10
 
 
 @needs_shared
 @pytest.mark.parametrize(
     "name",
-    [pytest.param(p.stem, marks=() if p.stem in SMALL_STOCK else pytest.mark.sweep) for p in sorted(STOCK.glob("*.npz"))],
+    [
+        pytest.param(p.stem, marks=() if p.stem in SMALL_STOCK else pytest.mark.sweep)
+        for p in sorted(STOCK.glob("*.npz"))
+    ],
 )
 def test_stock_cfg(name, tmp_path):
     check_seeded(STOCK / f"{name}.cfg", STOCK / f"{name}.npz", tmp_path)

@@ -25,7 +25,10 @@ def essence(network):
         TINY.rstrip(),
         TINY + "\x1a",
         *(TINY.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
-        *(f"# {text}\n{TINY}".encode(name) for text, name in (("größe", "cp1252"), ("卷积层", "gbk"), ("表示", "shift_jis"))),
+        *(
+            f"# {text}\n{TINY}".encode(name)
+            for text, name in (("größe", "cp1252"), ("卷积层", "gbk"), ("表示", "shift_jis"))
+        ),
         f"# a\u2028filters=1 \x85 \x0c[net]\n{TINY}",
     ],
     ids=range(18),
@@ -39,12 +42,24 @@ def test_saved_another_way_is_the_same_network_without_warnings(data, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "warning", "field", "value"),
     [
-        ("activation=leaky", "activation=leaky # x", r":11: layer 0 .*uses relu.*no inline comments", "activation", "relu"),
+        (
+            "activation=leaky",
+            "activation=leaky # x",
+            r":11: layer 0 .*uses relu.*no inline comments",
+            "activation",
+            "relu",
+        ),
         ("activation=leaky", "activation=silu", r":11: .*'silu' is unknown", "activation", "relu"),
         ("size=3", "size=3\nsize=5", r":8: .*size is repeated.*'3' on line 7", "size", 3),
         ("batch_normalize=1", "batch_normalise=1", r":10: .*Did you mean batch_normalize", "batch_normalize", False),
         ("batch_normalize=1", "batch_normalize=true", r":10: .*reads as 0", "batch_normalize", False),
-        ("batch_normalize=1", "batch_normalize\nbatch_normalize=1", r":10: .*stray line.*hides", "batch_normalize", False),
+        (
+            "batch_normalize=1",
+            "batch_normalize\nbatch_normalize=1",
+            r":10: .*stray line.*hides",
+            "batch_normalize",
+            False,
+        ),
         ("batch_normalize=1", "batch_normalize=", r":10: .*has no value", "batch_normalize", False),
         ("pad=1", "pad=1\npadding=2", r":10: .*overridden by pad", "padding", 1),
         ("pad=1", "pad=1\nbinary=1", r":10: .*only in Darknet's GPU build", "padding", 1),
@@ -76,12 +91,25 @@ def test_shortcut_factors_are_not_ignored_silently(tmp_path):
 
 
 def test_a_refusal_lists_everything_with_its_line(tmp_path):
-    text = NET + "[lstm]\n[conv]\nxnor=1\ndontload=1\n[local]\n[convolutionl]\n[conv]\nsize=2\ndilation=2\n[conv]\npadding=1\n"
-    text += "[activation]\nactivation=mish\n[conv]\nantialiasing=1\nstride=2\n[route]\nlayers=-1\n[softmax]\ntree=a\n[yolo]\nmask=1\n"
+    text = NET + "[lstm]\n[conv]\nxnor=1\ndontload=1\n[local]\n[convolutionl]\n"
+    text += "[conv]\nsize=2\ndilation=2\n[conv]\npadding=1\n[activation]\nactivation=mish\n"
+    text += "[conv]\nantialiasing=1\nstride=2\n[route]\nlayers=-1\n[softmax]\ntree=a\n[yolo]\nmask=1\n"
     with pytest.raises(UnsupportedError) as caught:
         network_of(tmp_path, text)
     lines = str(caught.value).splitlines()[1:]
-    assert [int(line.split("model.cfg:")[1].split(":")[0]) for line in lines] == [5, 7, 8, 9, 10, 13, 14, 17, 22, 24, 26]
+    assert [int(line.split("model.cfg:")[1].split(":")[0]) for line in lines] == [
+        5,
+        7,
+        8,
+        9,
+        10,
+        13,
+        14,
+        17,
+        22,
+        24,
+        26,
+    ]
     assert "did you mean [convolutional]" in lines[4]
 
 
@@ -96,7 +124,10 @@ def test_a_refusal_lists_everything_with_its_line(tmp_path):
         (NET, "has no layers"),
         (TINY.replace("width=48\n", ""), "width is missing"),
         (TINY.replace("[yolo]", "[yolo"), ":22: .* not a section header"),
-        (TINY.replace("classes=3", "classes=4"), r":22: layer 3 \[yolo\].* Set filters=18 in the \[convolutional\] on line 19"),
+        (
+            TINY.replace("classes=3", "classes=4"),
+            r":22: layer 3 \[yolo\].* Set filters=18 in the \[convolutional\] on line 19",
+        ),
         (TINY + "[route]\nlayers=1\n" + head(classes=2), "Give every head the same classes"),
         (TINY + head(), "reads the output of a detection head"),
         (NET + CONV + "[route]\nlayers=-2\n", "layer -1, which is not an earlier layer"),

@@ -33,7 +33,9 @@ def signature(tensors):
 def test_the_contract(suffix, demo_exports):
     summary, batch = yoloconv.inspect(demo_exports[suffix]), 1 if suffix == ".tflite" else None
     assert signature(summary.inputs) == [("inputs", "float32", (batch, 416, 416, 3))]
-    assert signature(summary.outputs) == [(name, "float32", (batch, 10647, 11)) for name in ("detections", "output_boxes")]
+    assert signature(summary.outputs) == [
+        (name, "float32", (batch, 10647, 11)) for name in ("detections", "output_boxes")
+    ]
     description = summary.details["description"]
     assert description["format_version"] == 1 and description["names"][0] == "circle"
     assert description["sources"]["weights_sha256"] == hashlib.sha256(DEMO.read_bytes()).hexdigest()
@@ -100,9 +102,14 @@ def test_raw_pb_runs_in_opencv_4(tmp_path):
 
 
 def test_onnx_runs_in_the_installed_opencv(demo_exports):
-    image, net = cv2.imread(str(SAMPLES / "scene-1.jpg"))[..., ::-1], cv2.dnn.readNetFromONNX(str(demo_exports[".onnx"]))
+    image, net = (
+        cv2.imread(str(SAMPLES / "scene-1.jpg"))[..., ::-1],
+        cv2.dnn.readNetFromONNX(str(demo_exports[".onnx"])),
+    )
     net.setInput(image[None].astype(np.float32))
-    np.testing.assert_allclose(net.forward("detections")[0], outputs_of(demo_exports[".pb"], image)[0]["detections"], rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(
+        net.forward("detections")[0], outputs_of(demo_exports[".pb"], image)[0]["detections"], rtol=1e-3, atol=1e-3
+    )
 
 
 def test_random_weights_are_seeded_and_well_scaled(tmp_path):
@@ -115,15 +122,19 @@ def test_random_weights_are_seeded_and_well_scaled(tmp_path):
 
 
 def test_default_output_and_report(tmp_path):
-    done = subprocess.run([sys.executable, "-m", "yoloconv", "convert", *TWO_HEADS], cwd=tmp_path, capture_output=True, text=True)
+    done = subprocess.run(
+        [sys.executable, "-m", "yoloconv", "convert", *TWO_HEADS], cwd=tmp_path, capture_output=True, text=True
+    )
     assert (done.returncode, done.stderr) == (0, "")
     assert [path.name for path in tmp_path.iterdir()] == ["yolo_two_heads.pb"]
     assert "[?, 320, 8]" in done.stdout and "all 320 boxes" in done.stdout and "0 to 255" in done.stdout
 
 
-@pytest.mark.parametrize("name", ["it's \"odd\" \\ 名.pb", "a'.tflite", "b'.onnx", "c'"])
+@pytest.mark.parametrize("name", ['it\'s "odd" \\ 名.pb', "a'.tflite", "b'.onnx", "c'"])
 def test_the_printed_lines_run(name, tmp_path, cli):
-    outcome = cli("convert", *TWO_HEADS, "-o", tmp_path / name, *(["--format", "savedmodel"] if "." not in name else []))
+    outcome = cli(
+        "convert", *TWO_HEADS, "-o", tmp_path / name, *(["--format", "savedmodel"] if "." not in name else [])
+    )
     scope = {}
     exec(textwrap.dedent(outcome.out.split("To run it in Python:")[1]), scope)
     assert len(scope["outputs"]) == 2
@@ -203,13 +214,24 @@ def test_files_of_format_version_1_still_open(suffix):
     path = DATA / "version-1" / f"model{suffix}"
     assert yoloconv.verify(path, reference=TWO_HEADS[0].with_suffix(".npz")).passed
     description = yoloconv.Detector(path).description
-    assert (description.names, description.nms_kind, description.resize) == (("cat", "犬", "=1+1"), "greedynms", "letterbox")
+    assert (description.names, description.nms_kind, description.resize) == (
+        ("cat", "犬", "=1+1"),
+        "greedynms",
+        "letterbox",
+    )
 
 
 def test_results_of_format_version_1_still_resume(tmp_path):
     folder = shutil.copytree(DATA / "version-1" / "results", tmp_path / "results")
     model = DATA / "version-1" / "model.tflite"
-    run = yoloconv.detect(yoloconv.Detector(model, threshold=0.7), SAMPLES / "scene-1.jpg", folder, formats=["darknet"], pictures=False, resume=True)
+    run = yoloconv.detect(
+        yoloconv.Detector(model, threshold=0.42, iou_threshold=0.05),
+        SAMPLES / "scene-1.jpg",
+        folder,
+        formats=["darknet"],
+        pictures=False,
+        resume=True,
+    )
     assert run.images == 1 and (folder / "darknet.json").read_text().count("frame_id") == 2
 
 

@@ -50,9 +50,13 @@ def stop_after(count):
 
 def test_all_result_formats_agree(model, tmp_path, cli):
     outcome = cli("detect", model, SAMPLES, "-o", tmp_path, "--format", "darknet,coco", "yolo", "--format", "csv")
-    assert outcome.status == 0 and "8 images" in outcome.out and "images a second" in outcome.out and "8/8" in outcome.err
+    assert (
+        outcome.status == 0 and "8 images" in outcome.out and "images a second" in outcome.out and "8/8" in outcome.err
+    )
     lines = records(tmp_path)
-    assert [(line["image"], line["width"]) for line in lines] == [(str(SAMPLES / f"scene-{n}.jpg"), 416) for n in range(8)]
+    assert [(line["image"], line["width"]) for line in lines] == [
+        (str(SAMPLES / f"scene-{n}.jpg"), 416) for n in range(8)
+    ]
     first, total = lines[1]["detections"][0], sum(len(line["detections"]) for line in lines)
     x0, y0, x1, y1 = first["box"]
     fractions = pytest.approx(np.array([(x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0]) / 416, abs=1e-4)
@@ -81,7 +85,13 @@ def test_kinds_of_source(demo_detector, tmp_path):
     folder = copies(tmp_path / "in", "a.JPG", "deep/er/фото 猫.jpeg", "b[1].jpg", ".hidden.jpg", "notes.md")
     (folder / "deep" / "loop").symlink_to(folder)
     (tmp_path / "list.txt").write_bytes("in\\a.JPG\r\n\r\nin/deep/er/фото 猫.jpeg\r\n".encode("utf-8-sig"))
-    for sources, count in ((folder, 3), (folder / "deep" / "er" / "*.jpeg", 1), (folder / "b[1].jpg", 1), (tmp_path / "list.txt", 2), ([folder, folder / "a.JPG"], 3)):
+    for sources, count in (
+        (folder, 3),
+        (folder / "deep" / "er" / "*.jpeg", 1),
+        (folder / "b[1].jpg", 1),
+        (tmp_path / "list.txt", 2),
+        ([folder, folder / "a.JPG"], 3),
+    ):
         run = yoloconv.detect(demo_detector, sources, tmp_path / "out")
         assert (run.images, run.failures, len(records(tmp_path / "out"))) == (count, (), count)
     with pytest.raises(yoloconv.UsageError, match="no file matches"):
@@ -97,7 +107,12 @@ def test_equal_names_do_not_collide(demo_detector, tmp_path):
 
 def test_damaged_pictures_are_reported_and_skipped(model, tmp_path, cli):
     folder = copies(tmp_path / "in", "good.jpg")
-    for name, data in (("cut.jpg", SCENE.read_bytes()[:9000]), ("empty.png", b""), ("text\x1b[2J.jpg", b"hello"), ("bad.mp4", b"no")):
+    for name, data in (
+        ("cut.jpg", SCENE.read_bytes()[:9000]),
+        ("empty.png", b""),
+        ("text\x1b[2J.jpg", b"hello"),
+        ("bad.mp4", b"no"),
+    ):
         (folder / name).write_bytes(data)
     outcome = cli("detect", model, folder, "-o", tmp_path / "out")
     assert outcome.status == 1 and outcome.err.count("warning: skipped") == 4 and "\x1b[2J" not in outcome.err
@@ -182,7 +197,9 @@ def test_memory_stays_flat(tmp_path):
     for count in (500, 5000):
         for number in range(count):
             (tmp_path / "in" / f"{number}.jpg").write_bytes(picture)
-        status = python(code, "detect", model, tmp_path / "in", "-o", tmp_path / f"out{count}", "--format", "coco", "csv")
+        status = python(
+            code, "detect", model, tmp_path / "in", "-o", tmp_path / f"out{count}", "--format", "coco", "csv"
+        )
         assert f"{count} images" in status
         peaks.append(int(status.split("VmHWM:")[1].split()[0]))
     print(f"peak kB: {peaks}")

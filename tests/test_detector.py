@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import yoloconv
-from tests.support import DEMO, NET, CONV, SAMPLES, SHARED, SUFFIXES, head, make_model, needs_shared, trained
+from tests.support import CONV, DEMO, NET, SAMPLES, SHARED, SUFFIXES, head, make_model, needs_shared, trained
 from training.scenes import TESTING, make_scene
 from yoloconv.darknet.layers import Shape
 from yoloconv.detection.drawing import class_colour
@@ -33,7 +33,9 @@ def test_detections_equal_darknets(name, mode):
         alike = np.zeros((len(theirs), len(ours)), bool)
         for row, entry in zip(alike, theirs, strict=True):
             overlap = iou(corners(np.array(entry["box"])).clip(0, 1) * np.tile(ours.image_wh, 2), ours.boxes_xyxy)
-            row[:] = (ours.class_ids == entry["class_id"]) & (np.abs(ours.scores - entry["score"]) < 1e-3) & (overlap > 0.99)
+            row[:] = (
+                (ours.class_ids == entry["class_id"]) & (np.abs(ours.scores - entry["score"]) < 1e-3) & (overlap > 0.99)
+            )
         assert alike.any(axis=1).all() and alike.any(axis=0).all(), photo
 
 
@@ -46,8 +48,8 @@ def test_the_published_dog():
 
 @needs_shared
 def test_a_classifier_prints_its_top_classes(tmp_path, cli):
-    outcome = cli("detect", trained("tiny-darknet"), SHARED / "photos" / "eagle.jpg", "-o", tmp_path, "--top", 2)
-    assert outcome.status == 0 and "eagle.jpg: bald eagle" in outcome.out and outcome.out.count("%") == 2
+    outcome = cli("detect", trained("tiny-darknet"), SHARED / "photos" / "dog.jpg", "-o", tmp_path, "--top", 2)
+    assert outcome.status == 0 and "dog.jpg: dogsled 45.1%, malamute" in outcome.out and outcome.out.count("%") == 2
 
 
 def test_the_demonstration_model_finds_fresh_objects(demo_detector):
@@ -74,7 +76,9 @@ def slow_resize(image, width, height):
         part[:, x] = image[:, -1] if last else (1 - fraction) * image[:, int(cell)] + fraction * image[:, int(cell) + 1]
     for y in range(height):
         cell, fraction = divmod(np.float32(y) * (np.float32(rows - 1) / np.float32(height - 1)), 1)
-        out[y] = (1 - fraction) * part[int(cell)] + (0 if y == height - 1 or rows == 1 else fraction * part[int(cell) + 1])
+        out[y] = (1 - fraction) * part[int(cell)] + (
+            0 if y == height - 1 or rows == 1 else fraction * part[int(cell) + 1]
+        )
     return out
 
 
@@ -95,7 +99,9 @@ def test_letterbox_and_crop():
     np.testing.assert_allclose(fit(image, Shape(3, 32, 32), "crop")[0], slow_resize(image, 74, 32)[:, 21:53], atol=1e-3)
 
 
-@pytest.mark.parametrize(("kind", "beta", "kept"), [("default", 0.6, 1), ("greedynms", 5, 2), ("diounms", 0.6, 2), ("diounms", 5, 1)])
+@pytest.mark.parametrize(
+    ("kind", "beta", "kept"), [("default", 0.6, 1), ("greedynms", 5, 2), ("diounms", 0.6, 2), ("diounms", 5, 1)]
+)
 def test_suppression_measures(kind, beta, kept):
     # IoU is 0.5, and the penalty (1/25)^0.6 = 0.145 takes that below 0.45.
     found = Candidates(np.array([[0, 0, 3, 3], [1, 0, 3, 3]]) / 10, np.array([0.6, 0.9]), np.array([1, 1]))
@@ -121,8 +127,17 @@ def test_every_kind_of_model_finds_the_labelled_objects(model, demo_exports, tmp
 def test_settings_come_from_the_model_unless_given(tmp_path):
     files = make_model(tmp_path, NET + "letter_box=1\n" + CONV + head(extra="nms_kind=diounms\nbeta_nms=.7\n"))
     path = yoloconv.convert(*files, tmp_path / "m.tflite")[0].path
-    own, given = yoloconv.Detector(path).description, yoloconv.Detector(path, resize="stretch", nms_kind="default").description
-    assert (own.resize, own.nms_kind, own.beta_nms, given.resize, given.nms_kind) == ("letterbox", "diounms", 0.7, "stretch", "default")
+    own, given = (
+        yoloconv.Detector(path).description,
+        yoloconv.Detector(path, resize="stretch", nms_kind="default").description,
+    )
+    assert (own.resize, own.nms_kind, own.beta_nms, given.resize, given.nms_kind) == (
+        "letterbox",
+        "diounms",
+        0.7,
+        "stretch",
+        "default",
+    )
     for options, message in (({"size": 64}, "fixed at 48x32"), ({"threshold": 25}, "fraction from 0 to 1")):
         with pytest.raises(yoloconv.UsageError, match=message):
             yoloconv.Detector(path, **options)
@@ -134,17 +149,27 @@ def test_the_detections_type(demo_detector):
     assert found[found.class_ids == 3].names == ["star", "star"] and len(found[:2]) == 2
     empty = demo_detector(np.zeros((20, 30), np.uint8))
     assert (list(empty), empty.boxes_xyxy.shape, empty.image_wh) == ([], (0, 4), (30, 20))
-    for array, message in ((np.full((9, 9, 3), 0.5), "Multiply it by 255"), (np.zeros((3, 9, 9)), "must be"), (np.full((9, 9), np.nan), "0 to 255")):
+    for array, message in (
+        (np.full((9, 9, 3), 0.5), "Multiply it by 255"),
+        (np.zeros((3, 9, 9)), "must be"),
+        (np.full((9, 9), np.nan), "0 to 255"),
+    ):
         with pytest.raises(yoloconv.ImageError, match=message):
             demo_detector(array)
 
 
 @pytest.mark.parametrize("name", ["star", "звезда", "星", "a\nb\x00" * 99, ""])
 def test_drawing(name):
-    found = yoloconv.Detections(np.array([[0.5, 0.5, 0.5, 0.5]]), np.array([0.9]), np.array([1]), (200, 100), ("x", name))
+    found = yoloconv.Detections(
+        np.array([[0.5, 0.5, 0.5, 0.5]]), np.array([0.9]), np.array([1]), (200, 100), ("x", name)
+    )
     image = np.zeros((100, 200, 3), np.uint8)
     drawn = yoloconv.draw(image, found)
-    assert tuple(drawn[50, 50]) == tuple(drawn[75, 100]) == class_colour(1) and not drawn[50, 100].any() and not image.any()
+    assert (
+        tuple(drawn[50, 50]) == tuple(drawn[75, 100]) == class_colour(1)
+        and not drawn[50, 100].any()
+        and not image.any()
+    )
     assert len(np.unique(drawn[10:24].reshape(-1, 3), axis=0)) > 10  # lettering above the box
     assert yoloconv.draw(image[:3, :3], found[:0]).shape == (3, 3, 3)
 

@@ -23,7 +23,13 @@ class Mirror(http.server.BaseHTTPRequestHandler):
         if kind == "missing" or "Python" in self.headers["User-Agent"]:
             self.send_error(404)
             return
-        sent = {"good": body, "html": b"<!doctype html><p>Moved", "cut": body[:5000], "other": body[::-1], "long": body * 2}[kind]
+        sent = {
+            "good": body,
+            "html": b"<!doctype html><p>Moved",
+            "cut": body[:5000],
+            "other": body[::-1],
+            "long": body * 2,
+        }[kind]
         self.send_response(200)
         self.send_header("Content-Length", str(len(body if kind == "cut" else sent)))
         self.end_headers()
@@ -45,7 +51,9 @@ def serve(tmp_path, monkeypatch):
     def configure(*kinds, body=BODY):
         server.body, server.asked = body, []
         folders = tuple(f"http://127.0.0.1:{server.server_port}/{kind}/" for kind in kinds)
-        monkeypatch.setitem(zoo.OFFICIAL, "yolov4-tiny", zoo.Official(len(body), hashlib.sha256(body).hexdigest(), folders))
+        monkeypatch.setitem(
+            zoo.OFFICIAL, "yolov4-tiny", zoo.Official(len(body), hashlib.sha256(body).hexdigest(), folders)
+        )
         return server.asked
 
     yield configure
@@ -62,7 +70,10 @@ def test_mirrors_are_tried_in_turn_and_the_cache_is_used(serve, tmp_path, cli):
     assert [path.read_bytes() for path in (tmp_path / "cache").iterdir()] == [BODY]
 
 
-@pytest.mark.parametrize(("kind", "message"), [("html", "HTML page"), ("cut", "cut off at 5,000"), ("other", "another sha256"), ("long", "more than")])
+@pytest.mark.parametrize(
+    ("kind", "message"),
+    [("html", "HTML page"), ("cut", "cut off at 5,000"), ("other", "another sha256"), ("long", "more than")],
+)
 def test_a_wrong_transfer_is_never_kept(kind, message, serve, tmp_path):
     serve(kind)
     with pytest.raises(yoloconv.DownloadError, match=message):

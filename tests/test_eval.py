@@ -32,7 +32,11 @@ def as_coco(names):
         for n in range(8)
         for kind, x, y, w, h in np.loadtxt(SAMPLES / f"scene-{n}.txt", ndmin=2)
     ]
-    return {"images": images, "annotations": annotations, "categories": [{"id": 90 - 2 * n, "name": name} for n, name in enumerate(names)]}
+    return {
+        "images": images,
+        "annotations": annotations,
+        "categories": [{"id": 90 - 2 * n, "name": name} for n, name in enumerate(names)],
+    }
 
 
 def test_average_precision_worked_out_by_hand():
@@ -53,14 +57,26 @@ def test_every_label_layout_gives_the_same_result(detector, dataset):
     (dataset / "valid.txt").write_text("".join(f"/content/data/images/val/scene-{n}.jpg\n" for n in range(8)))
     (dataset / "obj.data").write_text("classes=6\nvalid = data/valid.txt\n")
     (dataset / "coco.json").write_text(json.dumps(as_coco(detector.names)))
-    for images, labels in (("images", None), ("images", "labels"), ("obj.data", None), ("coco.json", None), ("images/val", "coco.json")):
+    for images, labels in (
+        ("images", None),
+        ("images", "labels"),
+        ("obj.data", None),
+        ("coco.json", None),
+        ("images/val", "coco.json"),
+    ):
         result = yoloconv.evaluate(detector, dataset / images, labels=labels and dataset / labels)
         assert (result.map50, result.map) == pytest.approx((beside.map50, beside.map)), (images, labels)
 
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("0 0.5 0.5 0.1", "five numbers"), ("0 0,5 0,5 0,1 0,1", "five numbers"), ("6 .5 .5 .1 .1", "classes are 0 to 5"), ("0 200 100 30 30", "not pixels"), ("0 nan .5 .1 .1", "outside 0 to 1")],
+    [
+        ("0 0.5 0.5 0.1", "five numbers"),
+        ("0 0,5 0,5 0,1 0,1", "five numbers"),
+        ("6 .5 .5 .1 .1", "classes are 0 to 5"),
+        ("0 200 100 30 30", "not pixels"),
+        ("0 nan .5 .1 .1", "outside 0 to 1"),
+    ],
 )
 def test_a_malformed_label_names_its_file_and_line(line, message, detector, dataset):
     (dataset / "labels" / "val" / "scene-3.txt").write_text(f"1 .5 .5 .1 .1\r\n\r\n{line}\r\n", "utf-8-sig")
@@ -71,7 +87,11 @@ def test_a_malformed_label_names_its_file_and_line(line, message, detector, data
 def test_bad_coco_json_and_missing_labels(detector, dataset):
     stored = as_coco(detector.names)
     stored["annotations"][2]["bbox"].pop()
-    for text, message in (("{\n\n,", "coco.json:3: is not valid JSON"), (json.dumps(stored), "annotation 2"), (json.dumps(as_coco("uvwxyz+")), "not a class of the model")):
+    for text, message in (
+        ("{\n\n,", "coco.json:3: is not valid JSON"),
+        (json.dumps(stored), "annotation 2"),
+        (json.dumps(as_coco("uvwxyz+")), "not a class of the model"),
+    ):
         (dataset / "coco.json").write_text(text)
         with pytest.raises(yoloconv.LabelError, match=message):
             yoloconv.evaluate(detector, dataset / "coco.json")

@@ -12,7 +12,9 @@ BLANK = np.zeros((32, 48, 3), np.uint8)
 
 def last_layer(folder, text, *inputs, weights=None):
     network = network_of(folder, text)
-    return run_layer(network.layers[-1], [np.array(x, np.float32) for x in inputs], [weights or {}] * len(network.layers))
+    return run_layer(
+        network.layers[-1], [np.array(x, np.float32) for x in inputs], [weights or {}] * len(network.layers)
+    )
 
 
 def with_logits(values, layer=1):
@@ -28,8 +30,12 @@ def test_relu6(tmp_path):
 
 
 def test_shortcut_from_a_larger_map_skips_cells(tmp_path):
-    text = "[net]\nwidth=4\nheight=4\nchannels=1\n[dropout]\n[maxpool]\nstride=2\n[shortcut]\nfrom=0\nalpha=2\nbeta=10\n"
-    assert last_layer(tmp_path, text, np.ones((1, 2, 2)), np.arange(16).reshape(1, 4, 4)).tolist() == [[[2, 22], [82, 102]]]
+    text = (
+        "[net]\nwidth=4\nheight=4\nchannels=1\n[dropout]\n[maxpool]\nstride=2\n[shortcut]\nfrom=0\nalpha=2\nbeta=10\n"
+    )
+    assert last_layer(tmp_path, text, np.ones((1, 2, 2)), np.arange(16).reshape(1, 4, 4)).tolist() == [
+        [[2, 22], [82, 102]]
+    ]
 
 
 def test_shortcut_from_a_smaller_map_touches_only_its_cells(tmp_path):
@@ -51,7 +57,11 @@ def test_softmax_groups_and_temperature(tmp_path):
 
 @pytest.mark.parametrize(("point", "centre"), [("center", [1, 1]), ("left_top", [4, 5]), ("right_bottom", [-2, -3])])
 def test_gaussian_yolo_point(point, centre, tmp_path):
-    text = NET + CONV + f"[conv]\nfilters=10\nactivation=linear\n[Gaussian_yolo]\nclasses=1\nanchors=6,8\nyolo_point={point}\n"
+    text = (
+        NET
+        + CONV
+        + f"[conv]\nfilters=10\nactivation=linear\n[Gaussian_yolo]\nclasses=1\nanchors=6,8\nyolo_point={point}\n"
+    )
     np.testing.assert_allclose(rows_of(tmp_path, text, BLANK, with_logits(0))[0], [*centre, 6, 8, 0.5, 0.25], atol=1e-5)
 
 
@@ -84,6 +94,8 @@ def test_every_format_agrees_with_the_reference(middle, tmp_path):
 
 
 def test_yolov1_with_softmax_and_no_sqrt(tmp_path):
-    text = NET + CONV + "[connected]\noutput=7\nactivation=linear\n[detection]\nside=1\nclasses=2\ncoords=4\nsoftmax=1\n"
+    text = (
+        NET + CONV + "[connected]\noutput=7\nactivation=linear\n[detection]\nside=1\nclasses=2\ncoords=4\nsoftmax=1\n"
+    )
     rows = rows_of(tmp_path, text, BLANK, with_logits([0, np.log(3), 0.9, 0.5, 0.25, 0.5, 0.75]))
     np.testing.assert_allclose(rows, [[24, 8, 24, 24, 0.9, 0.25, 0.75]], atol=1e-5)

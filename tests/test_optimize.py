@@ -71,7 +71,9 @@ NORMS = {
 
 
 @pytest.mark.parametrize("bias", [False, True])
-@pytest.mark.parametrize(("linear", "norm"), [(a, b) for a in LINEAR for b in NORMS if a in ("conv", "depthwise") or b[0] != "v"])
+@pytest.mark.parametrize(
+    ("linear", "norm"), [(a, b) for a in LINEAR for b in NORMS if a in ("conv", "depthwise") or b[0] != "v"]
+)
 def test_every_spelling_of_batch_norm_is_folded(linear, norm, bias, tmp_path):
     def body(x):
         x = LINEAR[linear](x)
@@ -82,7 +84,9 @@ def test_every_spelling_of_batch_norm_is_folded(linear, norm, bias, tmp_path):
     result = optimized(source, tmp_path, {"x": noise(2, 8, 8, 3)})
     assert (result.folded_batch_norms, result.left_alone, result.ops_after["BiasAdd"]) == (1, (), 1)
     assert not any(op.startswith(("Mul", "Add", "Sub", "Real", "Rsqrt", "Fused")) for op in result.ops_after)
-    assert [(t.name, t.shape) for t in result.inputs] == [("x", (None, 8, 8, 3))] and [t.name for t in result.outputs] == ["y"]
+    assert [(t.name, t.shape) for t in result.inputs] == [("x", (None, 8, 8, 3))] and [
+        t.name for t in result.outputs
+    ] == ["y"]
 
 
 def test_an_inception_block_without_gamma(tmp_path, cli):
@@ -94,7 +98,16 @@ def test_an_inception_block_without_gamma(tmp_path, cli):
 
     source = build(tmp_path, lambda x: block(tf.stop_gradient(tf.debugging.check_numerics(block(x), "bad"))))
     result = optimized(source, tmp_path, {"x": noise(1, 8, 8, 3)})
-    assert set(result.ops_after) == {"Placeholder", "Const", "Conv2D", "BiasAdd", "Relu", "AvgPool", "ConcatV2", "Identity"}
+    assert set(result.ops_after) == {
+        "Placeholder",
+        "Const",
+        "Conv2D",
+        "BiasAdd",
+        "Relu",
+        "AvgPool",
+        "ConcatV2",
+        "Identity",
+    }
     printed = cli("optimize", source, "-o", tmp_path / "cli.pb").out
     assert "8 batch norms folded" in printed and ["Rsqrt", "8", "0"] in [line.split() for line in printed.splitlines()]
 
@@ -123,9 +136,20 @@ def test_a_scale_along_another_axis_is_not_a_batch_norm(tmp_path):
     assert result.ops_after["Mul"] == 1
 
 
-@pytest.mark.parametrize(("body", "fused_count"), [(lambda x: tf.maximum(x, 0.1 * x), 1), (lambda x: tf.maximum(x * 0.2, x), 1), (lambda x: tf.maximum(x, 2 * x), 0), (lambda x: tf.maximum(x, 0.1 * -x), 0)])
+@pytest.mark.parametrize(
+    ("body", "fused_count"),
+    [
+        (lambda x: tf.maximum(x, 0.1 * x), 1),
+        (lambda x: tf.maximum(x * 0.2, x), 1),
+        (lambda x: tf.maximum(x, 2 * x), 0),
+        (lambda x: tf.maximum(x, 0.1 * -x), 0),
+    ],
+)
 def test_leaky(body, fused_count, tmp_path):
-    assert optimized(build(tmp_path, body), tmp_path, {"x": noise(1, 8, 8, 3)}).ops_after.get("LeakyRelu", 0) == fused_count
+    assert (
+        optimized(build(tmp_path, body), tmp_path, {"x": noise(1, 8, 8, 3)}).ops_after.get("LeakyRelu", 0)
+        == fused_count
+    )
 
 
 @pytest.mark.parametrize("functional", [False, True])
@@ -157,7 +181,9 @@ def test_dropout_that_keeps_everything_is_removed(tmp_path):
 def test_a_loop_is_kept_working(tmp_path):
     try:
         v1.disable_control_flow_v2()
-        source = build(tmp_path, lambda x: tf.while_loop(lambda i, x: i < 3, lambda i, x: (i + 1, chain(conv(x, 3))), (0, x))[1])
+        source = build(
+            tmp_path, lambda x: tf.while_loop(lambda i, x: i < 3, lambda i, x: (i + 1, chain(conv(x, 3))), (0, x))[1]
+        )
     finally:
         v1.enable_control_flow_v2()
     assert "Exit" in optimized(source, tmp_path, {"x": noise(1, 8, 8, 3)}).ops_after
@@ -172,8 +198,16 @@ def test_shapes_samples_and_cuts(tmp_path, cli):
     assert "Not verified" in cli("optimize", source, "-o", out, "--no-verify").out
     assert cli("optimize", source, "-o", out, "--inputs", "a", "--outputs", "b", "--input-shape", "?,5,3").status == 0
     summary = yoloconv.inspect(out)
-    assert [(t.name, t.shape) for t in (*summary.inputs, *summary.outputs)] == [("a", (None, 5, 3)), ("b", (None, 5, 3))]
-    for options, message in ((("--outputs", "z"), "no such node"), (("--set", "a=1"), "not an input"), (("--set", "x=no"), "Give a number"), (("-o", source), "overwrite")):
+    assert [(t.name, t.shape) for t in (*summary.inputs, *summary.outputs)] == [
+        ("a", (None, 5, 3)),
+        ("b", (None, 5, 3)),
+    ]
+    for options, message in (
+        (("--outputs", "z"), "no such node"),
+        (("--set", "a=1"), "not an input"),
+        (("--set", "x=no"), "Give a number"),
+        (("-o", source), "overwrite"),
+    ):
         outcome = cli("optimize", source, "-o", out, *options)
         assert outcome.status == 2 and message in outcome.err
 
@@ -203,7 +237,12 @@ def test_keyword_spotter(tmp_path):
 
 @needs_shared
 def test_face_corrector(tmp_path):
-    result = optimized(GRAPHS / "faced_face_corrector.pb", tmp_path, {"img": noise(2, 50, 50, 3)}, values={"training": "false"})
+    result = optimized(
+        GRAPHS / "faced_face_corrector.pb",
+        tmp_path,
+        {"img": noise(2, 50, 50, 3), "training": False},
+        values={"training": "false"},
+    )
     assert [(t.name, t.shape) for t in result.inputs] == [("img", (None, 50, 50, 3))] and len(result.outputs) == 4
     assert not any(op.startswith(("Switch", "Merge", "Iterator")) for op in result.ops_after)
 

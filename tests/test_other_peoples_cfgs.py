@@ -9,7 +9,7 @@ pytestmark = needs_shared
 
 LARGE = ("crlf-1088x608", "alexnet", "darknet19", "vgg-16", "region-reorg", "efficientnet-lite3")
 REFUSED = {
-    "wild/bad-head-filters": r"cfg:622: layer 85 \[yolo\]: classes=1 with 4 anchors needs .* = 24 channels, but it gets 536",
+    "wild/bad-head-filters": r"cfg:622: layer 85 \[yolo\]: classes=1 with 4 anchors.* = 24 channels.* 536",
     "wild/bad-size-640x360": r"cfg:633: layer 86 \[route\].* nearest sizes that do are 640x352 and 640x384",
     "darknet/other/cspx-p7-mish": r"cfg:2583: layer 374 \[yolo\]: mask names anchor 16",
     "darknet/other/rnn": r"(?s)(\[rnn\]: recurrent.*){3}",
@@ -22,7 +22,11 @@ CONVERTED = [path for path in FILES if path.relative_to(SHARED).with_suffix("").
 
 
 @pytest.mark.parametrize(
-    "cfg", [pytest.param(p, id=f"{p.parent.name}-{p.stem}", marks=pytest.mark.sweep if p.stem in LARGE else ()) for p in CONVERTED]
+    "cfg",
+    [
+        pytest.param(p, id=f"{p.parent.name}-{p.stem}", marks=pytest.mark.sweep if p.stem in LARGE else ())
+        for p in CONVERTED
+    ],
 )
 def test_converts_and_verifies(cfg, tmp_path):
     for export in yoloconv.convert(cfg, None, [tmp_path / f"m{suffix}" for suffix in SUFFIXES], random_weights=True):

@@ -58,7 +58,7 @@ def test_errors_and_tflite_come_without_tensorflow(tmp_path, demo_exports):
         f"verify|{model}|--cfg|bad.cfg|--weights|{weights}",
         f"verify|{model}|--cfg|{cfg}|--weights|{DEMO}",
         f"detect|{weights}|{SAMPLES}|--cfg|bad.cfg",
-        f"detect|{model}|{SAMPLES}|--names|missing.names",
+        f"detect|{model}|{SAMPLES}|--names|coco",
         "inspect|bad.cfg",
     ]
     working = [f"convert|{weights}|-o|m.tflite|-o|m.onnx", "inspect|m.tflite", f"detect|m.tflite|{SAMPLES}"]
@@ -81,20 +81,28 @@ def test_the_public_api_loads_and_is_documented():
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_option_is_documented(command, cli):
     manual = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
-    options = set(re.findall(r"(?<![\w-])--[a-z][a-z-]+[a-z]\b(?!-)", cli(command, "--help").out)) - {"--help", "--output"}
+    options = set(re.findall(r"(?<![\w-])--[a-z][a-z-]+[a-z]\b(?!-)", cli(command, "--help").out)) - {
+        "--help",
+        "--output",
+    }
     assert [option for option in options if option not in manual] == []
 
 
 def test_the_wheel_runs_the_demo_in_another_folder(tmp_path):
     def run(*arguments, **options):
-        return subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True, text=True, **options).stdout
+        return subprocess.run(
+            [sys.executable, *map(str, arguments)], check=True, capture_output=True, text=True, **options
+        ).stdout
 
     run("-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)  # the wheel is built from the sdist
     site = tmp_path / "site"
     run("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, *tmp_path.glob("*.whl"))
-    code = f"import sys; sys.path.insert(0, {str(site)!r}); import yoloconv.cli as c; sys.exit(c.main(['demo']) or c.main(['inspect', 'yolov4']))"
+    code = f"import sys; sys.path.insert(0, {str(site)!r}); import yoloconv.cli as c; "
+    code += "sys.exit(c.main(['demo']) or c.main(['inspect', 'yolov4']))"
     printed = run("-c", code, cwd=tmp_path)
-    assert printed.count("$ yoloconv ") == 3 and "all 10647 boxes" in printed and "site/yoloconv/data/weights" in printed
+    assert (
+        printed.count("$ yoloconv ") == 3 and "all 10647 boxes" in printed and "site/yoloconv/data/weights" in printed
+    )
     assert len(list((tmp_path / "yoloconv-demo" / "pictures").iterdir())) == 8
     assert (site / "yoloconv" / "py.typed").exists() and (site / "bin" / "yoloconv").exists()
 

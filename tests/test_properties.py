@@ -18,32 +18,73 @@ NAMES = sorted(path.stem for path in PROBES.glob("*.cfg"))
 
 
 def examples(count):
-    return settings(max_examples=count * SCALE, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+    return settings(
+        max_examples=count * SCALE,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )
 
 
 def section(name, **keys):
     choices = {key: st.sampled_from(values) for key, values in keys.items()}
-    return st.fixed_dictionaries(choices).map(lambda drawn: f"[{name}]\n" + "".join(f"{k}={v}\n" for k, v in drawn.items()))
+    return st.fixed_dictionaries(choices).map(
+        lambda drawn: f"[{name}]\n" + "".join(f"{k}={v}\n" for k, v in drawn.items())
+    )
 
 
 BACK, STRIDE, BLUR = (-1, -2, -3, 0), (1, 1, 2, 3), (0, 0, 0, 1, 2)
 SECTIONS = st.one_of(
-    section("conv", filters=(4, 8, 12), size=(1, 2, 3, 5), stride_x=STRIDE, stride_y=STRIDE, pad=(1, 0), groups=(1, 2, 4), batch_normalize=(0, 1), activation=ACTIVATIONS, antialiasing=BLUR),
-    section("conv", filters=(4, 8), size=(3,), stride=STRIDE, pad=(1,), dilation=(1, 2, 3), groups=(1, 2, 4, 8), activation=("leaky", "mish")),
+    section(
+        "conv",
+        filters=(4, 8, 12),
+        size=(1, 2, 3, 5),
+        stride_x=STRIDE,
+        stride_y=STRIDE,
+        pad=(1, 0),
+        groups=(1, 2, 4),
+        batch_normalize=(0, 1),
+        activation=ACTIVATIONS,
+        antialiasing=BLUR,
+    ),
+    section(
+        "conv",
+        filters=(4, 8),
+        size=(3,),
+        stride=STRIDE,
+        pad=(1,),
+        dilation=(1, 2, 3),
+        groups=(1, 2, 4, 8),
+        activation=("leaky", "mish"),
+    ),
     section("maxpool", size=(1, 2, 3, 5), stride_x=STRIDE, stride_y=STRIDE, antialiasing=BLUR),
     section("maxpool", size=(2, 3, 4), stride=STRIDE, padding=(0, 1, 2, 3, 4)),
     section("maxpool", maxpool_depth=(1,), out_channels=(1, 3, 4)),
     section("local_avgpool", size=(1, 2, 3), stride=STRIDE, padding=(0, 1, 2)),
     section("route", layers=("-1,-2", "-2", "0,-1", "-1,-1"), groups=(1, 2), group_id=(0, 1)),
     section("shortcut", **{"from": (*BACK, "-2,0")}, activation=("linear", "leaky", "swish"), alpha=(1, 0.5)),
-    section("shortcut", **{"from": BACK}, weights_type=("per_feature", "per_channel"), weights_normalization=("relu", "softmax")),
+    section(
+        "shortcut",
+        **{"from": BACK},
+        weights_type=("per_feature", "per_channel"),
+        weights_normalization=("relu", "softmax"),
+    ),
     section("upsample", stride=(2, 3, 1, -2), scale=(1, 0.5)),
     section("reorg", stride=(2, 1), reverse=(0, 1)),
     section("reorg3d", stride=(2, 3)),
     section("sam", **{"from": BACK}),
     section("crop", crop_width=(5, 8), crop_height=(4, 7), noadjust=(0, 1)),
     section("connected", output=(4, 8), batch_normalize=(0, 1), activation=("leaky", "tanh")),
-    st.sampled_from(["[batchnorm]\n", "[dropout]\n", "[avgpool]\n", "[avgpool]\n[scale_channels]\nfrom=-2\n", "[implicit]\nfilters=4\n"]),
+    st.sampled_from(
+        [
+            "[batchnorm]\n",
+            "[dropout]\n",
+            "[avgpool]\n",
+            "[avgpool]\n[scale_channels]\nfrom=-2\n",
+            "[implicit]\nfilters=4\n",
+        ]
+    ),
 )
 ENDINGS = (
     head(),
@@ -90,8 +131,42 @@ def converts_or_explains(cfg, weights, random_weights=False):
             assert (folder / "m.tflite").exists()
 
 
-VALUES = ("0", "1", "-1", "2", "3", "7", "-9", "", "1e9", "99999999999", "9" * 5000, "nan", "1e-60", ".", "x", "1,", "0,0,0", "\0", "é")
-KEYS = ("size", "stride", "groups", "padding", "filters", "share_index", "antialiasing", "classes", "num", "from", "mask", "scale", "reverse")
+VALUES = (
+    "0",
+    "1",
+    "-1",
+    "2",
+    "3",
+    "7",
+    "-9",
+    "",
+    "1e9",
+    "99999999999",
+    "9" * 5000,
+    "nan",
+    "1e-60",
+    ".",
+    "x",
+    "1,",
+    "0,0,0",
+    "\0",
+    "é",
+)
+KEYS = (
+    "size",
+    "stride",
+    "groups",
+    "padding",
+    "filters",
+    "share_index",
+    "antialiasing",
+    "classes",
+    "num",
+    "from",
+    "mask",
+    "scale",
+    "reverse",
+)
 
 
 @examples(300)
@@ -108,9 +183,17 @@ def test_an_edited_cfg_converts_or_is_explained(name, data):
 
 
 @examples(150)
-@given(st.sampled_from(NAMES), st.sampled_from([".cfg", ".weights"]), st.integers(0, 30) | st.integers(0, 3000), st.binary(max_size=8), st.sampled_from([None, 0, 4, 10**6]))
+@given(
+    st.sampled_from(NAMES),
+    st.sampled_from([".cfg", ".weights"]),
+    st.integers(0, 30) | st.integers(0, 3000),
+    st.binary(max_size=8),
+    st.sampled_from([None, 0, 4, 10**6]),
+)
 def test_damaged_bytes_convert_or_are_explained(name, suffix, position, junk, removed):
     files = {key: (PROBES / f"{name}{key}").read_bytes() for key in (".cfg", ".weights")}
     position %= len(files[suffix])
-    files[suffix] = files[suffix][:position] + junk + files[suffix][position + (len(junk) if removed is None else removed) :]
+    files[suffix] = (
+        files[suffix][:position] + junk + files[suffix][position + (len(junk) if removed is None else removed) :]
+    )
     converts_or_explains(*files.values())

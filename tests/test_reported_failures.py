@@ -1,4 +1,4 @@
-"""Ways in which other converters have failed their users, each as a small test. Those of TFLite are in test_tflite.py."""
+"""Ways in which other converters have failed their users. Those of TFLite are in test_tflite.py."""
 
 import struct
 
@@ -45,13 +45,19 @@ def test_classes_come_from_the_cfg(classes, tmp_path):
 def test_size_mismatch_gives_both_sizes_and_the_class_count(classes, fault, size, tmp_path):
     cfg, _ = make_model(tmp_path)
     _, weights = make_model(tmp_path, NET + CONV + CONV + head(classes), name="other")
-    with pytest.raises(yoloconv.WeightsError, match=f"(?s)too {fault}: it has {size} bytes.*needs 4,020.*with classes={classes}\\."):
+    with pytest.raises(
+        yoloconv.WeightsError, match=f"(?s)too {fault}: it has {size} bytes.*needs 4,020.*with classes={classes}\\."
+    ):
         yoloconv.convert(cfg, weights, tmp_path / "m.pb")
 
 
 @pytest.mark.parametrize(
     ("data", "message"),
-    [(b"\n<!DOCTYPE html>\n<html>", "HTML page"), (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"), (b"", "is empty")],
+    [
+        (b"\n<!DOCTYPE html>\n<html>", "HTML page"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"", "is empty"),
+    ],
 )
 def test_a_failed_download(data, message, tmp_path):
     cfg, weights = make_model(tmp_path)
@@ -60,14 +66,18 @@ def test_a_failed_download(data, message, tmp_path):
         yoloconv.convert(cfg, weights, tmp_path / "m.pb")
 
 
-@pytest.mark.parametrize(("mask", "sizes"), [("0,1,2", [[10, 14], [23, 27], [37, 58]]), ("1,2,3", [[23, 27], [37, 58], [81, 82]])])
+@pytest.mark.parametrize(
+    ("mask", "sizes"), [("0,1,2", [[10, 14], [23, 27], [37, 58]]), ("1,2,3", [[23, 27], [37, 58], [81, 82]])]
+)
 def test_mask_picks_the_anchors(mask, sizes, tmp_path):
     rows = rows_of(tmp_path, NET + CONV + head(1, "10,14, 23,27, 37,58, 81,82", mask), IMAGE, zero_everything, ".pb")
     np.testing.assert_allclose(rows[:3, 2:4], sizes)
 
 
 def test_custom_anchors(tmp_path):
-    np.testing.assert_allclose(rows_of(tmp_path, NET + CONV + head(1, "7,90, 90,7"), IMAGE, zero_everything)[:2, 2:4], [[7, 90], [90, 7]])
+    np.testing.assert_allclose(
+        rows_of(tmp_path, NET + CONV + head(1, "7,90, 90,7"), IMAGE, zero_everything)[:2, 2:4], [[7, 90], [90, 7]]
+    )
 
 
 @pytest.mark.parametrize("order", [[2], [0, 1, 2], [2, 1, 0], [0, 1, 2, 3], [3, 2, 1, 0]])
@@ -79,7 +89,8 @@ def test_any_number_of_heads_in_any_order(order, tmp_path):
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_non_square_upsampling_keeps_a_hot_cell_in_place(suffix, tmp_path):
-    text = "[net]\nwidth=96\nheight=64\nchannels=1\n[maxpool]\nstride=8\n[maxpool]\nstride=2\n[upsample]\n[route]\nlayers=-1,0\n"
+    text = "[net]\nwidth=96\nheight=64\nchannels=1\n"
+    text += "[maxpool]\nstride=8\n[maxpool]\nstride=2\n[upsample]\n[route]\nlayers=-1,0\n"
 
     def both_maps_raise_objectness(weights):
         zero_everything(weights)
@@ -114,12 +125,15 @@ def test_batch_norm_epsilon(tmp_path):
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_stride_one_pool_on_a_negative_map(suffix, tmp_path):
-    text = "[net]\nwidth=5\nheight=5\nchannels=3\n[conv]\nfilters=6\nactivation=linear\n[maxpool]\nsize=2\nstride=1\n[yolo]\nclasses=1\nanchors=1,1\n"
+    text = "[net]\nwidth=5\nheight=5\nchannels=3\n[conv]\nfilters=6\nactivation=linear\n"
+    text += "[maxpool]\nsize=2\nstride=1\n[yolo]\nclasses=1\nanchors=1,1\n"
 
     def negative(weights):
         weights[0]["kernel"][:], weights[0]["bias"][:] = 0, -2
 
-    np.testing.assert_allclose(rows_of(tmp_path, text, IMAGE[:5, :5], negative, suffix)[:, 4], [logistic(-2)] * 25, atol=1e-6)
+    np.testing.assert_allclose(
+        rows_of(tmp_path, text, IMAGE[:5, :5], negative, suffix)[:, 4], [logistic(-2)] * 25, atol=1e-6
+    )
 
 
 def test_new_coords(tmp_path):
@@ -127,7 +141,9 @@ def test_new_coords(tmp_path):
         weights[1]["kernel"][:], weights[1]["bias"][:] = 0, np.log(3)
 
     text = NET + CONV + head(1, "4,8", "0", "new_coords=1\nscale_x_y=2\n").replace("linear", "logistic")
-    np.testing.assert_allclose(rows_of(tmp_path, text, IMAGE, three_quarters, ".pb")[1], [4, 2, 9, 18, 0.75, 0.75], atol=1e-5)
+    np.testing.assert_allclose(
+        rows_of(tmp_path, text, IMAGE, three_quarters, ".pb")[1], [4, 2, 9, 18, 0.75, 0.75], atol=1e-5
+    )
 
 
 def test_every_optional_key_left_out(tmp_path):
@@ -140,7 +156,9 @@ def test_default_graph_is_plain_and_runs_on_a_cpu(tmp_path):
     (export,) = yoloconv.convert(*make_model(tmp_path), tmp_path / "m.pb")
     nodes = read_graph_def(export.path).node
     assert {node.attr["data_format"].s for node in nodes if "data_format" in node.attr} == {b"NHWC"}
-    assert not any(node.device or any(word in node.op for word in ("Var", "Switch", "Merge", "BatchNorm")) for node in nodes)
+    assert not any(
+        node.device or any(word in node.op for word in ("Var", "Switch", "Merge", "BatchNorm")) for node in nodes
+    )
     first, other, again = (outputs["detections"] for outputs in outputs_of(export.path, IMAGE, 255 - IMAGE, IMAGE))
     np.testing.assert_allclose(first, again, atol=1e-5)
     assert np.abs(first - other).max() > 0.01

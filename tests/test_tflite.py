@@ -12,7 +12,7 @@ import yoloconv
 from tests.support import CONV, DEMO, NET, PROBES, SAMPLES, head, make_model, needs_shared, outputs_of, probe, trained
 from yoloconv import conversion
 from yoloconv.detection.images import read_image
-from yoloconv.formats.tflite import writer
+from yoloconv.formats.tflite import suppression
 from yoloconv.graph import decode
 
 SCENE = SAMPLES / "scene-1.jpg"
@@ -38,12 +38,17 @@ def test_builtin_ops_static_shapes_and_rank_4(name, tmp_path):
 
 def test_ops_versions_and_alignment(demo_exports):
     data = demo_exports[".tflite"].read_bytes()
-    backbone, decoding = {"CONV_2D", "LEAKY_RELU", "PAD", "ADD", "RESIZE_NEAREST_NEIGHBOR", "CONCATENATION"}, {"RESHAPE", "LOGISTIC", "SLICE", "EXP", "MUL", "SUB"}
+    backbone, decoding = (
+        {"CONV_2D", "LEAKY_RELU", "PAD", "ADD", "RESIZE_NEAREST_NEIGHBOR", "CONCATENATION"},
+        {"RESHAPE", "LOGISTIC", "SLICE", "EXP", "MUL", "SUB"},
+    )
     assert set(contents(demo_exports[".tflite"])["ops"]) == backbone | decoding
     model = schema.Model.GetRootAs(data)
     assert {model.OperatorCodes(index).Version() for index in range(model.OperatorCodesLength())} == {1}
     start = np.frombuffer(data, np.uint8).ctypes.data
-    assert all((model.Buffers(index).DataAsNumpy().ctypes.data - start) % 16 == 0 for index in range(1, model.BuffersLength()))
+    assert all(
+        (model.Buffers(index).DataAsNumpy().ctypes.data - start) % 16 == 0 for index in range(1, model.BuffersLength())
+    )
 
 
 def test_outputs_have_one_order_by_name_position_and_index(tmp_path):
@@ -51,7 +56,11 @@ def test_outputs_have_one_order_by_name_position_and_index(tmp_path):
     for kind, names in (("boxes", ["detections", "output_boxes"]), ("nms", ["boxes", "classes", "scores", "count"])):
         interpreter = interpreter_for(yoloconv.convert(*files, tmp_path / f"{kind}.tflite", outputs=kind)[0].path)
         details = interpreter.get_output_details()
-        assert [entry["name"] for entry in details] == [entry["name"] for entry in sorted(details, key=lambda e: e["index"])] == names
+        assert (
+            [entry["name"] for entry in details]
+            == [entry["name"] for entry in sorted(details, key=lambda e: e["index"])]
+            == names
+        )
         served = interpreter.get_signature_list()["serving_default"]
         assert served["inputs"] == ["inputs"] and sorted(served["outputs"]) == sorted(names)
 
@@ -65,7 +74,11 @@ def test_outputs_have_one_order_by_name_position_and_index(tmp_path):
         ({"outputs": "raw"}, "float32", [("float32", [1, 8, 12, 16])]),
         ({"outputs": "raw", "quantize": "int8"}, "int8", [("int8", [1, 8, 12, 16])]),
         ({"outputs": "raw", "quantize": "int8", "input_type": "uint8"}, "uint8", [("int8", [1, 8, 12, 16])]),
-        ({"outputs": "nms", "suppression": yoloconv.Suppression(max_detections=7)}, "uint8", [("float32", s) for s in ([1, 7, 4], [1, 7], [1, 7], [1])]),
+        (
+            {"outputs": "nms", "suppression": yoloconv.Suppression(max_detections=7)},
+            "uint8",
+            [("float32", s) for s in ([1, 7, 4], [1, 7], [1, 7], [1])],
+        ),
     ],
 )
 def test_shape_and_type_of_each_profile(options, input_type, outputs, tmp_path):
@@ -73,7 +86,9 @@ def test_shape_and_type_of_each_profile(options, input_type, outputs, tmp_path):
     (export,) = yoloconv.convert(*make_model(tmp_path), tmp_path / "m.tflite", calibration=calibration, **options)
     interpreter = interpreter_for(export.path)
     assert interpreter.get_input_details()[0]["dtype"] == np.dtype(input_type)
-    assert [(np.dtype(entry["dtype"]).name, entry["shape"].tolist()) for entry in interpreter.get_output_details()] == outputs
+    assert [
+        (np.dtype(entry["dtype"]).name, entry["shape"].tolist()) for entry in interpreter.get_output_details()
+    ] == outputs
     assert [(tensor.dtype, list(tensor.shape)) for tensor in export.outputs] == outputs
 
 
@@ -92,12 +107,17 @@ def test_all_convolutions_run_on_xnnpack(model, tmp_path):
 @pytest.mark.parametrize(("quantize", "tolerance"), [(None, 1e-5), ("int8", 0.1)])
 def test_prelu_equals_leaky(quantize, tolerance, tmp_path):
     options = {"quantize": quantize, "calibration": quantize and SAMPLES, "size": 160}
-    leaky, prelu = (yoloconv.convert(DEMO, None, tmp_path / f"{on}.tflite", leaky_as_prelu=on, **options)[0].path for on in (False, True))
+    leaky, prelu = (
+        yoloconv.convert(DEMO, None, tmp_path / f"{on}.tflite", leaky_as_prelu=on, **options)[0].path
+        for on in (False, True)
+    )
     report = contents(prelu)
     assert "LEAKY_RELU" not in report["ops"] and report["ops"]["PRELU"] == contents(leaky)["ops"]["LEAKY_RELU"]
     assert all(len(tensor["shape"]) == 1 for tensor in report["tensors"] if tensor["name"].endswith("/slopes"))
     image = read_image(SCENE)[:160, 100:260]
-    np.testing.assert_allclose(*(outputs_of(path, image)[0]["detections"][:, 4] for path in (leaky, prelu)), atol=tolerance)
+    np.testing.assert_allclose(
+        *(outputs_of(path, image)[0]["detections"][:, 4] for path in (leaky, prelu)), atol=tolerance
+    )
 
 
 @pytest.mark.parametrize("quantize", [None, "int8"])
@@ -119,6 +139,13 @@ def test_nms_export_gives_the_same_objects_and_survives_a_blank_image(quantize, 
     assert sorted(yoloconv.Detector(path)(SCENE).names) == sorted(wanted.names)
 
 
+def test_nms_export_loses_no_class_on_any_number_of_threads(tmp_path):
+    path, image = yoloconv.convert(DEMO, None, tmp_path / "m.tflite", outputs="nms")[0].path, read_image(SCENE)[None]
+    for threads in (1, 2, 3, 4, 5, 8):
+        result = Interpreter(str(path), num_threads=threads).get_signature_runner()(inputs=image)
+        assert sorted(result["classes"][0, : int(result["count"][0])]) == [2, 2, 3, 3, 4, 4, 5]
+
+
 @pytest.mark.parametrize("name", ["yolo_two_heads", "yolo_new_coords", "gaussian_yolo", "region", "detection"])
 def test_nms_export_of_each_head(name, tmp_path):
     assert yoloconv.convert(*probe(name), tmp_path / "m.tflite", outputs="nms")[0].verification.max_score_error < 1e-4
@@ -138,10 +165,13 @@ def test_nms_export_is_verified_without_objects(quantize, tmp_path, monkeypatch)
         yoloconv.convert(*files, tmp_path / "m.tflite", **options)
 
 
-@pytest.mark.parametrize(("change", "message"), [({"w_scale": 5.0}, "not among the rows"), ({"nms_score_threshold": 0.9999}, "has lost a box")])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"w_scale": 5.0}, "not among the rows"), ({"nms_score_threshold": 0.9999}, "has lost a box")],
+)
 def test_a_wrong_suppression_op_fails(change, message, tmp_path, monkeypatch):
-    dumps = writer.flexbuffers.Dumps
-    monkeypatch.setattr(writer.flexbuffers, "Dumps", lambda options: dumps(options | change))
+    dumps = suppression.flexbuffers.Dumps
+    monkeypatch.setattr(suppression.flexbuffers, "Dumps", lambda options: dumps(options | change))
     with pytest.raises(yoloconv.VerificationError, match=message):
         yoloconv.convert(DEMO, None, tmp_path / "m.tflite", outputs="nms", images=SCENE)
 
@@ -151,6 +181,10 @@ def test_fp16_halves_the_weights_and_can_fail(tmp_path, demo_exports, monkeypatc
     assert export.size_bytes < demo_exports[".tflite"].stat().st_size - 0.45 * DEMO.stat().st_size
     assert 1e-5 < export.verification.max_score_error < export.verification.score_limit
     lower = conversion.lower
-    monkeypatch.setattr(conversion, "lower", lambda n, w, d: lower(n, w, replace(d, heads=tuple(replace(h, scale_x_y=2) for h in d.heads))))
+    monkeypatch.setattr(
+        conversion,
+        "lower",
+        lambda n, w, d: lower(n, w, replace(d, heads=tuple(replace(h, scale_x_y=2) for h in d.heads))),
+    )
     with pytest.raises(yoloconv.VerificationError):
         yoloconv.convert(DEMO, None, tmp_path / "m.tflite", quantize="fp16")

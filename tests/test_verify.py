@@ -8,7 +8,20 @@ import numpy as np
 import pytest
 
 import yoloconv
-from tests.support import CONV, DEMO, NET, PROBES, SAMPLES, SHARED, SUFFIXES, head, make_model, needs_shared, probe, trained
+from tests.support import (
+    CONV,
+    DEMO,
+    NET,
+    PROBES,
+    SAMPLES,
+    SHARED,
+    SUFFIXES,
+    head,
+    make_model,
+    needs_shared,
+    probe,
+    trained,
+)
 from yoloconv import conversion
 from yoloconv.formats.tensorflow.nodes import DESCRIPTION_ATTRIBUTE
 from yoloconv.formats.tensorflow.reader import read_graph_def
@@ -44,7 +57,9 @@ def wrong_epsilon(network, weights, description):
 
 def swapped_anchors(network, weights, description):
     first, second = description.heads
-    return lower(network, weights, replace(description, heads=(first, replace(second, anchors_wh=second.anchors_wh[::-1]))))
+    return lower(
+        network, weights, replace(description, heads=(first, replace(second, anchors_wh=second.anchors_wh[::-1])))
+    )
 
 
 MISTAKES = {
@@ -86,9 +101,22 @@ def test_a_right_model_passes(files, tmp_path, cli):
     yoloconv.convert(*files, tmp_path / "m.pb", verify=False)
     outcome = cli("verify", tmp_path / "m.pb", "--cfg", files[0], "--weights", files[1], "--images", SAMPLES, "--json")
     report = json.loads(outcome.out)
-    assert (outcome.status, report["passed"], report["reference"], report["boxes"], report["images"]) == (0, True, "numpy", 1536, 8)
+    assert (outcome.status, report["passed"], report["reference"], report["boxes"], report["images"]) == (
+        0,
+        True,
+        "numpy",
+        1536,
+        8,
+    )
     assert 0 < report["max_score_error"] < 1e-5 and report["max_box_error"] < 1e-4
     assert not yoloconv.verify(tmp_path / "m.pb", *files, tolerance=1e-10).passed
+
+
+def test_the_models_own_size_is_used(tmp_path):
+    files = make_model(tmp_path, NET + CONV + CONV + "[upsample]\n[route]\nlayers=-1,0\n" + head())
+    files[0].write_text(files[0].read_text().replace("height=32", "height=30"))  # a size that does not line up
+    for export in yoloconv.convert(*files, [tmp_path / f"m{suffix}" for suffix in SUFFIXES], size=64):
+        assert yoloconv.verify(export.path, *files).boxes == 2048
 
 
 def as_foreign(path, edit=lambda graph_def: None):
@@ -147,9 +175,15 @@ def test_npz_reference(tmp_path):
     assert yoloconv.verify(path, reference=PROBES / "sam.npz").boxes == 192
     assert not yoloconv.verify(path, reference=PROBES / "implicit.npz").passed
     assert "input has shape" in yoloconv.verify(path, reference=PROBES / "crop.npz").failure
-    np.savez(tmp_path / "some.npz", image=golden["image"], rows=golden["rows"][5::7], row_index=np.arange(192)[5::7], row_count=192)
+    np.savez(
+        tmp_path / "some.npz",
+        image=golden["image"],
+        rows=golden["rows"][5::7],
+        row_index=np.arange(192)[5::7],
+        row_count=192,
+    )
     result = yoloconv.verify(path, reference=tmp_path / "some.npz")
-    assert (result.passed, result.boxes) == (True, 27) and "all" not in str(result).split()
+    assert (result.passed, result.boxes) == (True, 27) and "27 of the 192 boxes" in str(result)
     np.savez(tmp_path / "bad.npz", image=golden["image"])
     with pytest.raises(yoloconv.UsageError, match="not a usable reference"):
         yoloconv.verify(path, reference=tmp_path / "bad.npz")
@@ -163,7 +197,16 @@ def test_opencv_agrees_or_is_refused(name, tmp_path):
         assert yoloconv.verify(tmp_path / "m.tflite", *probe(name), reference="opencv").passed
     except yoloconv.UsageError as error:
         assert "Drop --reference opencv" in str(error)
-        assert name not in ("yolo_two_heads", "yolo_new_coords", "lexing", "region", "reorg", "conv_groups", "conv_padding", "sam")
+        assert name not in (
+            "yolo_two_heads",
+            "yolo_new_coords",
+            "lexing",
+            "region",
+            "reorg",
+            "conv_groups",
+            "conv_padding",
+            "sam",
+        )
 
 
 @needs_opencv_4
@@ -179,7 +222,9 @@ def test_opencv_can_fail(files, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["yolov3-tiny", "yolov4-tiny", "yolo-fastest-1.1", "tiny-darknet"])
 def test_trained_models_against_opencv(name, tmp_path):
     yoloconv.convert(trained(name), None, tmp_path / "m.tflite", verify=False)
-    assert yoloconv.verify(tmp_path / "m.tflite", weights=trained(name), reference="opencv", images=SHARED / "photos").passed
+    assert yoloconv.verify(
+        tmp_path / "m.tflite", weights=trained(name), reference="opencv", images=SHARED / "photos"
+    ).passed
 
 
 def test_an_opencv_without_the_reader_is_named(files, tmp_path, monkeypatch, cli):

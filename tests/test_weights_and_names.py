@@ -56,7 +56,10 @@ def test_swapped_arguments(tmp_path):
     ("size", "message"),
     [
         (35434956, "too long.*\nThey fit yolov3-tiny with classes=80"),
-        (20 + 4 * (8 * 27 + 32), r"ends just before layer 1 \[convolutional\] \(line 12\).\nThis is a backbone-only file"),
+        (
+            20 + 4 * (8 * 27 + 32),
+            r"ends just before layer 1 \[convolutional\] \(line 12\).\nThis is a backbone-only file",
+        ),
         (1502, r"it has 1,502 bytes.* needs 4,020. The file ends inside layer 1 .*\n.*cut off"),
         (4020 + 4 * 8 * 9, "fit this cfg with classes=7"),
         (4020 - 4 * 8 * 18, "fit this cfg with channels=1"),
@@ -68,7 +71,14 @@ def test_wrong_size_is_explained(size, message, tmp_path):
         load_darknet(cfg, blank_weights(weights, size))
 
 
-@pytest.mark.parametrize(("block", "value", "message"), [("kernel", np.nan, "1 NaN or infinite"), ("bias", np.inf, "1 NaN or infinite"), ("variance", -1, "1 negative variances")])
+@pytest.mark.parametrize(
+    ("block", "value", "message"),
+    [
+        ("kernel", np.nan, "1 NaN or infinite"),
+        ("bias", np.inf, "1 NaN or infinite"),
+        ("variance", -1, "1 negative variances"),
+    ],
+)
 def test_diverged_training(block, value, message, tmp_path):
     files = make_model(tmp_path, edit=lambda weights: weights[1][block].put(3, value))
     with pytest.raises(WeightsError, match=rf"layer 1 \[convolutional\] \(line 12 of the cfg\) has {message}"):
@@ -121,7 +131,9 @@ def test_names_in_a_legacy_encoding_are_guessed_with_a_warning(tmp_path):
         assert read_names(tmp_path / "a.names", 5) == names
 
 
-@pytest.mark.parametrize("written", ["data/obj.names", r"C:\Users\me\darknet\data\obj.names", "/content/drive/obj.names"])
+@pytest.mark.parametrize(
+    "written", ["data/obj.names", r"C:\Users\me\darknet\data\obj.names", "/content/drive/obj.names"]
+)
 def test_names_through_a_data_file(written, tmp_path):
     (tmp_path / "data").mkdir()
     (tmp_path / "data" / "obj.names").write_text("a\nb\n")

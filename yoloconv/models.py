@@ -11,16 +11,16 @@ import numpy as np
 
 from yoloconv.darknet.bundled import ARCHITECTURES, find_cfg
 from yoloconv.darknet.layers import Network
-from yoloconv.darknet.names import numbered_names, read_names
+from yoloconv.darknet.names import find_names, numbered_names, read_names
 from yoloconv.darknet.parser import Size, parse, size_wh
 from yoloconv.darknet.sections import read_cfg
 from yoloconv.detection.detector import BaseDetector
 from yoloconv.detection.folder import DetectionRun, check_formats, detect_into
 from yoloconv.detection.outputs import run_images
 from yoloconv.detection.sources import find_sources
-from yoloconv.errors import ModelError, UsageError, warn
-from yoloconv.files import Sources, StrPath, sha256_of
-from yoloconv.formats.kinds import SAVED_MODEL_FILE, kind_of
+from yoloconv.errors import ModelError, NamesError, UsageError, warn
+from yoloconv.files import Sources, StrPath, file_size, sha256_of
+from yoloconv.formats.kinds import SAVED_MODEL_FILE, kind_of, model_file, peek_description
 from yoloconv.graph.description import Description, NmsKind, ResizeMode
 from yoloconv.graph.lower import describe, lower
 from yoloconv.graph.ops import Graph
@@ -69,31 +69,20 @@ class Detector(BaseDetector):
             runner = _in_memory(lower(source.network, source.weights, description), options)
             self._model_bytes = 4 * source.network.parameters
         else:
-            network = None if cfg is None else parse(read_cfg(find_cfg(cfg)), size_wh(size))
-            file = path / SAVED_MODEL_FILE if path.is_dir() else path
-            runner = open_runner(path, options)
-            description = (
-                _own(runner.description, size) if runner.description else _foreign(runner, file, network, size)
-            )
-            if names is not None:
-                classifier = description.outputs == "probabilities"
-                description = replace(
-                    description, names=read_names(names, len(description.names), allow_surplus=classifier)
-                )
-            self._model_bytes = file.stat().st_size
+            runner, description = _open_export(path, options, cfg, names, size)
+            self._model_bytes = model_file(path).stat().st_size
         description = replace(
             description, resize=resize or description.resize, nms_kind=nms_kind or description.nms_kind
         )
-        default_threshold = 0.25
         if built_in := description.suppression:
-            default_threshold = built_in.score_threshold
-            lower_threshold = threshold is not None and threshold < built_in.score_threshold
-            if lower_threshold or nms_kind or iou_threshold not in (None, built_in.iou_threshold):
+            threshold = built_in.score_threshold if threshold is None else threshold
+            if threshold < built_in.score_threshold or nms_kind or iou_threshold not in (None, built_in.iou_threshold):
                 warn(
                     f"{model}: has its suppression built in (scores above {built_in.score_threshold}, IoU "
-                    f"{built_in.iou_threshold}, {built_in.max_detections} boxes at most). Only converting again changes that."
+                    f"{built_in.iou_threshold}, {built_in.max_detections} boxes at most). "
+                    "Only converting again changes that."
                 )
-        threshold = default_threshold if threshold is None else threshold
+        threshold = 0.25 if threshold is None else threshold
         super().__init__(runner, description, threshold, 0.45 if iou_threshold is None else iou_threshold, top)
 
 
@@ -150,10 +139,30 @@ def _in_memory(graph: Graph, options: EngineOptions) -> Runner:
     return LiteRtRunner(bytes(to_flatbuffer(graph)), options)
 
 
+def _open_export(
+    path: Path, options: EngineOptions, cfg: StrPath | None, names: StrPath | None, size: Size | None
+) -> tuple[Runner, Description]:
+    def named(description: Description) -> Description:
+        if names is None:
+            return description
+        classifier = description.outputs == "probabilities"
+        return replace(description, names=read_names(names, len(description.names), allow_surplus=classifier))
+
+    # Faults in the small files are reported before an engine takes seconds to load.
+    network = None if cfg is None else parse(read_cfg(find_cfg(cfg)), size_wh(size))
+    if names is not None:
+        file_size(find_names(names), NamesError)
+        if peeked := peek_description(path):
+            named(peeked)
+    runner = open_runner(path, options)
+    return runner, named(_own(runner.description or _foreign(runner, model_file(path), network, size), size))
+
+
 def _own(description: Description, size: Size | None) -> Description:
     if size_wh(size) not in (None, (description.width, description.height)):
         raise UsageError(
-            f"this model's input is fixed at {description.width}x{description.height}. Drop --size, or convert it again."
+            f"this model's input is fixed at {description.width}x{description.height}. "
+            "Drop --size, or convert it again."
         )
     return description
 
@@ -185,4 +194,4 @@ def _foreign(runner: Runner, file: Path, network: Network | None, size: Size | N
         description = replace(
             description, resize=from_cfg.resize, nms_kind=from_cfg.nms_kind, beta_nms=from_cfg.beta_nms
         )
-    return _own(description, size)
+    return description

@@ -80,7 +80,7 @@ def optimize(
             if not error <= tolerance:
                 raise VerificationError(
                     f"{target} was not written: the output {worst!r} differs from the original's by {error:.1e} (limit "
-                    f"{tolerance:g}). If the graph has dropout or another random op, fix its switch with --set NAME=VALUE."
+                    f"{tolerance:g}). If it has dropout or another random op, fix its switch with --set NAME=VALUE."
                 )
     except ModelError as cause:
         raise ModelError(f"{source}: {cause}") from None

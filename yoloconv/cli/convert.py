@@ -84,7 +84,18 @@ def run(arguments: argparse.Namespace) -> int:
         "max_detections": arguments.max_detections,
     }
     settings = {key: value for key, value in asked.items() if value is not None}
-    same = "format names size batch outputs resize input_type quantize calibration leaky_as_prelu random_weights seed images tolerance"
+    same: tuple[str, ...] = (
+        "format",
+        "names",
+        "size",
+        "batch",
+        "outputs",
+        "resize",
+        "input_type",
+        "quantize",
+        "calibration",
+    )
+    same += ("leaky_as_prelu", "random_weights", "seed", "images", "tolerance")
     with progress_bar("B") as progress:
         exports = yoloconv.convert(
             arguments.cfg,
@@ -94,7 +105,7 @@ def run(arguments: argparse.Namespace) -> int:
             suppression=yoloconv.Suppression(**settings) if settings else None,
             verify=not arguments.no_verify,
             progress=progress,
-            **{key: getattr(arguments, key) for key in same.split()},
+            **{key: getattr(arguments, key) for key in same},
         )
     for number, export in enumerate(exports):
         if number:
@@ -106,9 +117,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _report(export: "yoloconv.Export") -> None:
     description = export.description.to_dict()
     weights = ", random weights" if "random_weights_seed" in description["sources"] else ""
-    say(
-        f"Wrote {export.path} ({size_text(export.size_bytes)}, {description['precision']}, {len(description['names'])} classes{weights})\n"
-    )
+    facts = f"{size_text(export.size_bytes)}, {description['precision']}, {len(description['names'])} classes{weights}"
+    say(f"Wrote {export.path} ({facts})\n")
     say_table(
         (t.name, t.dtype, shape_text(t.shape), meaning(t.name, description)) for t in (*export.inputs, *export.outputs)
     )

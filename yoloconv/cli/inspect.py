@@ -128,7 +128,10 @@ def _say_model(report: Report) -> None:
 
 def _remarks(tensor: Report, description: Report | None) -> str:
     remarks = [f"index {tensor['index']}"] if "index" in tensor else []
-    remarks += [_quantization_text(tensor), "has a default" if tensor.get("optional") else ""]
+    remarks += [
+        _quantization_text(tensor),
+        f"default {tensor.get('default', 'given')}" if tensor.get("optional") else "",
+    ]
     remarks.append(meaning(tensor["name"], description) if description else tensor.get("op", ""))
     return "; ".join(filter(None, remarks))
 
@@ -169,7 +172,7 @@ def _facts(report: Report) -> Iterable[tuple[str, object]]:
     if description := report["description"]:
         yield (
             "Made by",
-            f"{description['producer']}: {description['precision']}, outputs {description['outputs']}, NMS {description['nms_kind']}",
+            "{producer}: {precision}, outputs {outputs}, NMS {nms_kind}".format_map(description),
         )
         yield "Classes", _some(description["names"])
         for number, head in enumerate(description["heads"]):

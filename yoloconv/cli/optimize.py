@@ -81,7 +81,5 @@ def run(arguments: argparse.Namespace) -> int:
     if result.max_error is None:
         say("Not verified.")
     else:
-        say(
-            f"Verified: the outputs differ from the original's by at most {result.max_error:.1e} (limit {arguments.tolerance:g})."
-        )
+        say(f"Verified: the two graphs differ by at most {result.max_error:.1e} (limit {arguments.tolerance:g}).")
     return 0

@@ -52,16 +52,16 @@ def _likely_cause(cfg: Cfg, network: Network, header: Header) -> str:
             f"They fit {' or '.join(map(str, fits))}. Use the cfg they were trained with, "
             "or give the weights alone to use the bundled one."
         )
+    for channels in (1, 3, 4):
+        other = try_parse(Cfg(cfg.path, cfg.net.with_value("channels", channels), cfg.layers), _size_wh(network))
+        if other and 4 * other.parameters == header.payload_bytes:
+            return f"These weights fit this cfg with channels={channels} in [net]."
     end = layer_at(network, header.payload_bytes)
     if end and end[1] and header.payload_bytes:
         return (
             "This is a backbone-only file, such as darknet53.conv.74: a starting point for training, which "
             "detects nothing. Use the weights that the training wrote to its backup folder."
         )
-    for channels in (1, 3, 4):
-        other = try_parse(Cfg(cfg.path, cfg.net.with_value("channels", channels), cfg.layers), _size_wh(network))
-        if other and 4 * other.parameters == header.payload_bytes:
-            return f"These weights fit this cfg with channels={channels} in [net]."
     if end:
         return "The copy or download was cut off, or the weights were trained with another cfg. Check both."
     return "The weights were trained with another cfg, or this cfg has lost layers. Use the cfg of the training."

@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from yoloconv.errors import ImageError, first_line
 from yoloconv.files import StrPath, file_size
@@ -46,7 +46,7 @@ def read_image(path: Path) -> Pixels:
             return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
     except Image.DecompressionBombError:
         raise too_large from None
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise ImageError(f"{path}: is damaged, or not a picture in a known format. Save it as JPEG or PNG.") from None
     except (OSError, SyntaxError, ValueError, EOFError, TypeError) as cause:
         raise ImageError(f"{path}: is damaged or cannot be read ({first_line(cause)}). Copy it again.") from None

@@ -104,7 +104,7 @@ def average_precisions(
     wanted, found = [], []
     for image_id, (detections, truths) in enumerate(pairs):
         for class_id, box, crowd in truths:
-            pixels = (box * np.tile(detections.image_wh, 2)).tolist()
+            pixels = np.multiply(box, np.tile(detections.image_wh, 2)).tolist()
             wanted.append({"image_id": image_id, "category_id": class_id, "bbox": pixels, "iscrowd": int(crowd)})
         for class_id, _, score, (x0, y0, x1, y1) in detections:
             found.append(

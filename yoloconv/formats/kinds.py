@@ -1,17 +1,41 @@
 """Tell the kinds of model file apart by their content."""
 
+import json
+import mmap
 import re
 from pathlib import Path
 from typing import Literal
 
 from yoloconv.darknet.sections import looks_like_weights
 from yoloconv.errors import ModelError
-from yoloconv.files import decode_unicode, identify_impostor, read_bytes
+from yoloconv.files import decode_unicode, file_size, identify_impostor, read_bytes
+from yoloconv.graph.description import Description
 
 Format = Literal["pb", "savedmodel", "tflite", "onnx"]
 FileKind = Format | Literal["pbtxt", "cfg", "weights"]
 
 SAVED_MODEL_FILE = "saved_model.pb"
+_PEEK_BYTES = 2**22
+
+
+def model_file(path: Path) -> Path:
+    return path / SAVED_MODEL_FILE if path.is_dir() else path
+
+
+def peek_description(path: Path) -> Description | None:
+    """An export's description, found by its text, so that other files can be checked before an engine loads.
+
+    The engine's own reading of it is the one that counts.
+    """
+    if file_size(model_file(path), ModelError) == 0:
+        return None
+    with model_file(path).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        start = data.find(b'{"format_version": ', 0, _PEEK_BYTES)
+        text = data[start : start + _PEEK_BYTES].decode("latin-1") if start >= 0 else ""
+    try:
+        return Description.from_json(text[: json.JSONDecoder().raw_decode(text)[1]], path)
+    except ValueError:
+        return None
 
 
 def exported_kind(path: Path) -> Format | Literal["pbtxt"]:
@@ -48,5 +72,5 @@ def kind_of(path: Path) -> FileKind:
     if start[:1] == b"\x0a" and b"\x12" in start[:512]:  # a name of 10 or 13 bytes looks like a line break
         return "pb"
     raise ModelError(
-        f"{path}: is not a model file (.pb, .pbtxt, SavedModel, .tflite, .onnx, .cfg or .weights). Is it the right file?"
+        f"{path}: is not a model file (.pb, .pbtxt, SavedModel, .tflite, .onnx, .cfg or .weights). Is it the right one?"
     )

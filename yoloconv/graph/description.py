@@ -113,4 +113,6 @@ def _known(kind: Any, stored: dict[str, Any]) -> dict[str, Any]:
 
 def _head(stored: dict[str, Any]) -> Decoding:
     anchors = tuple(tuple(pair) for pair in stored["anchors_wh"])
-    return Decoding(**_known(Decoding, stored) | {"grid_hw": tuple(stored["grid_hw"]), "anchors_wh": anchors})
+    values = _known(Decoding, stored)
+    values.update(grid_hw=tuple(stored["grid_hw"]), anchors_wh=anchors)
+    return Decoding(**values)

@@ -82,7 +82,7 @@ def choose_encodings(graph: Graph, integers: set[str], histograms: dict[str, His
     for node, label in zip(nodes, group_labels(len(nodes), links), strict=True):
         groups[label].append(node)
 
-    readers, logits, encodings = graph.readers(), _logit_tensors(graph), {}
+    readers, logits, encodings = graph.readers(), _logit_tensors(graph), dict[str, Encoding]()
     for members in groups.values():
         makers = [node for node in members if not keeps_encoding(node.op)] or members
         if isinstance(members[0].op, ops.Input):

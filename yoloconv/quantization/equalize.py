@@ -5,7 +5,6 @@ the channel multiplies it back. That passes through leaky, relu, pools, slices a
 a sum if both terms are divided alike. The float model's results do not change.
 """
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -15,42 +14,28 @@ from yoloconv.graph.ops import Array, Graph, Node
 from yoloconv.quantization.groups import group_labels
 from yoloconv.quantization.statistics import Channels
 
-# Uneven input scales cost an ordinary convolution precision in its kernel, so the two share the burden.
-_STRENGTH = float(os.environ.get("QS", 0.75))
-_SMALLEST_SHARE = float(
-    os.environ.get("QF", 0.02)
-)  # of a tensor's widest channel; a nearly dead channel must not be blown up
-_NEG = float(os.environ.get("QN", 0.5))
+# Uneven input scales cost an ordinary convolution precision in its kernel, so the two share the
+# burden. A depthwise one has a kernel scale for each channel, and loses nothing.
+_STRENGTH = 0.75
+_SMALLEST_SHARE = 0.02  # of a tensor's widest channel, so that a nearly dead one is not blown up
+_BEFORE_LEAKY = 0.6  # how much the reach below zero counts where leaky is about to shrink it
 
 
 def channel_scales(graph: Graph, channels: dict[str, Channels]) -> dict[str, Array]:
     """What to divide each channel of each observed tensor by."""
-    ids, labels, pinned = _channel_groups(graph, channels)
-    reach, mixed = np.zeros(len(labels)), np.zeros(len(labels), bool)
-    readers = graph.readers()
-    for name, own in ids.items():
-        stats = channels[name]
+    groups, pinned = _channel_groups(graph, channels)
+    reach, mixed, readers = np.zeros(len(pinned)), np.zeros(len(pinned), bool), graph.readers()
+    for name, own in groups.items():
         kinds = [reader.op for reader in readers[name]]
-        below = (
-            0.0
-            if kinds == [ops.Unary("relu")]
-            else _NEG
-            if kinds and all(isinstance(op, ops.Leaky) for op in kinds)
-            else 1.0
-        )
-        widths = np.maximum(stats.highest, -below * stats.lowest)
-        np.maximum.at(reach, labels[own], np.maximum(widths, max(_SMALLEST_SHARE * widths.max(), 1e-6)))
-        mixed[labels[own]] |= any(isinstance(op, ops.Conv) and not op.depthwise for op in kinds)
-    scales = np.where(mixed, reach**_STRENGTH, reach)
-    # Channels that share a tensor with pinned or mixed ones have to stay in proportion with them.
-    tensors = group_labels(len(labels), [(labels[own][1:], labels[own][:-1]) for own in ids.values()])
-    for tensor in np.unique(tensors[labels]):
-        members = np.unique(labels[tensors[labels] == tensor])
-        if pinned[members].any():
-            scales[members] = 1
-        elif mixed[members].any():
-            scales[members] = reach[members] ** _STRENGTH
-    return {name: scales[labels[own]] for name, own in ids.items()}
+        below = 0.0 if kinds == [ops.Unary("relu")] else _BEFORE_LEAKY if kinds == [ops.Leaky(0.1)] else 1.0
+        widths = np.maximum(channels[name].usual_above, below * channels[name].usual_below)
+        np.maximum.at(reach, own, widths.clip(min=max(_SMALLEST_SHARE * widths.max(), 1e-6)))
+        mixed[own] |= any(isinstance(op, ops.Conv) and not op.depthwise for op in kinds)
+    # Channels that meet in a tensor share its int8 scale, so they all get the same treatment.
+    families = group_labels(len(pinned), [(own[1:], own[:-1]) for own in groups.values()])
+    strength = np.where(np.isin(families, families[mixed]), _STRENGTH, 1.0)
+    strength[np.isin(families, families[pinned])] = 0
+    return {name: reach[own] ** strength[own] for name, own in groups.items()}
 
 
 def rescaled(graph: Graph, scales: dict[str, Array]) -> Graph:
@@ -65,8 +50,8 @@ def rescaled(graph: Graph, scales: dict[str, Array]) -> Graph:
     return replace(graph, nodes=tuple(map(rescale, graph.nodes)))
 
 
-def _channel_groups(graph: Graph, channels: dict[str, Channels]) -> tuple[dict[str, Array], Array, Array]:
-    """A number for each channel, the group of each number, and which groups must keep their scale."""
+def _channel_groups(graph: Graph, channels: dict[str, Channels]) -> tuple[dict[str, Array], Array]:
+    """For each tensor's channels, the group that must share one scale; and which groups must keep theirs."""
     ids: dict[str, Array] = {}
     links, fixed, count = [], [], 0
     for node in graph.nodes:
@@ -96,4 +81,4 @@ def _channel_groups(graph: Graph, channels: dict[str, Channels]) -> tuple[dict[s
     pinned = np.zeros(count, bool)
     for own in fixed + [ids[name] for name in graph.outputs if name in ids]:
         pinned[labels[own]] = True
-    return ids, labels, pinned
+    return {name: labels[own] for name, own in ids.items()}, pinned

@@ -32,7 +32,7 @@ def to_int8(graph: Graph, images: Images) -> Graph:
     observer = Observer(graph, images)
     channels = observer.channels()
     scales = channel_scales(graph, channels)
-    histograms = observer.histograms({name: stats.divided(scales[name]) for name, stats in channels.items()}, scales)
+    histograms = observer.histograms(channels, scales)
     del observer
     graph = rescaled(graph, scales)
     encodings = choose_encodings(graph, integers, histograms)
@@ -79,7 +79,9 @@ def _with_kernels(graph: Graph, float_graph: Graph, images: Images) -> Graph:
     pixels = np.stack(list(islice(images(), min(max(_REPLAY_BYTES // (4 * largest), 1), _REPLAY_IMAGES))))
     exact, rounded = Replay(graph.description, pixels), Replay(graph.description, pixels)
     nodes, float_nodes = graph.by_name(), iter(float_graph.nodes)
-    last_readers = [{name: found[-1].name for name, found in each.readers().items() if found} for each in (float_graph, graph)]
+    last_readers = [
+        {name: found[-1].name for name, found in each.readers().items() if found} for each in (float_graph, graph)
+    ]
 
     def advance(replay: Replay, node: Node) -> None:
         replay.run(node)
@@ -94,7 +96,9 @@ def _with_kernels(graph: Graph, float_graph: Graph, images: Images) -> Graph:
                 advance(exact, next(float_nodes))
             source = nodes[node.inputs[0]]
             assert source.encoding and node.encoding
-            op = quantized_conv(node.op, rounded.values[source.name], exact.values[node.name], source.encoding, node.encoding)
+            op = quantized_conv(
+                node.op, rounded.values[source.name], exact.values[node.name], source.encoding, node.encoding
+            )
             nodes[node.name] = replace(node, op=op)
         advance(rounded, nodes[node.name])
     return replace(graph, nodes=tuple(nodes.values()))

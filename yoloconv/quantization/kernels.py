@@ -1,6 +1,5 @@
-"""Choose a convolution's int8 kernel and bias so that, fed the int8 model's own input, it gives the float model's output."""
+"""Fit an int8 convolution so that, fed the int8 model's own input, it gives the float model's output."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -12,23 +11,28 @@ _SAMPLES = 24_000
 _MOST_INPUTS = 2_400  # for each filter; the work grows with the cube of this
 _SAMPLES_PER_INPUT = 4  # with fewer, a fit would learn the calibration images
 _BLOCK = 64
-_RIDGE = float(os.environ.get("QR", 1))
 
 
-def quantized_conv(op: ops.Conv, inputs_nhwc: Array, wanted_nhwc: Array, source: Encoding, result: Encoding) -> ops.Conv:
+def quantized_conv(
+    op: ops.Conv, inputs_nhwc: Array, wanted_nhwc: Array, source: Encoding, result: Encoding
+) -> ops.Conv:
     """`inputs_nhwc` is int8 and carries the errors of the earlier layers. `wanted_nhwc` is the float result."""
     filters, depth, rows, columns = op.kernel_oihw.shape
     fan_in = depth * rows * columns
     x, y = _samples(op, inputs_nhwc, wanted_nhwc, source, _SAMPLES if fan_in <= _MOST_INPUTS else _SAMPLES // 8)
     kernel = op.kernel_oihw.transpose(0, 2, 3, 1).reshape(op.groups, -1, fan_in)
-    x_mean, y_mean, count = x.mean(axis=1, keepdims=True, dtype=np.float64), y.mean(axis=1, dtype=np.float64), x.shape[1]
+    x_mean, y_mean, count = (
+        x.mean(axis=1, keepdims=True, dtype=np.float64),
+        y.mean(axis=1, dtype=np.float64),
+        x.shape[1],
+    )
     inverse = None
     if fan_in <= _MOST_INPUTS and count >= _SAMPLES_PER_INPUT * fan_in:
         x -= x_mean.astype(np.float32)
         # Least squares, drawn towards the trained kernel wherever the images say too little.
         covariance = (x.transpose(0, 2, 1) @ x).astype(np.float64) / count
         variance = np.trace(covariance, axis1=1, axis2=2)[:, None, None] / fan_in
-        ridge = source.scale**2 / 12 + _RIDGE * variance * fan_in / count
+        ridge = source.scale**2 / 12 + variance * fan_in / count
         inverse = np.linalg.inv(covariance + ridge * np.eye(fan_in))
         residual = y - y_mean[:, None].astype(np.float32) - x @ kernel.transpose(0, 2, 1)
         kernel = kernel + residual.transpose(0, 2, 1) @ x / count @ inverse
@@ -58,7 +62,9 @@ def _samples(op: ops.Conv, inputs: Array, wanted: Array, source: Encoding, most:
     windows = padded[image[:, None], y[:, None] * op.stride_yx[0] + tap_y, x[:, None] * op.stride_yx[1] + tap_x]
     windows = windows.reshape(len(chosen), len(tap_y), op.groups, -1).transpose(2, 0, 1, 3)
     results = wanted[image, y, x].reshape(len(chosen), op.groups, -1).transpose(1, 0, 2)
-    return source.decode(np.ascontiguousarray(windows).reshape(op.groups, len(chosen), -1)), np.ascontiguousarray(results)
+    return source.decode(np.ascontiguousarray(windows).reshape(op.groups, len(chosen), -1)), np.ascontiguousarray(
+        results
+    )
 
 
 def _round_compensating(steps: Array, inverse_covariance: Array) -> Array:

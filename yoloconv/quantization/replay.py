@@ -23,10 +23,14 @@ class Replay:
     def run(self, node: Node) -> None:
         self._nodes[node.name] = node
         if isinstance(node.op, ops.Input):
-            self.values[node.name] = node.encoding.encode(self._images) if node.encoding else self._images.astype(np.float32)
+            self.values[node.name] = (
+                node.encoding.encode(self._images) if node.encoding else self._images.astype(np.float32)
+            )
         elif not isinstance(node.op, ops.Constant):
             sources = [self._nodes[name] for name in dict.fromkeys(node.inputs)]
             fed = [source.name for source in sources if not isinstance(source.op, ops.Constant)]
-            sources = [replace(source, op=ops.Input(), inputs=()) if source.name in fed else source for source in sources]
+            sources = [
+                replace(source, op=ops.Input(), inputs=()) if source.name in fed else source for source in sources
+            ]
             model = bytes(to_flatbuffer(Graph((*sources, node), (node.name,), self._description)))
             self.values[node.name] = run_each(model, [self.values[name] for name in fed])

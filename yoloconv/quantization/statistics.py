@@ -14,20 +14,19 @@ from yoloconv.runtime.runner import EngineOptions, usable_cores
 
 Images = Callable[[], Iterable[Array]]  # called once for each pass, so that no pass holds them all
 
+_POWER = 6  # of the mean over the images' extremes: near the largest, but not set by one odd image
 _BINS = 2048
 _SAMPLES_PER_IMAGE = 50_000
 
 
 @dataclass(frozen=True)
 class Channels:
-    """For each channel of a tensor."""
+    """For each channel of a tensor: its extremes, and how far it usually reaches below and above zero."""
 
     lowest: Array
     highest: Array
-    mean: Array
-
-    def divided(self, scales: Array) -> "Channels":
-        return Channels(self.lowest / scales, self.highest / scales, self.mean / scales)
+    usual_below: Array
+    usual_above: Array
 
 
 @dataclass(frozen=True)
@@ -48,25 +47,31 @@ class Observer:
             bytes(to_flatbuffer(Graph(nodes, self._names, description))), EngineOptions(usable_cores())
         )
         self._input, self._images = nodes[0].name, images
+        self._has_lowest = any(isinstance(node.op, ops.Pad) and node.op.value == ops.LOWEST for node in nodes)
 
     def channels(self) -> dict[str, Channels]:
-        found: dict[str, Channels] = {}
-        for count, tensors in enumerate(self._tensors(), 1):
+        extremes: dict[str, Array] = {}
+        sums: dict[str, Array] = {}
+        count = 0
+        for tensors in self._tensors():
+            count += 1
             for name, values in tensors.items():
-                new = Channels(values.min(axis=0), values.max(axis=0), values.mean(axis=0, dtype=np.float64))
-                if not np.isfinite(new.mean).all():
+                reach = np.maximum([-values.min(axis=0), values.max(axis=0)], 0, dtype=np.float64)
+                if not np.isfinite(reach).all():
                     raise ModelError(f"{name} holds NaN or infinity on a calibration image. Are the weights diverged?")
-                old = found.get(name, new)
-                mean = old.mean + (new.mean - old.mean) / count
-                found[name] = Channels(np.minimum(old.lowest, new.lowest), np.maximum(old.highest, new.highest), mean)
-        return found
+                extremes[name] = np.maximum(extremes.get(name, 0), reach)
+                sums[name] = sums.get(name, 0) + reach**_POWER
+        return {
+            name: Channels(-below, above, *(sums[name] / count) ** (1 / _POWER))
+            for name, (below, above) in extremes.items()
+        }
 
     def histograms(self, channels: dict[str, Channels], scales: dict[str, Array]) -> dict[str, Histogram]:
-        """Of each tensor after division by its `scales`; `channels` is already divided."""
-        spans = {
-            name: (float(c.lowest.min()), max(float(c.highest.max() - c.lowest.min()), 1e-12))
-            for name, c in channels.items()
-        }
+        """Of each tensor after division by its `scales`."""
+        spans = {}
+        for name, stats in channels.items():
+            low, high = float((stats.lowest / scales[name]).min()), float((stats.highest / scales[name]).max())
+            spans[name] = low, max(high - low, 1e-12)
         counts = {name: np.zeros(_BINS) for name in channels}
         random = np.random.default_rng(0)
         for tensors in self._tensors():
@@ -86,4 +91,6 @@ class Observer:
         for image in self._images():
             batch = image[None].astype(np.float32)
             tensors = {self._input: batch, **self._runner.run(batch, self._names)}
+            if self._has_lowest:  # a pool's border, which is no part of any range
+                tensors = {name: np.where(values == ops.LOWEST, 0, values) for name, values in tensors.items()}
             yield {name: values.reshape(-1, values.shape[-1]) for name, values in tensors.items()}

@@ -1,8 +1,10 @@
 """Darknet's activations (activations.h), on [channels, height, width] maps."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from yoloconv.darknet.weights import Floats
 
@@ -25,7 +27,7 @@ def _channel_shares(x: Floats) -> Floats:
     return np.asarray(x / (1e-4 + x.sum(0)))
 
 
-ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
+ACTIVATIONS: dict[str, Callable[[Floats], NDArray[Any]]] = {
     "linear": lambda x: x,
     "leaky": lambda x: np.maximum(x, 0.1 * x),
     "revleaky": lambda x: np.maximum(x, 0.1 * x),

@@ -1,6 +1,8 @@
 """Run TFLite files under LiteRT."""
 
 import queue
+import threading
+import warnings
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ from yoloconv.errors import ModelError, first_line
 from yoloconv.formats.quiet import native_stderr_silenced
 from yoloconv.formats.summary import TensorInfo
 from yoloconv.formats.tflite.reader import read_description
+from yoloconv.formats.tflite.suppression import MOST_THREADS
 from yoloconv.graph.ops import Array, Encoding
 from yoloconv.runtime.runner import EngineOptions
 
@@ -24,8 +27,11 @@ class LiteRtRunner:
     def __init__(self, source: Path | bytes, options: EngineOptions) -> None:
         self.description = read_description(source)
         self._source, self._threads = source, options.threads
+        if self.description and self.description.suppression:
+            self._threads = min(self._threads, MOST_THREADS)
         self._label = source if isinstance(source, Path) else "the converted model"
-        self._pool: queue.SimpleQueue[Any] | None = None
+        self._pool: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._lock = threading.RLock()
         self._callers = 0
         self._tracer: Any = None
         unprepared = self._open(1, allocate=False)
@@ -39,17 +45,17 @@ class LiteRtRunner:
         return name in self._outputs
 
     def prepare(self, callers: int) -> None:
-        if callers != self._callers:
-            pool: queue.SimpleQueue[Any] = queue.SimpleQueue()
-            self._pool = None  # each interpreter holds a packed copy of the weights
-            for _ in range(callers):
-                pool.put(self._open(max(self._threads // callers, 1)))
-            self._pool, self._callers = pool, callers
+        with self._lock:
+            if callers != self._callers:
+                self._pool = queue.SimpleQueue()  # frees the old ones first: each holds a copy of the weights
+                for _ in range(callers):
+                    self._pool.put(self._open(max(self._threads // callers, 1)))
+                self._callers = callers
 
     def run(self, images_nhwc: Array, names: Sequence[str]) -> dict[str, Array]:
-        if self._pool is None:
+        with self._lock:
             self.prepare(self._callers or 1)
-        pool = self._pool or queue.SimpleQueue()
+            pool = self._pool
         interpreter = pool.get()
         try:
             return self._invoke(interpreter, images_nhwc, [self._outputs[name] for name in names])
@@ -57,7 +63,9 @@ class LiteRtRunner:
             pool.put(interpreter)
 
     def trace(self, images_nhwc: Array, names: Collection[str] | None) -> dict[str, Array]:
-        self._tracer = self._tracer or self._open(self._threads, experimental_preserve_all_tensors=True)
+        if self._tracer is None:
+            with warnings.catch_warnings(action="ignore"):  # that keeping tensors is meant for debugging
+                self._tracer = self._open(self._threads, experimental_preserve_all_tensors=True)
         tensors = self._tracer.get_tensor_details()
         wanted = [t for t in tensors if (len(t["shape"]) == 4 if names is None else t["name"] in names)]
         return self._invoke(self._tracer, images_nhwc, wanted)
@@ -93,7 +101,10 @@ def run_each(model: bytes, inputs: Sequence[Array]) -> Array:
     with native_stderr_silenced():
         interpreter = Interpreter(model_content=model, num_threads=1)
         interpreter.allocate_tensors()
-    indices, output = [details["index"] for details in interpreter.get_input_details()], interpreter.get_output_details()[0]
+    indices, output = (
+        [details["index"] for details in interpreter.get_input_details()],
+        interpreter.get_output_details()[0],
+    )
     results = np.empty((len(inputs[0]), *output["shape"][1:]), output["dtype"])
     for row in range(len(results)):
         for index, values in zip(indices, inputs, strict=True):

@@ -33,27 +33,24 @@ def check(
     limits = (SCORE_LIMITS[kind], BOX_LIMITS[kind]) if tolerance is None else (tolerance, 10 * tolerance)
     try:
         subject = Subject(runner, description)
-        if description.precision == "int8":
-            result, worst = _by_detections(subject, expectations, reference)
-        else:
-            result, worst = _by_rows(subject, expectations, reference, limits)
-        if result.passed or worst is None or source is None:
+        if description.precision == "int8":  # its inner maps are rescaled, so no layer can be compared
+            return _by_detections(subject, expectations, reference)
+        result, failing = _by_rows(subject, expectations, reference, limits)
+        if failing is None or source is None:
             return result
-        held = None if description.precision == "int8" else limits
-        layer, sentence = locate(subject, source.network, source.weights, worst, held)
+        layer, sentence = locate(subject, source.network, source.weights, failing, limits)
     except ModelError as error:
         return Verification(False, reference, failure=str(error))
-    if layer is None and held is None:
-        return result
     return replace(result, failure=f"{result.failure} {sentence}", layer=layer.index if layer else None)
 
 
 def _measured(result: Verification, expected: Expected, scores: Array, boxes: Array) -> Verification:
-    first = result.images == 0
+    first, rows = result.images == 0, len(scores) if expected.values.ndim == 2 else 0
     return replace(
         result,
         images=result.images + 1,
-        boxes=len(scores) if expected.values.ndim == 2 else 0,
+        boxes=rows,
+        boxes_in_model=expected.row_count or rows,
         max_score_error=float(np.max(scores, initial=0 if first else result.max_score_error)),
         max_box_error=float(np.max(boxes, initial=0 if first else result.max_box_error)),
     )
@@ -81,39 +78,32 @@ def _by_rows(
     return replace(result, passed=result.images > 0 and failing is None), failing
 
 
-def _by_detections(
-    subject: Subject, expectations: Iterable[Expected], reference: str
-) -> tuple[Verification, Array | None]:
+def _by_detections(subject: Subject, expectations: Iterable[Expected], reference: str) -> Verification:
     """Rounding to int8 moves every row a little, so the question is whether the objects are still found."""
     result, counts, overlaps = Verification(False, reference), Agreement(0, 0, 0, 0), []
-    failing, most_lost = None, -1
     for expected in expectations:
         observed, wanted = aligned(subject.observe(expected.image), expected, subject.description)
         result = _measured(result, expected, *row_errors(observed, wanted))
-        before, counts = counts, add_agreement(counts, observed.any_rows, wanted, subject.description)
+        counts = add_agreement(counts, observed.any_rows, wanted, subject.description)
         overlaps.append(np.median(iou(corners(observed.any_rows), corners(wanted))))
-        if (lost := counts.expected - counts.found - before.expected + before.found) > most_lost:
-            failing, most_lost = expected.image, lost
     result = replace(result, agreement=counts)
     if not np.isfinite([result.max_score_error, result.max_box_error]).all():
-        return replace(result, failure="Some rows hold NaN or infinity."), failing
+        return replace(result, failure="Some rows hold NaN or infinity.")
     if counts.expected == 0:
         nothing = (
             f"The reference finds nothing with a score above {CONFIDENT} in these images, so there are no "
             "detections to compare. Give other images with --images: ones that show the model's objects."
         )
         if not subject.description.suppression:
-            return replace(result, failure=nothing), None
+            return replace(result, failure=nothing)
         result = replace(result, score_limit=_INT8_ROW_SCORE_LIMIT)
         if result.max_score_error > _INT8_ROW_SCORE_LIMIT or min(overlaps) < _INT8_ROW_IOU:
-            return replace(
-                result, failure="The rows that enter the suppression op differ from the reference's."
-            ), failing
+            return replace(result, failure="The rows that enter the suppression op differ from the reference's.")
         warn(f"only the rows that enter the suppression op were compared. {nothing}")
     elif counts.found < AGREEMENT_LIMIT * counts.expected or counts.confirmed < AGREEMENT_LIMIT * counts.reported:
         failure = (
             "The int8 model has lost the reference's detections. Calibrate on more images like those "
             "that it will see, or use --quantize fp16."
         )
-        return replace(result, failure=failure), failing
-    return replace(result, passed=True), None
+        return replace(result, failure=failure)
+    return replace(result, passed=True)

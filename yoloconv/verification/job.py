@@ -9,7 +9,7 @@ from yoloconv.darknet.names import numbered_names
 from yoloconv.darknet.parser import Size
 from yoloconv.errors import UsageError
 from yoloconv.files import Sources, StrPath
-from yoloconv.formats.kinds import exported_kind
+from yoloconv.formats.kinds import exported_kind, peek_description
 from yoloconv.graph.description import Description
 from yoloconv.graph.lower import describe
 from yoloconv.graph.ops import Array
@@ -52,6 +52,8 @@ def verify(
 
     # The Darknet files come first, so that their faults are reported without waiting for an engine.
     size = (stored.image.shape[1], stored.image.shape[0]) if stored else size
+    if size is None and (peeked := peek_description(path)):
+        size = peeked.width, peeked.height
     source = load(size)
     runner = open_runner(path, EngineOptions(usable_cores(), verifying=True))
     shape = runner.input.shape or ()

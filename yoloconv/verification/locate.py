@@ -16,11 +16,11 @@ from yoloconv.verification.observed import Subject
 from yoloconv.verification.references import Expected
 
 # As shares of a layer's largest value. One layer's rounding stays far below them.
-_LAYER_LIMITS = {"float32": 3e-5, "fp16": 5e-3, "int8": 0.25}
+_LAYER_LIMITS = {"float32": 3e-5, "fp16": 5e-3}
 
 
 def locate(
-    subject: Subject, network: Network, weights: Weights, image: Array, limits: tuple[float, float] | None
+    subject: Subject, network: Network, weights: Weights, image: Array, limits: tuple[float, float]
 ) -> tuple[Layer | None, str]:
     """The layer, if one stands out, and a sentence for the user.
 
@@ -54,7 +54,7 @@ def locate(
         layer, error = faults[0]
         how = f"by {error:.1e} of its largest value" if np.isfinite(error) else "with NaN, infinity or another shape"
         return layer, f"The first layer that differs is {layer.origin}, on line {layer.origin.line} of the cfg, {how}."
-    if limits and network.heads:
+    if network.heads:
         decoded = Expected(image, result_of(network, head_maps))
         scores, boxes = row_errors(*aligned(subject.observe(image), decoded, subject.description))
         wrong = np.flatnonzero(~((scores <= limits[0]) & (boxes <= limits[1])))

@@ -27,6 +27,7 @@ class Verification:
     reference: str
     images: int = 0
     boxes: int = 0  # compared for each image; 0 for a classifier
+    boxes_in_model: int = 0  # more than `boxes` where a stored reference holds only some rows
     max_score_error: float = math.nan
     max_box_error: float = math.nan
     score_limit: float | None = None
@@ -42,8 +43,10 @@ class Verification:
     def __str__(self) -> str:
         verdict = "Verified" if self.passed else "FAILED verification"
         images = f"{self.images} image{'s' if self.images != 1 else ''}"
-        what = f"{self.boxes} boxes" if self.boxes else "class probabilities"
-        lines = [f"{verdict} against {self.reference}" + (f": all {what} on {images}." if self.images else ".")]
+        what = f"all {self.boxes} boxes" if self.boxes else "all class probabilities"
+        if self.boxes < self.boxes_in_model:
+            what = f"{self.boxes} of the {self.boxes_in_model} boxes"
+        lines = [f"{verdict} against {self.reference}" + (f": {what} on {images}." if self.images else ".")]
         if (counts := self.agreement) and counts.expected:
             lines.append(
                 f"  detections agree: {counts.found} of the reference's {counts.expected} are found "

@@ -21,21 +21,21 @@ def summarize(path: Path, list_nodes: bool) -> Summary:
     if not graph.output:
         raise ModelError(f"{path}: has no graph with outputs, so it is not an ONNX model. Is it the right file?")
     stored = {tensor.name for tensor in graph.initializer}  # old files list these as inputs too
-    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    metadata = {_text(entry.key): _text(entry.value) for entry in model.metadata_props}
     description = metadata.pop(DESCRIPTION_KEY, None)
     details: dict[str, Any] = {
         "node_count": len(graph.node),
-        "opsets": {entry.domain or "ai.onnx": entry.version for entry in model.opset_import},
+        "opsets": {_text(entry.domain) or "ai.onnx": entry.version for entry in model.opset_import},
         "metadata": {"producer": f"{model.producer_name} {model.producer_version}".strip(), **metadata},
         "description": description and Description.from_json(description, path).to_dict(),
     }
     if list_nodes:
         details["nodes"] = [
             {
-                "name": node.name or "".join(node.output[:1]),
-                "op": node.op_type,
-                "inputs": list(node.input),
-                "outputs": list(node.output),
+                "name": _text(node.name or next(iter(node.output), "")),
+                "op": _text(node.op_type),
+                "inputs": list(map(_text, node.input)),
+                "outputs": list(map(_text, node.output)),
             }
             for node in graph.node
         ]
@@ -44,10 +44,15 @@ def summarize(path: Path, list_nodes: bool) -> Summary:
         "onnx",
         tuple(_port(value) for value in graph.input if value.name not in stored),
         tuple(map(_port, graph.output)),
-        by_count(node.op_type for node in graph.node),
+        by_count(_text(node.op_type) for node in graph.node),
         sum(math.prod(tensor.dims) for tensor in weights),
         details,
     )
+
+
+def _text(value: str | bytes) -> str:
+    """Protocol buffers hand over a string that is not UTF-8 as bytes."""
+    return value if isinstance(value, str) else value.decode(errors="replace")
 
 
 def _port(value: Any) -> TensorInfo:
@@ -57,4 +62,4 @@ def _port(value: Any) -> TensorInfo:
     except KeyError:
         dtype = "unknown"
     shape = tuple(dim.dim_value if dim.dim_value > 0 else None for dim in tensor.shape.dim)
-    return TensorInfo(value.name, dtype, shape if tensor.HasField("shape") else None)
+    return TensorInfo(_text(value.name), dtype, shape if tensor.HasField("shape") else None)

@@ -10,7 +10,7 @@ from google.protobuf import message, text_format
 
 from yoloconv.errors import ModelError, first_line
 from yoloconv.files import decode_unicode, read_bytes
-from yoloconv.formats.kinds import SAVED_MODEL_FILE, kind_of
+from yoloconv.formats.kinds import kind_of, model_file
 from yoloconv.formats.quiet import native_stderr_silenced
 from yoloconv.formats.tensorflow.library import GraphDef, SavedModel, tf
 from yoloconv.formats.tensorflow.nodes import DESCRIPTION_ATTRIBUTE
@@ -34,7 +34,7 @@ def read_graph_def(path: Path) -> Any:
 def read_meta_graph(path: Path) -> Any:
     """The serving graph of a SavedModel, given its folder or its saved_model.pb."""
     with _decoding(path):
-        model = SavedModel.FromString(read_bytes(path / SAVED_MODEL_FILE if path.is_dir() else path, ModelError))
+        model = SavedModel.FromString(read_bytes(model_file(path), ModelError))
     if not model.meta_graphs:
         raise ModelError(f"{path}: holds no graph. Export the SavedModel again.")
     chosen = next((graph for graph in model.meta_graphs if "serve" in graph.meta_info_def.tags), model.meta_graphs[0])

@@ -95,7 +95,7 @@ def find_outputs(nodes: Nodes) -> list[str]:
 
 
 def find_inputs(nodes: Nodes, outputs: Iterable[str]) -> list[str]:
-    """The placeholders that the outputs need, and those that nothing reads. One that only supplies a default is left out."""
+    """The placeholders that the outputs need, or that nothing reads, but not one that only supplies a default."""
     needed, readers = upstream(nodes, outputs, through_defaults=False), readers_of(nodes)
     return [name for name, node in nodes.items() if node.op in PLACEHOLDERS and (name in needed or not readers[name])]
 

@@ -5,9 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from yoloconv.errors import ModelError
 from yoloconv.formats.summary import Summary, TensorInfo, by_count
 from yoloconv.formats.tensorflow import reader, structure
+from yoloconv.formats.tensorflow.library import tf
 from yoloconv.formats.tensorflow.passes.pipeline import run_passes
 from yoloconv.formats.tensorflow.structure import Nodes, Types
 
@@ -81,6 +84,18 @@ def _input(nodes: Nodes, name: str, types: Types) -> TensorInfo:
     if nodes[name].op == "PlaceholderWithDefault":
         behind = structure.upstream(nodes, [name], through_defaults=True) - {name}
         details["optional"] = all(nodes[source].op in ("Const", "Identity") for source in behind)
+        default = (
+            tf.get_static_value(types.graph.get_operation_by_name(name).inputs[0])
+            if types.graph and details["optional"]
+            else None
+        )
+        if (
+            default is not None
+            and np.size(default) == 1
+            and np.asarray(default).dtype.kind in "biuf"
+            and np.isfinite(default)
+        ):
+            details["default"] = np.asarray(default).item()
     return replace(types.ports(name)[0], details=details)
 
 

@@ -5,7 +5,9 @@ which has no wheels for current Python. So the few tables needed are written by 
 metadata_schema.fbs.
 """
 
-from typing import Any
+import zipfile
+from collections.abc import Sequence
+from typing import IO, Any
 
 import flatbuffers
 import numpy as np
@@ -13,7 +15,6 @@ from flatbuffers.table import Table
 
 from yoloconv.graph.description import Description
 
-SUPPRESSION_OP = "TFLite_Detection_PostProcess"
 STANDARD_ENTRY = "TFLITE_METADATA"
 LABELS_FILE = "labelmap.txt"  # the name that TensorFlow's Android example opens
 
@@ -55,6 +56,12 @@ def detector_metadata(description: Description) -> bytes:
     builder = flatbuffers.Builder(1024)
     builder.Finish(_pack(builder, model), file_identifier=b"M001")
     return bytes(builder.Output())
+
+
+def append_labels(file: IO[bytes], names: Sequence[str]) -> None:
+    """The metadata's files are a zip archive after the FlatBuffer. Readers need them uncompressed."""
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr(zipfile.ZipInfo(LABELS_FILE), "".join(f"{name or '???'}\n" for name in names))
 
 
 def read_standard_metadata(data: bytes) -> dict[str, Any]:

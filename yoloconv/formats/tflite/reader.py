@@ -25,7 +25,8 @@ def opened(source: Path | bytes) -> Iterator[Any]:
         yield schema.Model.GetRootAs(data)
     except (struct.error, IndexError, ValueError, TypeError, AttributeError, OverflowError) as cause:
         raise ModelError(
-            f"{source}: is a damaged or cut-off TFLite file ({first_line(cause)}). Copy it again."
+            f"{source if isinstance(source, Path) else 'the model'}: is a damaged or cut-off TFLite file "
+            f"({first_line(cause)}). Copy it again."
         ) from None
 
 

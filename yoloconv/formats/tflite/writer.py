@@ -1,20 +1,18 @@
 """Translate a `Graph` to TFLite operators."""
 
-import io
-import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, assert_never
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
-from flatbuffers import flexbuffers
 
 from yoloconv.formats.tflite import metadata
 from yoloconv.formats.tflite.container import Container
+from yoloconv.formats.tflite.suppression import add_suppression
 from yoloconv.graph import ops
 from yoloconv.graph.activations import expand
-from yoloconv.graph.description import DESCRIPTION_KEY, NMS_OUTPUTS, Suppression
+from yoloconv.graph.description import DESCRIPTION_KEY
 from yoloconv.graph.ops import Array, Graph, Node
 
 _BUILTINS = {"max": "MAXIMUM", "min": "MINIMUM"}
@@ -27,7 +25,7 @@ def write_tflite(graph: Graph, path: Path, *, leaky_as_prelu: bool = False) -> N
     with path.open("w+b") as file:
         file.write(to_flatbuffer(graph, leaky_as_prelu=leaky_as_prelu))
         if graph.description.suppression:
-            _append_labels(file, graph.description.names)
+            metadata.append_labels(file, graph.description.names)
 
 
 def to_flatbuffer(graph: Graph, *, leaky_as_prelu: bool = False) -> memoryview:
@@ -39,16 +37,10 @@ def to_flatbuffer(graph: Graph, *, leaky_as_prelu: bool = False) -> memoryview:
     outputs = [translator.indices[name] for name in graph.outputs]
     entries = {DESCRIPTION_KEY: description.to_json().encode()}
     if description.suppression:
-        outputs = translator.suppress(outputs, description.suppression)
+        outputs = add_suppression(translator.file, outputs, description, description.suppression)
         entries[metadata.STANDARD_ENTRY] = metadata.detector_metadata(description)
     inputs = [translator.indices[node.name] for node in graph.nodes if isinstance(node.op, ops.Input)]
     return translator.file.pack(inputs, outputs, entries, description.producer)
-
-
-def _append_labels(file: io.BufferedRandom, names: Sequence[str]) -> None:
-    """TFLite metadata keeps its files in a zip archive after the FlatBuffer. Readers need them uncompressed."""
-    with zipfile.ZipFile(file, "a") as archive:
-        archive.writestr(zipfile.ZipInfo(metadata.LABELS_FILE), "".join(f"{name or '???'}\n" for name in names))
 
 
 class _Translator:
@@ -130,30 +122,6 @@ class _Translator:
                 raise ValueError(f"{op} has no TFLite form")
             case _:
                 assert_never(op)
-
-    def suppress(self, inputs: Sequence[int], settings: Suppression) -> list[int]:
-        rows = sum(head.rows for head in self._description.heads)
-        anchors = self.file.constant("nms/anchors", np.tile(np.array([0, 0, 1, 1], np.float32), (rows, 1)))
-        most = settings.max_detections
-        # Apps find these four by position or by ascending index, so they are made in order.
-        outputs = [
-            self.file.tensor(self._description.node(role), shape, "float32")
-            for role, shape in zip(NMS_OUTPUTS, settings.output_shapes, strict=True)
-        ]
-        options = {
-            "max_detections": most,
-            "detections_per_class": most,
-            "max_classes_per_detection": 1,
-            "num_classes": len(self._description.names),
-            "use_regular_nms": True,  # per class, as in Darknet; it also pads the outputs with zeros
-            "nms_score_threshold": float(settings.score_threshold),
-            "nms_iou_threshold": float(settings.iou_threshold),
-            **dict.fromkeys(("y_scale", "x_scale", "h_scale", "w_scale"), 1.0),
-        }
-        self.file.custom_operator(
-            metadata.SUPPRESSION_OP, [*inputs, anchors], outputs, flexbuffers.Dumps(options)
-        )
-        return outputs
 
     def _output_tensor(self, node: Node) -> int:
         shape, encoding = (self._batch, *node.shape), node.encoding
