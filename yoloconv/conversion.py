@@ -1,13 +1,15 @@
 """The `convert` job."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Literal, get_args
 
 from yoloconv.darknet import limits
-from yoloconv.darknet.parser import Size
+from yoloconv.darknet.layers import Size
 from yoloconv.errors import UsageError, VerificationError, warn
 from yoloconv.files import Sources, StrPath, as_paths, refuse_overwriting, staged
 from yoloconv.formats.kinds import SAVED_MODEL_FILE, Format
@@ -19,7 +21,9 @@ from yoloconv.loading import DarknetModel, load_darknet
 from yoloconv.progress import Progress
 from yoloconv.runtime.runner import EngineOptions, open_runner, usable_cores
 from yoloconv.snippets import python_lines
-from yoloconv.verification.job import check_tolerance, image_paths, network_inputs, verify_runner
+from yoloconv.verification.check import check
+from yoloconv.verification.job import check_tolerance, expectations, image_paths, network_inputs
+from yoloconv.verification.references import Expected
 from yoloconv.verification.report import Verification
 
 _SUFFIXES: dict[str, Format] = {".pb": "pb", ".tflite": "tflite", ".onnx": "onnx"}
@@ -130,15 +134,18 @@ def convert(
         from yoloconv.quantization.int8 import to_int8
 
         graph = to_int8(graph, lambda: network_inputs(calibration_paths, description))
+    paths = test_paths or calibration_paths
     with ExitStack() as stack:
+        if verify:  # the reference works on the first image while the files are written and loaded
+            first = stack.enter_context(ThreadPoolExecutor(1)).submit(next, expectations(source, description, paths))
         scratch_files = [stack.enter_context(staged(target.file)) for target in targets]
         for target, scratch in zip(targets, scratch_files, strict=True):
             _write(graph, target.format, scratch, leaky_as_prelu)
         exports = [_export(graph, *pair) for pair in zip(targets, scratch_files, strict=True)]
         del graph  # it holds a copy of the weights, and the engines are about to make theirs
         if verify:
-            paths = test_paths or calibration_paths
-            exports = [_verified(*pair, source, paths, tolerance) for pair in zip(exports, scratch_files, strict=True)]
+            pairs = zip(exports, scratch_files, strict=True)
+            exports = [_verified(*pair, source, first, paths[1:], tolerance) for pair in pairs]
     return exports
 
 
@@ -245,10 +252,16 @@ def _export(graph: Graph, target: _Target, scratch: Path) -> Export:
 
 
 def _verified(
-    export: Export, scratch: Path, source: DarknetModel, paths: Sequence[Path], tolerance: float | None
+    export: Export,
+    scratch: Path,
+    source: DarknetModel,
+    first: Future[Expected],
+    others: Sequence[Path],
+    tolerance: float | None,
 ) -> Export:
     runner = open_runner(scratch, EngineOptions(usable_cores(), verifying=True))
-    result = verify_runner(runner, runner.description or export.description, source, paths, tolerance)
+    expected = chain([first.result()], expectations(source, export.description, others) if others else ())
+    result = check(runner, runner.description or export.description, expected, "numpy", tolerance, source)
     if not result.passed:
         raise VerificationError(f"{export.path} was not written.\n{result}")
     return replace(export, verification=result)

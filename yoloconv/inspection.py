@@ -5,10 +5,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from yoloconv.darknet.bundled import ARCHITECTURES, bundled_cfg
-from yoloconv.darknet.parser import Size, size_wh
+from yoloconv.darknet.layers import Size, size_wh
 from yoloconv.errors import UsageError
 from yoloconv.files import StrPath
-from yoloconv.formats.darknet_summary import summarize_cfg, summarize_weights
 from yoloconv.formats.kinds import kind_of
 from yoloconv.formats.summary import Summary
 from yoloconv.snippets import python_lines
@@ -24,10 +23,10 @@ def inspect(file: StrPath, *, nodes: str | None = None, size: Size | None = None
     kind, list_nodes = kind_of(path), nodes is not None
     if size is not None and kind != "cfg":
         raise UsageError(f"{path}: is a {kind} file, and --size applies only to a cfg. Drop it.")
-    if kind == "cfg":
-        summary = summarize_cfg(path, size_wh(size))
-    elif kind == "weights":
-        summary = summarize_weights(path)
+    if kind in ("cfg", "weights"):
+        from yoloconv.formats.darknet_summary import summarize_cfg, summarize_weights
+
+        summary = summarize_cfg(path, size_wh(size)) if kind == "cfg" else summarize_weights(path)
     else:
         summary = _summarize_model(path, kind, list_nodes)
         signature, variables = (

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from yoloconv.darknet import bundled
 from yoloconv.darknet.diagnosis import check_pair, fitting_architectures
-from yoloconv.darknet.layers import Network
+from yoloconv.darknet.layers import Network, Size, size_wh
 from yoloconv.darknet.names import find_names, numbered_names, read_names
-from yoloconv.darknet.parser import Size, parse, size_wh
+from yoloconv.darknet.parser import parse
 from yoloconv.darknet.sections import Cfg, looks_like_weights, read_cfg
 from yoloconv.darknet.weights import Weights, read_header, read_weights
 from yoloconv.errors import NamesError, UsageError, WeightsError, warn

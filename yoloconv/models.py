@@ -10,9 +10,9 @@ from typing import get_args
 import numpy as np
 
 from yoloconv.darknet.bundled import ARCHITECTURES, find_cfg
-from yoloconv.darknet.layers import Network
+from yoloconv.darknet.layers import Network, Size, size_wh
 from yoloconv.darknet.names import find_names, numbered_names, read_names
-from yoloconv.darknet.parser import Size, parse, size_wh
+from yoloconv.darknet.parser import parse
 from yoloconv.darknet.sections import read_cfg
 from yoloconv.detection.detector import BaseDetector
 from yoloconv.detection.folder import DetectionRun, check_formats, detect_into

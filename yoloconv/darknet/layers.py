@@ -8,6 +8,12 @@ INPUT = -1  # the `sources` entry for the network's input, which has no index in
 
 Blocks = dict[str, tuple[int, ...]]
 HeadKind = Literal["yolo", "gaussian_yolo", "region", "detection"]
+SizeWH = tuple[int, int]
+Size = int | SizeWH
+
+
+def size_wh(size: Size | None) -> SizeWH | None:
+    return (size, size) if isinstance(size, int) else size
 
 
 class Shape(NamedTuple):

@@ -6,7 +6,7 @@ from yoloconv.darknet import limits
 from yoloconv.darknet.context import Context, SizeError
 from yoloconv.darknet.head_readers import HEAD_READERS, head_faults
 from yoloconv.darknet.layer_readers import LAYER_READERS
-from yoloconv.darknet.layers import Connected, Convolutional, Layer, Network, Shape, Softmax
+from yoloconv.darknet.layers import Connected, Convolutional, Layer, Network, Shape, SizeWH, Softmax
 from yoloconv.darknet.options import Options
 from yoloconv.darknet.sections import Cfg
 from yoloconv.darknet.support import REFUSED_FLAGS, find_unsupported
@@ -14,13 +14,6 @@ from yoloconv.errors import CfgError, UnsupportedError, warn
 
 _READERS = LAYER_READERS | HEAD_READERS
 _MOST_WARNINGS = 40
-
-SizeWH = tuple[int, int]
-Size = int | SizeWH
-
-
-def size_wh(size: Size | None) -> SizeWH | None:
-    return (size, size) if isinstance(size, int) else size
 
 
 def parse(cfg: Cfg, size_wh: SizeWH | None = None) -> Network:

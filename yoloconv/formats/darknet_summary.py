@@ -6,8 +6,8 @@ from typing import Any
 
 from yoloconv.darknet import layers
 from yoloconv.darknet.diagnosis import fitting_architectures
-from yoloconv.darknet.layers import Layer, Network
-from yoloconv.darknet.parser import SizeWH, parse
+from yoloconv.darknet.layers import Layer, Network, SizeWH
+from yoloconv.darknet.parser import parse
 from yoloconv.darknet.sections import read_cfg
 from yoloconv.darknet.weights import HEADER_BYTES, read_header
 from yoloconv.errors import WeightsError

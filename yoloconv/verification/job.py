@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from yoloconv.darknet.layers import Size
 from yoloconv.darknet.names import numbered_names
-from yoloconv.darknet.parser import Size
 from yoloconv.errors import UsageError
 from yoloconv.files import Sources, StrPath
 from yoloconv.formats.kinds import exported_kind, peek_description
@@ -14,7 +14,7 @@ from yoloconv.graph.description import Description
 from yoloconv.graph.lower import describe
 from yoloconv.graph.ops import Array
 from yoloconv.loading import DarknetModel, load_darknet
-from yoloconv.runtime.runner import EngineOptions, Runner, open_runner, usable_cores
+from yoloconv.runtime.runner import EngineOptions, open_runner, usable_cores
 from yoloconv.synthetic import builtin_image
 from yoloconv.verification import references
 from yoloconv.verification.check import check
@@ -86,25 +86,19 @@ def verify(
     if stored:
         return check(runner, description, [stored], reference, tolerance, source)
     assert source is not None
-    return verify_runner(runner, description, source, paths, tolerance, reference)
+    return check(runner, description, expectations(source, description, paths, reference), reference, tolerance, source)
 
 
-def verify_runner(
-    runner: Runner,
-    description: Description,
-    source: DarknetModel,
-    paths: Sequence[Path],
-    tolerance: float | None,
-    reference: str = "numpy",
-) -> Verification:
+def expectations(
+    source: DarknetModel, description: Description, paths: Sequence[Path], reference: str = "numpy"
+) -> Iterator[references.Expected]:
+    """The reference's results on the pictures, or on the built-in image if there are none."""
     inputs = network_inputs(paths, description) if paths else [builtin_image(description.input_shape)]
     if reference == "opencv":
         from yoloconv.verification.opencv import from_opencv
 
-        expectations = from_opencv(source.network, source.weights, inputs)
-    else:
-        expectations = references.from_numpy(source.network, source.weights, inputs)
-    return check(runner, description, expectations, reference, tolerance, source)
+        return from_opencv(source.network, source.weights, inputs)
+    return references.from_numpy(source.network, source.weights, inputs)
 
 
 def check_tolerance(tolerance: float | None) -> None:

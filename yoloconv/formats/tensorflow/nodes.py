@@ -32,9 +32,13 @@ def make_node(op: str, name: str, inputs: Sequence[str], **attributes: Any) -> A
     return node
 
 
-def make_constant(name: str, value: Array) -> Any:
+def make_constant(name: str, value: Array, into: Any = None) -> Any:
+    """With `into`, the node is built inside that GraphDef, which spares a slow copy of its data."""
     dtype = tf.as_dtype(value.dtype)
     node = make_node("Const", name, [], dtype=dtype)
+    if into is not None:
+        into.node.append(node)
+        node = into.node[-1]
     tensor = node.attr["value"].tensor
     if value.ndim == 0 or value.size == 0 or value.dtype.kind not in "fiu":
         tensor.CopyFrom(tf.make_tensor_proto(value))

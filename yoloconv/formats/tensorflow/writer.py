@@ -91,8 +91,7 @@ class _Emitter:
         return str(self.part.node[-1].name)
 
     def _constant(self, label: str, value: Any, dtype: Any = np.int32) -> str:
-        self.part.node.append(make_constant(self._name(label), np.asarray(value, dtype)))
-        return str(self.part.node[-1].name)
+        return str(make_constant(self._name(label), np.asarray(value, dtype), self.part).name)
 
     def _translate(self, inputs: Sequence[Node]) -> None:
         node, names, emit, constant = self._node, self._node.inputs, self._emit, self._constant

@@ -15,6 +15,7 @@ from flatbuffers.table import Table
 
 from yoloconv.graph.description import Description
 
+SUPPRESSION_OP = "TFLite_Detection_PostProcess"
 STANDARD_ENTRY = "TFLITE_METADATA"
 LABELS_FILE = "labelmap.txt"  # the name that TensorFlow's Android example opens
 

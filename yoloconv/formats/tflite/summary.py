@@ -9,9 +9,8 @@ from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
 from yoloconv.formats.summary import Summary, TensorInfo, by_count
-from yoloconv.formats.tflite.metadata import STANDARD_ENTRY, read_standard_metadata
+from yoloconv.formats.tflite.metadata import STANDARD_ENTRY, SUPPRESSION_OP, read_standard_metadata
 from yoloconv.formats.tflite.reader import metadata_entries, opened, read_description, text
-from yoloconv.formats.tflite.suppression import SUPPRESSION_OP
 from yoloconv.graph.description import Suppression
 
 _OPS = {number: name for name, number in vars(schema.BuiltinOperator).items() if name.isupper()}

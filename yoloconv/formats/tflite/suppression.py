@@ -7,9 +7,8 @@ from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
 from yoloconv.formats.tflite.container import Container
+from yoloconv.formats.tflite.metadata import SUPPRESSION_OP
 from yoloconv.graph.description import NMS_OUTPUTS, Description, Suppression
-
-SUPPRESSION_OP = "TFLite_Detection_PostProcess"
 
 # On N threads (N > 1), the op's per-class mode never looks at class number N: its workers start
 # at classes 0 to N - 1, and then take N + 1 onwards. So the real classes come after empty ones.
