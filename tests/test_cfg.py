@@ -50,6 +50,7 @@ def test_saved_another_way_is_the_same_network_without_warnings(data, tmp_path):
             "relu",
         ),
         ("activation=leaky", "activation=silu", r":11: .*'silu' is unknown", "activation", "relu"),
+        ("activation=leaky", "", r":5: layer 0 .*has no activation", "activation", "logistic"),
         ("size=3", "size=3\nsize=5", r":8: .*size is repeated.*'3' on line 7", "size", 3),
         ("batch_normalize=1", "batch_normalise=1", r":10: .*Did you mean batch_normalize", "batch_normalize", False),
         ("batch_normalize=1", "batch_normalize=true", r":10: .*reads as 0", "batch_normalize", False),
@@ -88,6 +89,11 @@ def test_trailing_comma_adds_layer_zero(tmp_path):
 def test_shortcut_factors_are_not_ignored_silently(tmp_path):
     with pytest.warns(YoloconvWarning, match="alpha and beta are ignored"):
         network_of(tmp_path, NET + CONV + "[dropout]\n[shortcut]\nfrom=-2\nalpha=2\n" + head())
+
+
+def test_a_refusal_caused_by_a_misread_value_shows_that_value(tmp_path):
+    with pytest.warns(YoloconvWarning, match="""num has the value '"2"'"""), pytest.raises(UnsupportedError):
+        network_of(tmp_path, TINY.replace("num=2", 'num="2"'))
 
 
 def test_a_refusal_lists_everything_with_its_line(tmp_path):

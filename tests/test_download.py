@@ -100,7 +100,7 @@ def test_a_bare_name_is_the_whole_job(serve, tmp_path, monkeypatch, cli):
 
 def test_offline_it_says_what_to_get_and_where_to_put_it(cli):
     outcome = cli("convert", "yolov3")
-    assert outcome.status != 0 and "Get yolov3.weights (248,007,048 bytes" in outcome.err
+    assert outcome.status == 2 and "Get yolov3.weights (248,007,048 bytes" in outcome.err
     assert f"save it as {zoo.cache_folder() / 'yolov3.weights'}" in outcome.err
 
 

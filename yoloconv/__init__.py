@@ -25,6 +25,7 @@ from yoloconv.version import __version__
 
 if TYPE_CHECKING:
     from yoloconv.conversion import Export, convert
+    from yoloconv.darknet.bundled import DEMO_FOLDER
     from yoloconv.detection.detections import Detection, Detections
     from yoloconv.detection.drawing import draw
     from yoloconv.detection.folder import DetectionRun
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 else:
     _HOMES = {
         "conversion": ("Export", "convert"),
+        "darknet.bundled": ("DEMO_FOLDER",),
         "detection.detections": ("Detection", "Detections"),
         "detection.drawing": ("draw",),
         "detection.folder": ("DetectionRun",),
@@ -65,6 +67,7 @@ else:
 
 
 __all__ = [
+    "DEMO_FOLDER",
     "CfgError",
     "Detection",
     "DetectionRun",

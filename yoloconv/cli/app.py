@@ -13,7 +13,7 @@ from importlib import import_module
 from typing import Any
 
 from yoloconv.cli.terminal import note
-from yoloconv.errors import DownloadError, VerificationError, YoloconvError, YoloconvWarning
+from yoloconv.errors import VerificationError, YoloconvError, YoloconvWarning
 from yoloconv.version import __version__
 
 COMMANDS = {
@@ -39,7 +39,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             return int(stop.code or 0)
         except YoloconvError as error:
             note(f"error: {error}")
-            return 1 if isinstance(error, VerificationError | DownloadError) else 2
+            return 1 if isinstance(error, VerificationError) else 2
         except BrokenPipeError:  # as in `yoloconv inspect ... | head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141

@@ -5,6 +5,7 @@ import os
 import shlex
 from pathlib import Path
 
+import yoloconv
 from yoloconv.cli.app import run_command
 from yoloconv.cli.terminal import say
 
@@ -20,9 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from yoloconv.darknet.bundled import DEMO_FOLDER
-
-    source = Path(os.path.relpath(DEMO_FOLDER)) if DEMO_FOLDER.is_relative_to(Path.cwd()) else DEMO_FOLDER
+    bundled = yoloconv.DEMO_FOLDER
+    source = Path(os.path.relpath(bundled)) if bundled.is_relative_to(Path.cwd()) else bundled
     cfg, weights, samples = source / "shapes.cfg", source / "shapes.weights", source / "samples"
     folder = Path(arguments.output)
     model = folder / "shapes.pb"

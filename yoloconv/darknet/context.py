@@ -49,6 +49,8 @@ class Context(Options):
         return tuple(self.resolve(key, value) for value in values)
 
     def activation(self, default: str) -> str:
+        if default != "linear" and self.text("activation") is None:
+            self.warn(f"has no activation, which in Darknet means {default}. Write the one that is meant.")
         return self.choice("activation", ACTIVATIONS, default, fallback="relu")
 
     def strides_yx(self) -> tuple[int, int]:

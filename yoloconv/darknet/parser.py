@@ -55,7 +55,9 @@ def with_classes(cfg: Cfg, network: Network, classes: int) -> Cfg:
 
 
 def _parse(cfg: Cfg, size_wh: SizeWH | None, notes: list[str]) -> Network:
-    if unsupported := find_unsupported(cfg):
+    unsupported, misread = find_unsupported(cfg)
+    if unsupported:
+        notes += misread
         raise UnsupportedError(f"{cfg.path}: cannot be converted:\n  " + "\n  ".join(unsupported))
     net = Options(cfg.path, cfg.net, None)
     net.allow("width", "height", "channels", "letter_box")

@@ -31,13 +31,15 @@ _CONVOLUTION_ONLY = (
 )
 
 
-def find_unsupported(cfg: Cfg) -> list[str]:
+def find_unsupported(cfg: Cfg) -> tuple[list[str], list[str]]:
+    """The refusals, and warnings about the values that they rest on: a misread number can cause one."""
     readers = [Options(cfg.path, section, index) for index, section in enumerate(cfg.layers)]
-    return [
+    refusals = [
         f"{options.place(key)}: {reason}"
         for index, options in enumerate(readers)
         for key, reason in _reasons(options, index, readers)
     ]
+    return refusals, [warning for options in readers for warning in options.warnings]
 
 
 def _reasons(options: Options, index: int, readers: list[Options]) -> Iterator[tuple[str | None, str]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from yoloconv.detection.outputs import RowReader, as_batch, from_corners, run_images
+from yoloconv.detection.outputs import RowReader, as_batch, fixed_batch, from_corners, run_images
 from yoloconv.detection.suppression import Candidates, corners, iou, score_rows, suppress
 from yoloconv.errors import ModelError
 from yoloconv.graph.description import NMS_INPUTS, Description, Suppression
@@ -41,7 +41,9 @@ class Subject:
                 raise ModelError(f"the output {name!r} is missing. `yoloconv inspect` lists the model's outputs.")
 
     def observe(self, image: Array) -> Observed:
-        arrays = next(run_images(self.runner, [image], self._names))
+        # In a fixed batch the image goes last, behind different ones, so that a mix-up between them shows.
+        others = [255 - image] * ((fixed_batch(self.runner) or 1) - 1)
+        *_, arrays = run_images(self.runner, [*others, image], self._names)
         if settings := self.description.suppression:
             rows = self._rows_before_suppression(image)
             self._check_suppression(rows, self._reader.suppressed(arrays), settings)
