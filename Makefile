@@ -28,7 +28,7 @@ sweep: .venv/installed-dev
 	$(PYTEST) -m sweep
 	YOLOCONV_TEST_EXAMPLES=10 $(PYTEST) tests/test_properties.py
 
-accuracy: $(foreach m,$(CHECKED_MODELS),build/$(m).tflite build/$(m)-fp16.tflite build/$(m)-int8.tflite)
+accuracy: $(foreach m,$(CHECKED_MODELS) yolo-fastest-1.1,build/$(m).tflite build/$(m)-fp16.tflite build/$(m)-int8.tflite)
 	$(BIN)/yoloconv eval $^ $(DATA)/coco/images
 
 bench: .venv/installed-dev

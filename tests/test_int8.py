@@ -12,6 +12,7 @@ from yoloconv.loading import load_darknet
 from yoloconv.quantization import int8
 from yoloconv.quantization.equalize import channel_scales, rescaled
 from yoloconv.quantization.statistics import Observer
+from yoloconv.quantization.stem import stem_tensors, with_twins
 from yoloconv.runtime.litert import LiteRtRunner
 from yoloconv.runtime.runner import EngineOptions
 from yoloconv.verification.job import image_paths, network_inputs
@@ -38,14 +39,17 @@ def test_every_layer_survives_int8(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", ALL_PROBES)
-def test_equalising_changes_no_float_result(name):
+def test_twins_and_equalising_change_no_float_result(name):
     source = load_darknet(*probe(name))
     graph, image = (
         lower(source.network, source.weights, describe(source.network, source.names)),
         np.load(PROBES / f"{name}.npz")["image"],
     )
-    scales = channel_scales(graph, Observer(graph, lambda: [image]).channels())
-    runners = (LiteRtRunner(bytes(to_flatbuffer(each)), EngineOptions(1)) for each in (graph, rescaled(graph, scales)))
+    widened = with_twins(graph, stem_tensors(graph))
+    scales = channel_scales(widened, Observer(widened, lambda: [image]).channels())
+    runners = (
+        LiteRtRunner(bytes(to_flatbuffer(each)), EngineOptions(1)) for each in (graph, rescaled(widened, scales))
+    )
     np.testing.assert_allclose(
         *(runner.run(image[None], ["detections"])["detections"] for runner in runners), rtol=1e-4, atol=1e-4
     )
@@ -70,6 +74,19 @@ def test_raw_int8_has_no_float_tensor(name, tmp_path):
         "int8",
         "int32",
     }
+
+
+def test_twins_lower_the_error_of_a_thin_network(tmp_path, monkeypatch):
+    def error(name):
+        export = to_int8(*probe("conv_stride2"), tmp_path / name, verify=False)
+        images = list(network_inputs(image_paths(SAMPLES), export.description))
+        pairs = zip(outputs_of(export.path, *images), outputs_of(exact, *images), strict=True)
+        return np.mean([np.abs(a["detections"] - b["detections"])[:, 4:] for a, b in pairs])
+
+    exact = yoloconv.convert(*probe("conv_stride2"), tmp_path / "f.tflite")[0].path
+    with_them = error("twins.tflite")
+    monkeypatch.setattr(int8, "stem_tensors", lambda graph: set())
+    assert with_them < error("plain.tflite")
 
 
 def test_raw_int8_refuses_a_layer_that_needs_float(tmp_path):

@@ -15,6 +15,7 @@ from yoloconv.quantization.kernels import quantized_conv
 from yoloconv.quantization.ranges import encoding_for
 from yoloconv.quantization.replay import Replay
 from yoloconv.quantization.statistics import Images, Observer
+from yoloconv.quantization.stem import staggered, stem_tensors, with_twins
 
 # The kernels are fitted on as many images as keep the largest float tensor within this.
 _REPLAY_BYTES = 2**30
@@ -29,6 +30,8 @@ def to_int8(graph: Graph, images: Images) -> Graph:
             f"layer {floats[0].layer} has no integer form in TFLite, so the model cannot be integer from "
             "input to output. Drop --outputs raw, and that layer alone stays in float."
         )
+    stem = stem_tensors(graph)
+    graph = with_twins(graph, stem)
     observer = Observer(graph, images)
     channels = observer.channels()
     scales = channel_scales(graph, channels)
@@ -36,7 +39,7 @@ def to_int8(graph: Graph, images: Images) -> Graph:
     del observer
     graph = rescaled(graph, scales)
     encodings = choose_encodings(graph, integers, histograms)
-    return _with_kernels(_with_encodings(graph, integers, encodings), graph, images)
+    return _with_kernels(_with_encodings(graph, integers, encodings), graph, images, stem)
 
 
 def _with_encodings(graph: Graph, integers: set[str], encodings: dict[str, Encoding]) -> Graph:
@@ -73,7 +76,7 @@ def _integer_node(node: Node, source: Node, encoding: Encoding) -> Node:
     return replace(node, encoding=encoding)
 
 
-def _with_kernels(graph: Graph, float_graph: Graph, images: Images) -> Graph:
+def _with_kernels(graph: Graph, float_graph: Graph, images: Images, stem: set[str]) -> Graph:
     """Run both models side by side, and fit each kernel when its turn comes."""
     largest = max(math.prod(node.shape) for node in graph.nodes)
     pixels = np.stack(list(islice(images(), min(max(_REPLAY_BYTES // (4 * largest), 1), _REPLAY_IMAGES))))
@@ -99,6 +102,8 @@ def _with_kernels(graph: Graph, float_graph: Graph, images: Images) -> Graph:
             op = quantized_conv(
                 node.op, rounded.values[source.name], exact.values[node.name], source.encoding, node.encoding
             )
-            nodes[node.name] = replace(node, op=op)
+            nodes[node.name] = replace(
+                node, op=staggered(op, source.encoding, node.encoding) if node.name in stem else op
+            )
         advance(rounded, nodes[node.name])
     return replace(graph, nodes=tuple(nodes.values()))

@@ -11,7 +11,7 @@ Function = Callable[[Array], Array]
 
 _CANDIDATES = np.concatenate([[0], np.geomspace(0.02, 1, 80)])  # shares of the observed extremes
 # The rare large values are the objects, so losing them costs more than their squared error says.
-_CLIPPING_WEIGHT = 2.0
+_CLIPPING_WEIGHT = 4.0
 
 
 def encoding_for(low: float, high: float) -> Encoding:

@@ -14,7 +14,7 @@ from yoloconv.runtime.runner import EngineOptions, usable_cores
 
 Images = Callable[[], Iterable[Array]]  # called once for each pass, so that no pass holds them all
 
-_POWER = 6  # of the mean over the images' extremes: near the largest, but not set by one odd image
+_POWER = 12  # of the mean over the images' extremes: near the largest, but not set by one odd image
 _BINS = 2048
 _SAMPLES_PER_IMAGE = 50_000
 

@@ -18,7 +18,7 @@ from yoloconv.graph.ops import Array, Graph, Node
 _BUILTINS = {"max": "MAXIMUM", "min": "MINIMUM"}
 _REDUCERS = {"sum": "SUM", "mean": "MEAN", "max": "REDUCE_MAX"}
 # The first version of each op that takes int8, where that is not 2 (TensorFlow's op_version.cc).
-_INT8_VERSIONS = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "RESHAPE": 1, "LEAKY_RELU": 2, "PRELU": 1, "QUANTIZE": 1}
+_INT8_VERSIONS = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "RESHAPE": 1, "LEAKY_RELU": 1, "PRELU": 1, "QUANTIZE": 1}
 
 
 def write_tflite(graph: Graph, path: Path, *, leaky_as_prelu: bool = False) -> None:
