@@ -43,6 +43,17 @@ def to_flatbuffer(graph: Graph, *, leaky_as_prelu: bool = False) -> memoryview:
     return translator.file.pack(inputs, outputs, entries, description.producer)
 
 
+def _kernels_to_halve(graph: Graph) -> set[str]:
+    """All but the first 1% of the weights, whose rounding errors every later layer amplifies."""
+    kernels = {node.name: node.op.kernel_oihw for node in graph.nodes if isinstance(node.op, ops.Conv)}
+    ends = np.cumsum([kernel.size for kernel in kernels.values()])
+    return {
+        name
+        for (name, kernel), end in zip(kernels.items(), ends, strict=True)
+        if end > 0.01 * ends[-1] and np.abs(kernel).max() <= np.finfo(np.float16).max
+    }
+
+
 class _Translator:
     def __init__(self, graph: Graph, leaky_as_prelu: bool) -> None:
         self.file = Container()
@@ -51,6 +62,7 @@ class _Translator:
         self._description = graph.description
         self._batch = graph.description.batch or 1
         self._leaky_as_prelu = leaky_as_prelu
+        self._halved = _kernels_to_halve(graph) if graph.description.precision == "fp16" else set()
 
     def translate(self, node: Node) -> None:
         def emit(name: str, *constants: int, **options: Any) -> None:
@@ -149,13 +161,9 @@ class _Translator:
             return self.file.constant(f"{node.name}/slopes", np.full(node.shape[-1], 127, np.int8), slope / 127)
         return self.file.constant(f"{node.name}/slopes", np.full(node.shape[-1], slope, np.float32))
 
-    def _float_weights(self, name: str, values: Array) -> int:
-        if self._description.precision != "fp16" or np.abs(values).max() > np.finfo(np.float16).max:
-            return self.file.constant(name, values)
-        stored, index = (
-            self.file.constant(f"{name}_fp16", values.astype(np.float16)),
-            self.file.tensor(name, values.shape, "float32"),
-        )
+    def _half_precision(self, name: str, values: Array) -> int:
+        stored = self.file.constant(f"{name}_fp16", values.astype(np.float16))
+        index = self.file.tensor(name, values.shape, "float32")
         self.file.operator("DEQUANTIZE", [stored], [index], version=3)
         return index
 
@@ -168,8 +176,8 @@ class _Translator:
                 f"{node.name}/bias", op.bias, op.kernel_scales * np.float32(source.encoding.scale)
             )
         else:
-            weights = self._float_weights(f"{node.name}/kernel", kernel)
-            bias = self._float_weights(f"{node.name}/bias", op.bias)
+            store = self._half_precision if node.name in self._halved else self.file.constant
+            weights, bias = store(f"{node.name}/kernel", kernel), self.file.constant(f"{node.name}/bias", op.bias)
         inputs = [self.indices[source.name], weights, bias]
         options = {"dilationHFactor": op.dilation, "dilationWFactor": op.dilation, **_window(op)}
         if op.depthwise:
