@@ -5,8 +5,7 @@ import argparse
 import yoloconv
 from yoloconv.cli import options
 from yoloconv.cli.terminal import progress_bar, say, say_json, say_table, size_text
-
-_THRESHOLD = 0.005
+from yoloconv.evaluation import EVALUATION_THRESHOLD
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a folder of label files or COCO JSON (default: beside the images, or in a parallel labels/)",
     )
     options.add_json(parser)
-    options.add_detector(parser, _THRESHOLD)
+    options.add_detector(parser, EVALUATION_THRESHOLD)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -52,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _evaluate(model: str, arguments: argparse.Namespace) -> "yoloconv.Evaluation":
     detector = options.open_detector(
-        model, arguments, threshold=_THRESHOLD if arguments.threshold is None else arguments.threshold
+        model, arguments, threshold=EVALUATION_THRESHOLD if arguments.threshold is None else arguments.threshold
     )
     with progress_bar("image") as progress:
         return yoloconv.evaluate(

@@ -13,7 +13,7 @@ from yoloconv.detection import journal
 from yoloconv.detection.detections import Detections
 from yoloconv.detection.detector import BaseDetector
 from yoloconv.detection.drawing import draw
-from yoloconv.detection.sources import Source
+from yoloconv.detection.sources import Source, name_key
 from yoloconv.detection.stream import Item, stream
 from yoloconv.detection.video import VideoWriter
 from yoloconv.detection.writers import WRITERS
@@ -124,17 +124,13 @@ def _protect(sources: Sequence[Source], folder: Path) -> None:
 
 def _still_to_do(sources: Sequence[Source], done: dict[str, str]) -> Iterator[Source]:
     """A source that is new to a resumed run must not take the output name of a finished one."""
-
-    def stem(name: str) -> str:
-        return str(Path(name).with_suffix("")).casefold()
-
-    finished = set(map(stem, done.values()))
-    planned = {stem(source.name) for source in sources} if done else set()
+    finished = set(map(name_key, done.values()))
+    planned = {name_key(source.name) for source in sources} if done else set()
     for source in sources:
         if source.real_path not in done:
             name = source.name
-            while stem(name) in finished or (name != source.name and stem(name) in planned):
+            while name_key(name) in finished or (name != source.name and name_key(name) in planned):
                 name = Path(name).with_stem(f"{Path(name).stem}+").as_posix()
             if name != source.name:
-                planned.add(stem(name))
+                planned.add(name_key(name))
             yield replace(source, name=name)

@@ -9,7 +9,7 @@ from pathlib import Path
 from yoloconv.darknet.names import locate
 from yoloconv.detection.images import IMAGE_SUFFIXES
 from yoloconv.errors import UsageError, warn
-from yoloconv.files import Sources, as_paths, read_lines
+from yoloconv.files import Sources, StrPath, as_paths, read_lines
 
 VIDEO_SUFFIXES = frozenset((".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv"))
 RUN_FILE = "yoloconv-run.json"  # marks a folder of results
@@ -54,6 +54,11 @@ def find_sources(sources: Sources, output_folder: Path | None = None, *, videos:
 
 def find_images(sources: Sources) -> list[Path]:
     return [Path(source.path) for source in find_sources(sources, videos=False)]
+
+
+def name_key(name: StrPath) -> str:
+    """Equal for two names whose result files would collide, even on a case-blind file system."""
+    return str(Path(name).with_suffix("")).casefold()
 
 
 def _expand(given: Path, suffixes: frozenset[str], output: Path | None) -> Iterator[tuple[Path, Path, bool]]:
@@ -108,7 +113,7 @@ def _named(found: dict[str, Path], roots: set[str]) -> Iterator[Source]:
         absolute = Path(os.path.abspath(path))  # noqa: PTH100
         name = wanted = absolute.relative_to(common or absolute.anchor)
         count = 1
-        while (key := str(name.with_suffix("")).casefold()) in taken:
+        while (key := name_key(name)) in taken:
             count += 1
             name = wanted.with_stem(f"{wanted.stem}-{count}")
         taken.add(key)

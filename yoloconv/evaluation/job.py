@@ -12,12 +12,11 @@ import numpy as np
 from yoloconv.detection.detections import Detections
 from yoloconv.detection.stream import stream
 from yoloconv.errors import LabelError, UsageError, missing_extra, warn
+from yoloconv.evaluation import EVALUATION_THRESHOLD
 from yoloconv.evaluation.labels import Truth, read_dataset
 from yoloconv.files import StrPath
 from yoloconv.models import Detector
 from yoloconv.progress import Progress
-
-EVALUATION_THRESHOLD = 0.005  # that of Darknet's `detector map`
 
 
 @dataclass(frozen=True)

@@ -80,23 +80,13 @@ def _with_kernels(graph: Graph, float_graph: Graph, images: Images, stem: set[st
     """Run both models side by side, and fit each kernel when its turn comes."""
     largest = max(math.prod(node.shape) for node in graph.nodes)
     pixels = np.stack(list(islice(images(), min(max(_REPLAY_BYTES // (4 * largest), 1), _REPLAY_IMAGES))))
-    exact, rounded = Replay(graph.description, pixels), Replay(graph.description, pixels)
+    exact, rounded = Replay(float_graph, pixels), Replay(graph, pixels)
     nodes, float_nodes = graph.by_name(), iter(float_graph.nodes)
-    last_readers = [
-        {name: found[-1].name for name, found in each.readers().items() if found} for each in (float_graph, graph)
-    ]
-
-    def advance(replay: Replay, node: Node) -> None:
-        replay.run(node)
-        for name in node.inputs:
-            if last_readers[replay is rounded][name] == node.name:
-                replay.values.pop(name, None)
-
     end = max((index for index, node in enumerate(graph.nodes) if isinstance(node.op, ops.Conv)), default=-1)
     for node in graph.nodes[: end + 1]:
         if isinstance(node.op, ops.Conv):
             while node.name not in exact.values:
-                advance(exact, next(float_nodes))
+                exact.run(next(float_nodes))
             source = nodes[node.inputs[0]]
             assert source.encoding and node.encoding
             op = quantized_conv(
@@ -105,5 +95,5 @@ def _with_kernels(graph: Graph, float_graph: Graph, images: Images, stem: set[st
             nodes[node.name] = replace(
                 node, op=staggered(op, source.encoding, node.encoding) if node.name in stem else op
             )
-        advance(rounded, nodes[node.name])
+        rounded.run(nodes[node.name])
     return replace(graph, nodes=tuple(nodes.values()))

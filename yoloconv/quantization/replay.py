@@ -6,7 +6,6 @@ import numpy as np
 
 from yoloconv.formats.tflite.writer import to_flatbuffer
 from yoloconv.graph import ops
-from yoloconv.graph.description import Description
 from yoloconv.graph.ops import Array, Graph, Node
 from yoloconv.runtime.litert import run_each
 
@@ -14,11 +13,12 @@ from yoloconv.runtime.litert import run_each
 class Replay:
     """`values` holds the tensors that are still needed, as stored: int8 ones are not decoded."""
 
-    def __init__(self, description: Description, images_nhwc: Array) -> None:
+    def __init__(self, graph: Graph, images_nhwc: Array) -> None:
         self.values: dict[str, Array] = {}
         self._nodes: dict[str, Node] = {}
-        self._description = replace(description, batch=1, precision="float32", suppression=None)
+        self._description = replace(graph.description, batch=1, precision="float32", suppression=None)
         self._images = images_nhwc
+        self._last_reader = {name: found[-1].name for name, found in graph.readers().items() if found}
 
     def run(self, node: Node) -> None:
         self._nodes[node.name] = node
@@ -34,3 +34,6 @@ class Replay:
             ]
             model = bytes(to_flatbuffer(Graph((*sources, node), (node.name,), self._description)))
             self.values[node.name] = run_each(model, [self.values[name] for name in fed])
+        for name in node.inputs:
+            if self._last_reader[name] == node.name:
+                self.values.pop(name, None)
