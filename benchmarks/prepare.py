@@ -4,16 +4,17 @@ import sys
 from pathlib import Path
 
 import yoloconv
+from yoloconv.darknet.loading import load_darknet
 from yoloconv.darknet.weights import write_weights
-from yoloconv.loading import load_darknet
+from yoloconv.reference.synthetic import seeded
 
 
 def main(folder: Path) -> None:
     """Seeded weights cost the same arithmetic as trained ones. A low objectness keeps them from flooding NMS."""
-    source = load_darknet("yolov3", None, seed=0)
-    for head in source.network.heads:
-        source.weights[head.index - 1]["bias"][4 :: head.decoding.entries] = -8
-    write_weights(folder / "yolov3.weights", source.network, source.weights)
+    darknet = load_darknet("yolov3", None, random=seeded(0))
+    for head in darknet.network.heads:
+        darknet.weights[head.index - 1]["bias"][4 :: head.decoding.entries] = -8
+    write_weights(folder / "yolov3.weights", darknet.network, darknet.weights)
     yoloconv.convert("yolov3", folder / "yolov3.weights", [folder / "yolov3.pb", folder / "yolov3.tflite"])
 
 

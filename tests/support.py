@@ -13,9 +13,10 @@ import yoloconv
 from yoloconv.darknet.parser import parse
 from yoloconv.darknet.sections import read_cfg
 from yoloconv.darknet.weights import write_weights
-from yoloconv.detection.outputs import run_images
-from yoloconv.runtime.runner import EngineOptions, open_runner
-from yoloconv.synthetic import random_weights
+from yoloconv.detection.model import Model
+from yoloconv.formats.file import ModelFile
+from yoloconv.reference.synthetic import random_weights
+from yoloconv.verification.check import open_exactly
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT / "tests" / "data"
@@ -78,9 +79,8 @@ def write_seeded_weights(golden, path):
 
 def outputs_of(path, *images):
     """For each image, the model's outputs by role."""
-    runner = open_runner(path, EngineOptions(2, verifying=True))
-    description = runner.description
-    return list(run_images(runner, images, {role: description.node(role) for role in description.output_roles}))
+    file = ModelFile.open(path)
+    return list(Model(file, open_exactly(file), file.description, file.description.output_roles).outputs(images))
 
 
 def rows_of(folder, text, image, edit=None, suffix=".tflite"):

@@ -20,9 +20,9 @@ from tests.support import (
     write_seeded_weights,
 )
 from yoloconv.darknet.bundled import ARCHITECTURES, bundled_cfg
+from yoloconv.darknet.loading import load_darknet
 from yoloconv.darknet.parser import parse
 from yoloconv.darknet.sections import read_cfg
-from yoloconv.loading import load_darknet
 from yoloconv.reference.forward import run
 
 STOCK = SHARED / "darknet" / "stock"

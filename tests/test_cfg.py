@@ -83,7 +83,7 @@ def test_missing_anchors_are_a_half(tmp_path):
 def test_trailing_comma_adds_layer_zero(tmp_path):
     with pytest.warns(YoloconvWarning, match="layers has an empty item"):
         network = network_of(tmp_path, NET + CONV + "[conv]\nfilters=2\n[route]\nlayers=-1,\n" + head())
-    assert network.layers[2].sources == (1, 0)
+    assert network.layers[2].input_layers == (1, 0)
 
 
 def test_shortcut_factors_are_not_ignored_silently(tmp_path):

@@ -12,14 +12,15 @@ import pytest
 
 import yoloconv
 from tests.support import DATA, DEMO, SAMPLES, SUFFIXES, make_model, outputs_of, probe, python
-from yoloconv import conversion
+from yoloconv.contract.description import Description
 from yoloconv.darknet.layers import Shape
+from yoloconv.darknet.loading import load_darknet
+from yoloconv.formats.table import FORMATS
 from yoloconv.formats.tensorflow.library import tf
 from yoloconv.formats.tensorflow.reader import read_graph_def
-from yoloconv.graph.description import Description
-from yoloconv.loading import load_darknet
 from yoloconv.reference.forward import run_maps
-from yoloconv.synthetic import builtin_image
+from yoloconv.reference.synthetic import builtin_image
+from yoloconv.verification import references
 
 TWO_HEADS = probe("yolo_two_heads")
 IMAGES = [builtin_image(Shape(3, 32, 64), seed) for seed in range(3)]
@@ -141,13 +142,12 @@ def test_the_printed_lines_run(name, tmp_path, cli):
 
 
 def test_a_failed_run_leaves_the_older_files_whole(tmp_path, monkeypatch):
-    def write_then_fail(graph, format, path, prelu):
+    def write_then_fail(graph, path):
         path.write_bytes(b"half")
-        if format == "onnx":
-            raise OSError("disk full")
+        raise OSError("disk full")
 
     (tmp_path / "m.pb").write_bytes(b"older")
-    monkeypatch.setattr(conversion, "_write", write_then_fail)
+    monkeypatch.setattr(FORMATS["onnx"], "write", write_then_fail)
     with pytest.raises(OSError, match="disk full"):
         yoloconv.convert(*TWO_HEADS, [tmp_path / "m.pb", tmp_path / "new" / "m.onnx"])
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("m.pb", b"older")]
@@ -158,13 +158,21 @@ def test_an_interrupted_run_leaves_the_older_file_whole(number, tmp_path):
     (tmp_path / "m.tflite").write_bytes(b"older")
     code = f"""
 import os, signal, sys, time
-from yoloconv import cli, conversion
+from yoloconv import cli
+from yoloconv.conversion import job
 signal.signal(signal.SIGINT, signal.default_int_handler)
-conversion._verified = lambda *_: (os.kill(os.getpid(), {int(number)}), time.sleep(5))
+job.check = lambda *_: (os.kill(os.getpid(), {int(number)}), time.sleep(5))
 print(cli.main(sys.argv[1:]))
 """
     assert python(code, "convert", *TWO_HEADS, "-o", tmp_path / "m.tflite").strip() == "130"
     assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("m.tflite", b"older")]
+
+
+def test_the_reference_runs_once_for_all_the_files(tmp_path, monkeypatch):
+    run, seen = references.run, []
+    monkeypatch.setattr(references, "run", lambda *arguments: seen.append(1) or run(*arguments))
+    exports = yoloconv.convert(*TWO_HEADS, [tmp_path / f"m{suffix}" for suffix in SUFFIXES], images=SAMPLES)
+    assert len(seen) == 8 and [export.verification.images for export in exports] == [8, 8, 8]
 
 
 @pytest.mark.parametrize("link", [os.symlink, os.link])

@@ -7,8 +7,6 @@ import numpy as np
 import yoloconv
 from tests.support import DEMO, ROOT, SAMPLES, outputs_of
 from yoloconv.detection.images import read_image
-from yoloconv.graph.evaluate import evaluate
-from yoloconv.graph.lower import decoder
 from yoloconv.reference.heads import to_corners
 
 
@@ -28,7 +26,7 @@ def test_every_example_runs(tmp_path, monkeypatch):
         if "objects" in scope:
             assert sorted(class_id for class_id, _ in scope["objects"]) == [2, 2, 3, 3, 4, 4, 5]
         elif "head_0" in code:
-            decoded = evaluate(decoder(raw.description).nodes, outputs_of(raw.path, image)[0])["detections"]
+            decoded = raw.description.output_kind.read(outputs_of(raw.path, image)[0])[0].values
             np.testing.assert_allclose(scope["rows"], to_corners(decoded[:507]), rtol=1e-4, atol=1e-3)
         else:
             np.testing.assert_allclose(scope["rows"], rows, rtol=1e-3, atol=1e-2)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import yoloconv
-from tests.support import DEMO, SAMPLES, python, records
+from tests.support import DEMO, NET, SAMPLES, head, make_model, python, records
 from yoloconv.detection.images import read_image
 
 SCENE = SAMPLES / "scene-1.jpg"
@@ -72,6 +72,21 @@ def test_all_result_formats_agree(model, tmp_path, cli):
     assert label[0] == first["class_id"] and label[1:] == fractions
     assert len(list(csv.DictReader((tmp_path / "detections.csv").read_text("utf-8-sig").splitlines()))) == total
     assert np.abs(read_image(tmp_path / "pictures" / "scene-1.jpg").astype(int) - read_image(SCENE)).max() > 100
+
+
+def test_a_coco_model_gets_cocos_category_ids(tmp_path):
+    def every_class_once(weights):
+        weights[1]["kernel"][:], weights[1]["bias"][:] = 0, [0, 0, 0, 0, *[9] * 81]
+
+    _, weights = make_model(tmp_path, NET + "[avgpool]\n" + head(80, "9,9", "0"), every_class_once)
+    yoloconv.detect(yoloconv.Detector(weights, names="coco"), SCENE, tmp_path / "out", formats=["coco"])
+    entries, found = (
+        json.loads((tmp_path / "out" / "coco.json").read_text()),
+        records(tmp_path / "out")[0]["detections"],
+    )
+    ids = {one["name"]: entry["category_id"] for one, entry in zip(found, entries, strict=True)}
+    some = {"person": 1, "fire hydrant": 11, "stop sign": 13, "dog": 18, "backpack": 27, "toilet": 70, "toothbrush": 90}
+    assert len(set(ids.values())) == 80 and {name: ids[name] for name in some} == some
 
 
 @pytest.mark.parametrize(("workers", "batch"), [(1, 3), (3, 1)])

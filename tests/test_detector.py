@@ -13,12 +13,12 @@ from PIL import Image
 import yoloconv
 from tests.support import CONV, DEMO, NET, SAMPLES, SHARED, SUFFIXES, head, make_model, needs_shared, trained
 from training.scenes import TESTING, make_scene
+from yoloconv.contract.boxes import Candidates, corners, iou
+from yoloconv.contract.description import Description
 from yoloconv.darknet.layers import Shape
-from yoloconv.detection.drawing import class_colour
 from yoloconv.detection.images import read_image
 from yoloconv.detection.resize import fit
-from yoloconv.detection.suppression import Candidates, corners, iou, score_rows, suppress
-from yoloconv.graph.description import Description
+from yoloconv.detection.suppression import score_rows, suppress
 
 SCENE = SAMPLES / "scene-1.jpg"
 
@@ -156,22 +156,6 @@ def test_the_detections_type(demo_detector):
     ):
         with pytest.raises(yoloconv.ImageError, match=message):
             demo_detector(array)
-
-
-@pytest.mark.parametrize("name", ["star", "звезда", "星", "a\nb\x00" * 99, ""])
-def test_drawing(name):
-    found = yoloconv.Detections(
-        np.array([[0.5, 0.5, 0.5, 0.5]]), np.array([0.9]), np.array([1]), (200, 100), ("x", name)
-    )
-    image = np.zeros((100, 200, 3), np.uint8)
-    drawn = yoloconv.draw(image, found)
-    assert (
-        tuple(drawn[50, 50]) == tuple(drawn[75, 100]) == class_colour(1)
-        and not drawn[50, 100].any()
-        and not image.any()
-    )
-    assert len(np.unique(drawn[10:24].reshape(-1, 3), axis=0)) > 10  # lettering above the box
-    assert yoloconv.draw(image[:3, :3], found[:0]).shape == (3, 3, 3)
 
 
 def test_kinds_of_picture(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 
 import yoloconv
 from tests.support import DATA, needs_shared, trained, write_seeded_weights
-from yoloconv import zoo
+from yoloconv.darknet import zoo
 from yoloconv.darknet.bundled import ARCHITECTURES
 from yoloconv.files import sha256_of
 

@@ -6,16 +6,19 @@ from PIL import Image
 
 import yoloconv
 from tests.support import DEMO, PROBES, SAMPLES, SHARED, needs_shared, outputs_of, probe, trained
-from yoloconv.formats.tflite.writer import to_flatbuffer
-from yoloconv.graph.lower import describe, lower
-from yoloconv.loading import load_darknet
+from yoloconv.batch.sources import find_images
+from yoloconv.contract.description import describe
+from yoloconv.darknet.loading import load_darknet
+from yoloconv.detection.resize import network_inputs
+from yoloconv.engines.runner import EngineOptions
+from yoloconv.engines.table import open_runner
+from yoloconv.formats.file import ModelFile
+from yoloconv.formats.table import FORMATS
+from yoloconv.graph.lower import lower
 from yoloconv.quantization import int8
 from yoloconv.quantization.equalize import channel_scales, rescaled
 from yoloconv.quantization.statistics import Observer
 from yoloconv.quantization.stem import stem_tensors, with_twins
-from yoloconv.runtime.litert import LiteRtRunner
-from yoloconv.runtime.runner import EngineOptions
-from yoloconv.verification.job import image_paths, network_inputs
 
 ALL_PROBES = sorted(path.stem for path in PROBES.glob("*.npz"))
 
@@ -33,7 +36,7 @@ def test_every_layer_survives_int8(name, tmp_path):
         [report["tensors"][index]["dtype"] for index in op["inputs"]] == ["int8", "int8", "int32"]
         for op in convolutions
     )
-    image = next(network_inputs(image_paths(SAMPLES), export.description))
+    image = next(network_inputs(find_images(SAMPLES), export.description))
     exact = outputs_of(yoloconv.convert(*probe(name), tmp_path / "f.tflite")[0].path, image)[0]["detections"]
     assert np.abs(outputs_of(export.path, image)[0]["detections"] - exact)[:, 4:].mean() < 0.01
 
@@ -48,7 +51,8 @@ def test_twins_and_equalising_change_no_float_result(name):
     widened = with_twins(graph, stem_tensors(graph))
     scales = channel_scales(widened, Observer(widened, lambda: [image]).channels())
     runners = (
-        LiteRtRunner(bytes(to_flatbuffer(each)), EngineOptions(1)) for each in (graph, rescaled(widened, scales))
+        open_runner(ModelFile.of(each, FORMATS["tflite"]), EngineOptions(1))
+        for each in (graph, rescaled(widened, scales))
     )
     np.testing.assert_allclose(
         *(runner.run(image[None], ["detections"])["detections"] for runner in runners), rtol=1e-4, atol=1e-4
@@ -79,7 +83,7 @@ def test_raw_int8_has_no_float_tensor(name, tmp_path):
 def test_twins_lower_the_error_of_a_thin_network(tmp_path, monkeypatch):
     def error(name):
         export = to_int8(*probe("conv_stride2"), tmp_path / name, verify=False)
-        images = list(network_inputs(image_paths(SAMPLES), export.description))
+        images = list(network_inputs(find_images(SAMPLES), export.description))
         pairs = zip(outputs_of(export.path, *images), outputs_of(exact, *images), strict=True)
         return np.mean([np.abs(a["detections"] - b["detections"])[:, 4:] for a, b in pairs])
 
@@ -96,7 +100,7 @@ def test_raw_int8_refuses_a_layer_that_needs_float(tmp_path):
 
 @pytest.mark.parametrize("outputs", ["boxes", "raw"])
 def test_trained_weights_keep_their_detections(outputs, tmp_path, demo_detector):
-    scenes = image_paths(SAMPLES)
+    scenes = find_images(SAMPLES)
     export = to_int8(DEMO, None, tmp_path / "m.tflite", scenes[:5], images=scenes[5:], outputs=outputs)
     counts = export.verification.agreement
     assert (
@@ -131,7 +135,7 @@ def test_nothing_to_compare_asks_for_other_images(tmp_path):
 @needs_shared
 def test_an_int8_classifier(tmp_path):
     export = to_int8(
-        trained("tiny-darknet"), None, tmp_path / "m.tflite", image_paths(SHARED / "coco" / "calibration")[:16]
+        trained("tiny-darknet"), None, tmp_path / "m.tflite", find_images(SHARED / "coco" / "calibration")[:16]
     )
     assert yoloconv.Detector(export.path)(SHARED / "photos" / "dog.jpg").names[0] == "dogsled"
 

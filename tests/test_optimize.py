@@ -3,10 +3,10 @@ import pytest
 
 import yoloconv
 from tests.support import SHARED, needs_shared
-from yoloconv.formats.tensorflow.agreement import run_graph
 from yoloconv.formats.tensorflow.library import tf
-from yoloconv.formats.tensorflow.passes import fusion
 from yoloconv.formats.tensorflow.reader import read_graph_def
+from yoloconv.optimization.agreement import run_graph
+from yoloconv.optimization.passes import pipeline
 
 GRAPHS = SHARED / "graphs"
 v1 = tf.compat.v1
@@ -213,7 +213,13 @@ def test_shapes_samples_and_cuts(tmp_path, cli):
 
 
 def test_a_wrong_rewrite_is_not_written(tmp_path, monkeypatch, cli):
-    monkeypatch.setattr(fusion, "_batch_norm", lambda node, values: (values[0], values[1]))
+    def drop_batch_norms(graph):
+        found = [node for node in graph.nodes.values() if node.op.startswith("FusedBatchNorm")]
+        for node in found:
+            graph.forward(node, node.input[0])
+        return bool(found)
+
+    monkeypatch.setattr(pipeline, "PASSES", (drop_batch_norms,))
     outcome = cli("optimize", build(tmp_path, lambda x: fused(conv(x))), "-o", tmp_path / "out.pb")
     assert outcome.status == 1 and "differs from the original" in outcome.err and not (tmp_path / "out.pb").exists()
 

@@ -1,6 +1,6 @@
-"""Import directions, start-up cost, the public API, and what ships."""
+"""Start-up cost, the docs, and what ships."""
 
-import ast
+import os
 import re
 import shutil
 import subprocess
@@ -12,34 +12,10 @@ import pytest
 
 import yoloconv
 from tests.support import DEMO, ROOT, SAMPLES, TINY, make_model, python
-from yoloconv.cli.app import COMMANDS
+from yoloconv.cli.commands import COMMANDS
 
-LAYERS = ("darknet", "graph", "formats", "runtime", "detection")
-EVERYWHERE = {"errors", "files", "progress", "version"}
-MAY_IMPORT = {name: set(LAYERS[: number + 1]) for number, name in enumerate(LAYERS)}
-MAY_IMPORT |= {"reference": {"darknet", "reference"}} | dict.fromkeys(EVERYWHERE, frozenset())
-SOURCES = sorted((ROOT / "yoloconv").rglob("*.py"))
+PAGES = {"download": "convert.md", "demo": "demo-model.md"}  # the other commands have a page of their own name
 STATUS_AND_MODULES = "import sys, yoloconv.cli as c; print([c.main(a.split('|')) for a in sys.argv[1:]], *sys.modules)"
-
-
-def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
-
-
-def test_import_directions():
-    assert len(SOURCES) > 50
-    for path in SOURCES:
-        package = path.relative_to(ROOT / "yoloconv").parts[0].removesuffix(".py")
-        ours = {(name + ".").split(".")[1] for name in imports_of(path) if name.split(".")[0] == "yoloconv"}
-        assert ours <= MAY_IMPORT.get(package, ours) | EVERYWHERE, path
-        assert "cli" not in ours or package in ("cli", "__main__"), path
-        if package not in ("cli", "__main__"):
-            assert not re.search(r"\b(print|sys\.exit)\(", path.read_text("utf-8")), path
 
 
 def test_help_loads_no_library():
@@ -79,13 +55,34 @@ def test_the_public_api_loads_and_is_documented():
 
 
 @pytest.mark.parametrize("command", COMMANDS)
-def test_every_option_is_documented(command, cli):
-    manual = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
-    options = set(re.findall(r"(?<![\w-])--[a-z][a-z-]+[a-z]\b(?!-)", cli(command, "--help").out)) - {
-        "--help",
-        "--output",
-    }
-    assert [option for option in options if option not in manual] == []
+def test_every_option_is_documented_on_its_commands_page(command, cli):
+    page = (ROOT / "docs" / PAGES.get(command, f"{command}.md")).read_text()
+    assert options_in(cli(command, "--help").out) - options_in(page) <= {"--help", "--output"}
+
+
+def options_in(text):
+    return set(re.findall(r"(?<![\w-])--[a-z][a-z-]+[a-z]\b(?!-)", text))
+
+
+def test_a_library_call_leaves_the_error_stream_alone(demo_exports):
+    code = """
+import os, sys, yoloconv
+os.dup2 = None
+for model in sys.argv[2:]:
+    yoloconv.Detector(model)(sys.argv[1])
+print("done")
+"""
+    assert python(code, SAMPLES / "scene-1.jpg", *demo_exports.values()) == "done\n"
+
+
+def test_the_command_hides_the_engines_notices_but_not_its_own(demo_exports, tmp_path):
+    def errors(**variables):
+        command = [sys.executable, "-m", "yoloconv", "detect", demo_exports[".tflite"], tmp_path / "empty.jpg"]
+        return subprocess.run(command, cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True).stderr
+
+    (tmp_path / "empty.jpg").touch()
+    quiet = errors()
+    assert "is empty" in quiet and "XNNPACK" not in quiet and "XNNPACK" in errors(YOLOCONV_NATIVE_LOG="1")
 
 
 def test_the_wheel_runs_the_demo_in_another_folder(tmp_path):

@@ -9,7 +9,7 @@ import yoloconv
 from tests.support import CONV, NET, SUFFIXES, TINY, head, make_model, outputs_of, rows_of
 from yoloconv.darknet.layers import Shape
 from yoloconv.formats.tensorflow.reader import read_graph_def
-from yoloconv.synthetic import builtin_image
+from yoloconv.reference.synthetic import builtin_image
 
 IMAGE = builtin_image(Shape(3, 32, 48))
 REGION = NET + CONV + "[conv]\nfilters=6\nactivation=linear\n[region]\nclasses=1\nanchors=1,2\nsoftmax=1\n"

@@ -10,10 +10,9 @@ from ai_edge_litert.interpreter import Interpreter
 
 import yoloconv
 from tests.support import CONV, DEMO, NET, PROBES, SAMPLES, head, make_model, needs_shared, outputs_of, probe, trained
-from yoloconv import conversion
+from yoloconv.conversion import job as conversion
 from yoloconv.detection.images import read_image
 from yoloconv.formats.tflite import suppression
-from yoloconv.graph import decode
 
 SCENE = SAMPLES / "scene-1.jpg"
 ALL_PROBES = sorted(path.stem for path in PROBES.glob("*.npz"))
@@ -159,8 +158,13 @@ def test_nms_export_is_verified_without_objects(quantize, tmp_path, monkeypatch)
     options = {"outputs": "nms", "quantize": quantize, "calibration": quantize and SAMPLES}
     files = make_model(tmp_path, edit=no_objects)
     assert yoloconv.convert(*files, tmp_path / "m.tflite", **options)[0].verification.boxes == 192
-    grid = decode._grid
-    monkeypatch.setattr(decode, "_grid", lambda *arguments: (grid(*arguments)[0][:, ::-1], grid(*arguments)[1]))
+    lower = conversion.lower
+
+    def with_the_grid_turned(network, weights, description):
+        heads = tuple(replace(head, grid_hw=head.grid_hw[::-1]) for head in description.heads)
+        return replace(lower(network, weights, replace(description, heads=heads)), description=description)
+
+    monkeypatch.setattr(conversion, "lower", with_the_grid_turned)
     with pytest.raises(yoloconv.VerificationError):
         yoloconv.convert(*files, tmp_path / "m.tflite", **options)
 

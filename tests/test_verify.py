@@ -22,8 +22,10 @@ from tests.support import (
     probe,
     trained,
 )
-from yoloconv import conversion
-from yoloconv.formats.tensorflow.nodes import DESCRIPTION_ATTRIBUTE
+from yoloconv.conversion import job as conversion
+from yoloconv.darknet import loading
+from yoloconv.formats.tensorflow.format import FrozenGraph
+from yoloconv.formats.tensorflow.names import DESCRIPTION_ATTRIBUTE
 from yoloconv.formats.tensorflow.reader import read_graph_def
 from yoloconv.graph import layers as lowering
 from yoloconv.graph import ops
@@ -117,6 +119,19 @@ def test_the_models_own_size_is_used(tmp_path):
     files[0].write_text(files[0].read_text().replace("height=32", "height=30"))  # a size that does not line up
     for export in yoloconv.convert(*files, [tmp_path / f"m{suffix}" for suffix in SUFFIXES], size=64):
         assert yoloconv.verify(export.path, *files).boxes == 2048
+
+
+@pytest.mark.parametrize("foreign", [False, True])
+def test_each_file_is_read_once(foreign, files, tmp_path, monkeypatch):
+    def counted(owner, name):
+        original = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *arguments: calls.append(name) or original(*arguments))
+
+    path, calls = yoloconv.convert(*files, tmp_path / "m.pb", size=64, verify=False)[0].path, []
+    counted(FrozenGraph, "read_description")
+    counted(loading, "read_weights")
+    assert yoloconv.verify(as_foreign(path) if foreign else path, *files).boxes == 4096
+    assert calls == ["read_description", "read_weights"]
 
 
 def as_foreign(path, edit=lambda graph_def: None):

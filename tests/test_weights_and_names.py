@@ -8,9 +8,9 @@ import pytest
 import yoloconv
 from tests.support import CONV, DATA, NET, TINY, head, make_model, network_of, write_seeded_weights
 from yoloconv import CfgError, NamesError, WeightsError, YoloconvWarning
+from yoloconv.darknet.loading import load_darknet
 from yoloconv.darknet.names import read_names
 from yoloconv.darknet.weights import read_weights
-from yoloconv.loading import load_darknet
 
 
 def zipped(name):
@@ -122,6 +122,11 @@ NAMES = ("traffic light", "猫", "собака\u2028=1+1")
 def test_names_as_people_save_them(encoding, between, end, tmp_path):
     (tmp_path / "a.names").write_bytes((between.join(NAMES) + end).encode(encoding))
     assert read_names(tmp_path / "a.names", 3) == NAMES
+
+
+def test_short_names_of_symbols_are_not_taken_for_another_encoding(tmp_path):
+    (tmp_path / "a.names").write_text("😀\n★☆\n±§¶\n", "utf-8")
+    assert read_names(tmp_path / "a.names", 3) == ("😀", "★☆", "±§¶")
 
 
 def test_names_in_a_legacy_encoding_are_guessed_with_a_warning(tmp_path):

@@ -51,7 +51,7 @@ class Trainee:
         """[batch, rows, 5 + classes], in the order of Darknet's rows."""
         outputs = {layers.INPUT: tf.cast(images, tf.float32) / 255}
         for layer, own in zip(self.network.layers, self.variables, strict=True):
-            inputs = [outputs[source] for source in layer.sources]
+            inputs = [outputs[earlier] for earlier in layer.input_layers]
             match layer:
                 case layers.Convolutional():
                     outputs[layer.index] = self._convolve(inputs[0], layer, own)

@@ -24,36 +24,36 @@ from yoloconv.errors import (
 from yoloconv.version import __version__
 
 if TYPE_CHECKING:
-    from yoloconv.conversion import Export, convert
+    from yoloconv.batch.job import DetectionRun, detect
+    from yoloconv.contract.suppression import Suppression
+    from yoloconv.conversion.job import Export, convert
     from yoloconv.darknet.bundled import DEMO_FOLDER
+    from yoloconv.darknet.zoo import download
     from yoloconv.detection.detections import Detection, Detections
+    from yoloconv.detection.detector import Detector
     from yoloconv.detection.drawing import draw
-    from yoloconv.detection.folder import DetectionRun
     from yoloconv.evaluation.job import Evaluation, evaluate
     from yoloconv.formats.summary import Summary
-    from yoloconv.graph.description import Suppression
     from yoloconv.inspection import inspect
-    from yoloconv.models import Detector, detect
-    from yoloconv.optimization import Optimization, optimize
+    from yoloconv.optimization.job import Optimization, optimize
     from yoloconv.verification.job import verify
     from yoloconv.verification.report import Verification
-    from yoloconv.zoo import download
 else:
     _HOMES = {
-        "conversion": ("Export", "convert"),
+        "conversion.job": ("Export", "convert"),
         "darknet.bundled": ("DEMO_FOLDER",),
         "detection.detections": ("Detection", "Detections"),
         "detection.drawing": ("draw",),
-        "detection.folder": ("DetectionRun",),
+        "batch.job": ("DetectionRun", "detect"),
         "evaluation.job": ("Evaluation", "evaluate"),
         "formats.summary": ("Summary",),
-        "graph.description": ("Suppression",),
+        "contract.suppression": ("Suppression",),
         "inspection": ("inspect",),
-        "models": ("Detector", "detect"),
-        "optimization": ("Optimization", "optimize"),
+        "detection.detector": ("Detector",),
+        "optimization.job": ("Optimization", "optimize"),
         "verification.job": ("verify",),
         "verification.report": ("Verification",),
-        "zoo": ("download",),
+        "darknet.zoo": ("download",),
     }
 
     def __getattr__(name: str) -> object:

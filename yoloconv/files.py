@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import shutil
 import stat
@@ -13,11 +14,13 @@ from pathlib import Path
 from yoloconv.errors import UsageError, YoloconvError, warn
 
 StrPath = str | os.PathLike[str]
-Sources = StrPath | Iterable[StrPath]
+Paths = StrPath | Iterable[StrPath]
+
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # it logs a warning for every empty file
 
 
-def as_paths(sources: Sources) -> list[Path]:
-    return [Path(sources)] if isinstance(sources, str | os.PathLike) else [Path(source) for source in sources]
+def as_paths(paths: Paths) -> list[Path]:
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(given) for given in paths]
 
 
 def file_size(path: Path, error: type[YoloconvError]) -> int:
@@ -48,32 +51,28 @@ def sha256_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def decode_unicode(data: bytes, errors: str = "strict") -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
-    return data.decode(json.detect_encoding(data), errors)
+def decode_syntax(data: bytes) -> str:
+    """A file whose meaning is all in ASCII, such as a cfg. Bytes of a legacy encoding can only be comments."""
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def read_lines(path: Path, error: type[YoloconvError], max_bytes: int) -> list[str]:
-    """The lines of a text file in any encoding and with any line ending."""
+    """The lines of a file of names, paths or labels, in any encoding and with any line ending."""
+    from bs4.dammit import UnicodeDammit
+
     if file_size(path, error) > max_bytes:
         raise error(f"{path}: is larger than the limit of {max_bytes:,} bytes. Is it the right file?")
     data = read_bytes(path, error)
-    try:
-        text = decode_unicode(data)
-    except UnicodeDecodeError:
-        import charset_normalizer
-
-        guess = charset_normalizer.from_bytes(data).best()
-        text = "\0" if guess is None else str(guess)
-        if guess is not None and "\0" not in text:
-            example = next((line for line in split_lines(text) if not line.isascii()), "")
-            warn(
-                f"{path}: is not UTF-8, and was read as {guess.encoding}. "
-                f"If {example!r} is misspelt, save the file as UTF-8."
-            )
+    # Statistics alone misread short UTF-8 with symbols, so Unicode is offered first.
+    decoded = UnicodeDammit(data, [json.detect_encoding(data)])
+    text, encoding = decoded.unicode_markup or "", str(decoded.original_encoding)
     if "\0" in text:
         raise error(f"{path}: is not a text file. Is it the right file?")
-    return split_lines(text)
+    lines = split_lines(text)
+    if text and (not encoding.startswith("utf") or decoded.contains_replacement_characters):
+        example = next((line for line in lines if not line.isascii()), "")
+        warn(f"{path}: is not UTF-8, and was read as {encoding}. If {example!r} is misspelt, save it as UTF-8.")
+    return lines
 
 
 def split_lines(text: str) -> list[str]:
@@ -109,9 +108,9 @@ def identify_impostor(start: bytes) -> str | None:
 def refuse_overwriting(target: Path, inputs: Iterable[Path]) -> None:
     """Compares files, not names, so links and case-blind file systems are covered."""
     if target.exists():
-        for source in inputs:
-            if source.exists() and target.samefile(source):
-                raise UsageError(f"{target}: would overwrite the input {source}. Choose another output.")
+        for given in inputs:
+            if given.exists() and target.samefile(given):
+                raise UsageError(f"{target}: would overwrite the input {given}. Choose another output.")
 
 
 @contextmanager

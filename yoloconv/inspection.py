@@ -8,9 +8,12 @@ from yoloconv.darknet.bundled import ARCHITECTURES, bundled_cfg
 from yoloconv.darknet.layers import Size, size_wh
 from yoloconv.errors import UsageError
 from yoloconv.files import StrPath
-from yoloconv.formats.kinds import kind_of
+from yoloconv.formats.darknet.format import CFG
+from yoloconv.formats.darknet.summary import summarize_cfg
+from yoloconv.formats.format import ModelFormat
 from yoloconv.formats.summary import Summary
-from yoloconv.snippets import python_lines
+from yoloconv.formats.table import recognise
+from yoloconv.optimization.job import foldable_batch_norms
 
 
 def inspect(file: StrPath, *, nodes: str | None = None, size: Size | None = None) -> Summary:
@@ -20,44 +23,41 @@ def inspect(file: StrPath, *, nodes: str | None = None, size: Size | None = None
     are wildcards). `size` applies to a cfg. `to_dict()` on the result gives the JSON of the command.
     """
     path = bundled_cfg(str(file)) if str(file) in ARCHITECTURES and not Path(file).exists() else Path(file)
-    kind, list_nodes = kind_of(path), nodes is not None
-    if size is not None and kind != "cfg":
-        raise UsageError(f"{path}: is a {kind} file, and --size applies only to a cfg. Drop it.")
-    if kind in ("cfg", "weights"):
-        from yoloconv.formats.darknet_summary import summarize_cfg, summarize_weights
-
-        summary = summarize_cfg(path, size_wh(size)) if kind == "cfg" else summarize_weights(path)
-    else:
-        summary = _summarize_model(path, kind, list_nodes)
-        signature, variables = (
-            summary.details.get("signature", "serving_default"),
-            bool(summary.details.get("variables")),
-        )
-        lines = python_lines(path, kind, summary.inputs, summary.outputs, signature=signature, variables=variables)
-        summary = replace(summary, details=summary.details | {"python": lines})
-    return _filtered(summary, nodes) if nodes else summary
+    format = recognise(path)
+    if size is not None and format is not CFG:
+        raise UsageError(f"{path}: is a {format.name} file, and --size applies only to a cfg. Drop it.")
+    summary = format.summarize(path, nodes is not None) if size is None else summarize_cfg(path, size_wh(size))
+    if isinstance(format, ModelFormat):
+        summary = _completed(summary, path, format)
+    return replace(_filtered(summary, nodes) if nodes else summary, title=format.title)
 
 
-def _summarize_model(path: Path, kind: str, list_nodes: bool) -> Summary:
-    if kind == "tflite":
-        from yoloconv.formats.tflite import summary as tflite
-
-        return tflite.summarize(path, list_nodes)
-    if kind == "onnx":
-        from yoloconv.formats.onnx import summary as onnx
-
-        return onnx.summarize(path, list_nodes)
-    from yoloconv.formats.tensorflow import summary as tensorflow
-
-    return tensorflow.summarize(path, kind, list_nodes)
+def _completed(summary: Summary, path: Path, format: ModelFormat) -> Summary:
+    """With what all the formats of exported models have in common."""
+    description, details = format.read_description(path), summary.details.copy()
+    if "batch_norms" in details:
+        can_fold = details["batch_norms"] and details["frozen"]
+        details["foldable_batch_norms"] = foldable_batch_norms(path, format) if can_fold else 0
+    details["description"] = description.to_dict() if description else None
+    details["python"] = format.python(path, summary)
+    meanings = description.meanings if description else {}
+    inputs, outputs = (
+        tuple(replace(tensor, meaning=meanings.get(tensor.name, "")) for tensor in side)
+        for side in (summary.inputs, summary.outputs)
+    )
+    return replace(summary, inputs=inputs, outputs=outputs, details=details, description=description)
 
 
 def _filtered(summary: Summary, pattern: str) -> Summary:
-    wanted, details = f"*{pattern.lower()}*", dict(summary.details)
-    for key in {"nodes", "tensors", "operators", "layers"}.intersection(details):
-        details[key] = [
-            entry
-            for entry in details[key]
-            if any(fnmatchcase(entry.get(field, "").lower(), wanted) for field in ("name", "op", "type"))
-        ]
+    def matches(*texts: str) -> bool:
+        return any(fnmatchcase(text.lower(), f"*{pattern.lower()}*") for text in texts)
+
+    details = summary.details.copy()
+    if "nodes" in details:
+        details["nodes"] = [node for node in details["nodes"] if matches(node["name"], node["op"])]
+    if "tensors" in details:
+        details["tensors"] = [tensor for tensor in details["tensors"] if matches(tensor["name"])]
+        details["operators"] = [operator for operator in details["operators"] if matches(operator["op"])]
+    if "layers" in details:
+        details["layers"] = [layer for layer in details["layers"] if matches(layer["type"])]
     return replace(summary, details=details)

@@ -1,4 +1,7 @@
-"""The command line. Nothing outside this package prints or exits."""
+"""The command line. Nothing outside this package prints or exits.
+
+A command's module has `add_arguments`, `run`, and a class `Arguments` that gives mypy the type of each option.
+"""
 
 from yoloconv.cli.app import main
 

@@ -1,6 +1,6 @@
-"""Pick the command, and turn its outcome into messages and an exit status."""
+"""Turn a command's outcome into messages and an exit status."""
 
-import argparse
+import faulthandler
 import io
 import os
 import signal
@@ -9,27 +9,18 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib import import_module
+from pathlib import Path
 from typing import Any
 
+from yoloconv import VerificationError, YoloconvError, YoloconvWarning
+from yoloconv.cli.commands import run_command
 from yoloconv.cli.terminal import note
-from yoloconv.errors import VerificationError, YoloconvError, YoloconvWarning
-from yoloconv.version import __version__
-
-COMMANDS = {
-    "convert": "Convert a Darknet model to a .pb, SavedModel, .tflite or .onnx, and verify it.",
-    "verify": "Compare every box of an exported model with a reference.",
-    "detect": "Find objects in pictures and videos.",
-    "eval": "Measure the mAP of one or more models on labelled images.",
-    "inspect": "Show the inputs, outputs and ops of a model file from any tool.",
-    "optimize": "Strip a frozen graph for inference, and fold its batch norms.",
-    "download": "Fetch the official weights of a bundled architecture.",
-    "demo": "Convert, verify and run a small bundled model. Needs no download.",
-}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status 0: done. 1: a check failed, or some inputs could not be processed. 2: bad usage or a bad file."""
+    if argv is None:  # the process is ours
+        _hide_native_notices()
     with _terminal_manners():
         try:
             status = run_command(sys.argv[1:] if argv is None else list(argv))
@@ -54,25 +45,18 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 130
 
 
-def run_command(argv: list[str]) -> int:
-    if not argv or argv[0] not in COMMANDS:
-        parser = argparse.ArgumentParser(
-            prog="yoloconv",
-            description="Convert Darknet models to TensorFlow, TFLite and ONNX, verify every box, and run them.",
-            epilog="Start with `yoloconv demo`. `yoloconv COMMAND --help` gives a command's options.",
-        )
-        parser.add_argument("--version", action="version", version=f"yoloconv {__version__}")
-        commands = parser.add_subparsers(title="commands", metavar="COMMAND")
-        for name, summary in COMMANDS.items():
-            commands.add_parser(name, help=summary)
-        parser.parse_args(argv)
-        parser.print_help(sys.stderr)
-        return 2
-    command = import_module(f"yoloconv.cli.{argv[0]}")
-    # No abbreviations: a script that used one would break when a later option made it ambiguous.
-    parser = argparse.ArgumentParser(prog=f"yoloconv {argv[0]}", description=COMMANDS[argv[0]], allow_abbrev=False)
-    command.add_arguments(parser)
-    return int(command.run(parser.parse_intermixed_args(argv[1:])))
+def _hide_native_notices() -> None:
+    """Engines write notices straight to the error descriptor, and LiteRT has no switch for them.
+
+    Python's stream moves to a copy of it, so no message or traceback of any thread is lost.
+    """
+    if os.environ.get("YOLOCONV_NATIVE_LOG") or not (ours := sys.__stderr__) or sys.stderr is not ours:
+        return
+    ours.flush()
+    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, encoding=ours.encoding)
+    faulthandler.enable(sys.stderr)  # a crash in an engine must not be silent
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
 
 
 @contextmanager

@@ -2,11 +2,37 @@
 
 import argparse
 import textwrap
+from typing import get_args
 
 import yoloconv
+from yoloconv import choices
 from yoloconv.cli import options
-from yoloconv.cli.meanings import meaning
 from yoloconv.cli.terminal import progress_bar, say, say_table, shape_text, size_text
+
+
+class Arguments:
+    cfg: str
+    weights: str | None
+    output: list[str] | None
+    format: choices.FormatName | None
+    names: str | None
+    size: tuple[int, int] | None
+    batch: int | None
+    outputs: choices.Outputs
+    rename: list[tuple[str, str]] | None
+    input_type: choices.InputType | None
+    resize: choices.ResizeMode | None
+    random_weights: bool
+    seed: int
+    quantize: choices.Quantize | None
+    calibration: list[str] | None
+    leaky_as_prelu: bool
+    threshold: float | None
+    iou: float | None
+    max_detections: int | None
+    images: list[str] | None
+    tolerance: float | None
+    no_verify: bool
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--format",
-        choices=("pb", "savedmodel", "tflite", "onnx"),
+        choices=get_args(choices.FormatName),
         help="for an OUT without such a suffix; savedmodel writes a folder",
     )
     group = parser.add_argument_group("model")
@@ -35,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--batch", type=int, metavar="N", help="fix the batch size (default: free, and 1 in TFLite)")
     group.add_argument(
         "--outputs",
-        choices=("boxes", "raw", "nms"),
+        choices=get_args(choices.Outputs),
         default="boxes",
         help="decoded boxes (default), undecoded heads, or TFLite's four suppressed outputs",
     )
@@ -48,7 +74,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--input-type",
-        choices=("float32", "uint8", "int8"),
+        choices=get_args(choices.InputType),
         help="default: float32; uint8 for nms; int8 for a raw int8 model",
     )
     options.add_resize(group)
@@ -56,7 +82,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("TFLite")
     group.add_argument(
         "--quantize",
-        choices=("fp16", "int8"),
+        choices=get_args(choices.Quantize),
         help="store weights in half precision, or run all convolutions in integers",
     )
     group.add_argument(
@@ -67,45 +93,47 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for int8: files, folders or globs of 50 or so typical images",
     )
     group.add_argument("--leaky-as-prelu", action="store_true", help="write leaky as PRELU, for the Edge TPU")
-    group.add_argument("--threshold", type=float, metavar="T", help="for nms: the score threshold (default 0.25)")
-    group.add_argument("--iou", type=float, metavar="T", help="for nms: the suppression threshold (default 0.45)")
     group.add_argument(
-        "--max-detections", type=int, metavar="N", help="for nms: the number of output rows (default 10)"
+        "--threshold", type=float, metavar="T", help=f"for nms: the score threshold (default {choices.THRESHOLD})"
+    )
+    group.add_argument(
+        "--iou", type=float, metavar="T", help=f"for nms: the suppression threshold (default {choices.IOU_THRESHOLD})"
+    )
+    group.add_argument(
+        "--max-detections",
+        type=int,
+        metavar="N",
+        help=f"for nms: the number of output rows (default {choices.MAX_DETECTIONS})",
     )
     group = parser.add_argument_group("verification")
     options.add_verification(group)
     group.add_argument("--no-verify", action="store_true", help="write the file without checking it")
 
 
-def run(arguments: argparse.Namespace) -> int:
-    asked = {
-        "score_threshold": arguments.threshold,
-        "iou_threshold": arguments.iou,
-        "max_detections": arguments.max_detections,
-    }
-    settings = {key: value for key, value in asked.items() if value is not None}
-    same: tuple[str, ...] = (
-        "format",
-        "names",
-        "size",
-        "batch",
-        "outputs",
-        "resize",
-        "input_type",
-        "quantize",
-        "calibration",
-    )
-    same += ("leaky_as_prelu", "random_weights", "seed", "images", "tolerance")
+def run(arguments: Arguments) -> int:
     with progress_bar("B") as progress:
         exports = yoloconv.convert(
             arguments.cfg,
             arguments.weights,
             arguments.output,
+            format=arguments.format,
+            names=arguments.names,
+            size=arguments.size,
+            batch=arguments.batch,
+            outputs=arguments.outputs,
             rename=dict(arguments.rename or ()),
-            suppression=yoloconv.Suppression(**settings) if settings else None,
+            resize=arguments.resize,
+            input_type=arguments.input_type,
+            quantize=arguments.quantize,
+            calibration=arguments.calibration,
+            leaky_as_prelu=arguments.leaky_as_prelu,
+            suppression=_suppression(arguments),
+            random_weights=arguments.random_weights,
+            seed=arguments.seed,
             verify=not arguments.no_verify,
+            images=arguments.images,
+            tolerance=arguments.tolerance,
             progress=progress,
-            **{key: getattr(arguments, key) for key in same},
         )
     for number, export in enumerate(exports):
         if number:
@@ -114,13 +142,22 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _report(export: "yoloconv.Export") -> None:
-    description = export.description.to_dict()
-    weights = ", random weights" if "random_weights_seed" in description["sources"] else ""
-    facts = f"{size_text(export.size_bytes)}, {description['precision']}, {len(description['names'])} classes{weights}"
-    say(f"Wrote {export.path} ({facts})\n")
-    say_table(
-        (t.name, t.dtype, shape_text(t.shape), meaning(t.name, description)) for t in (*export.inputs, *export.outputs)
+def _suppression(arguments: Arguments) -> "yoloconv.Suppression | None":
+    threshold, iou, most = arguments.threshold, arguments.iou, arguments.max_detections
+    if threshold is None and iou is None and most is None:
+        return None
+    return yoloconv.Suppression(
+        choices.THRESHOLD if threshold is None else threshold,
+        choices.IOU_THRESHOLD if iou is None else iou,
+        choices.MAX_DETECTIONS if most is None else most,
     )
+
+
+def _report(export: "yoloconv.Export") -> None:
+    description = export.description
+    weights = ", random weights" if "random_weights_seed" in description.sources else ""
+    facts = f"{size_text(export.size_bytes)}, {description.precision}, {len(description.names)} classes{weights}"
+    say(f"Wrote {export.path} ({facts})\n")
+    say_table((t.name, t.dtype, shape_text(t.shape), t.meaning) for t in (*export.inputs, *export.outputs))
     say(f"\n{export.verification or 'Not verified.'}\n\nTo run it in Python:\n")
     say(textwrap.indent(export.python, "    "))

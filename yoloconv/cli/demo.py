@@ -6,8 +6,12 @@ import shlex
 from pathlib import Path
 
 import yoloconv
-from yoloconv.cli.app import run_command
+from yoloconv.cli.commands import run_command
 from yoloconv.cli.terminal import say
+
+
+class Arguments:
+    output: str
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,10 +24,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Arguments) -> int:
     bundled = yoloconv.DEMO_FOLDER
-    source = Path(os.path.relpath(bundled)) if bundled.is_relative_to(Path.cwd()) else bundled
-    cfg, weights, samples = source / "shapes.cfg", source / "shapes.weights", source / "samples"
+    demo = Path(os.path.relpath(bundled)) if bundled.is_relative_to(Path.cwd()) else bundled
+    cfg, weights, samples = demo / "shapes.cfg", demo / "shapes.weights", demo / "samples"
     folder = Path(arguments.output)
     model = folder / "shapes.pb"
     for step in (

@@ -1,11 +1,23 @@
 """`yoloconv detect`."""
 
 import argparse
+import json
 from pathlib import Path
 
 import yoloconv
+from yoloconv import choices
 from yoloconv.cli import options
 from yoloconv.cli.terminal import note, one_line, progress_bar, say, say_table
+
+
+class Arguments(options.DetectorArguments):
+    model: str
+    sources: list[str]
+    output: str
+    format: list[str] | None
+    no_pictures: bool
+    resume: bool
+    top: int
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,19 +35,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="FORMAT",
-        help="beside detections.jsonl, also write: darknet, coco, yolo, csv",
+        help=f"beside detections.jsonl, also write: {choices.listed(choices.ResultFormat)}",
     )
     parser.add_argument("--no-pictures", action="store_true", help="write no annotated pictures or video")
     parser.add_argument("--resume", action="store_true", help="continue an interrupted run in FOLDER")
     parser.add_argument(
-        "--top", type=int, default=5, metavar="N", help="how many classes a classifier reports (default 5)"
+        "--top",
+        type=int,
+        default=choices.TOP_CLASSES,
+        metavar="N",
+        help="how many classes a classifier reports (default %(default)s)",
     )
-    options.add_detector(parser, 0.25)
+    options.add_detector(parser, choices.THRESHOLD)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Arguments) -> int:
     detector = options.open_detector(arguments.model, arguments, top=arguments.top)
-    classifier = detector.description.outputs == "probabilities"
+    classifier = detector.description.is_classifier
     try:
         with progress_bar("image") as progress:
             result = yoloconv.detect(
@@ -70,8 +86,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _say_top_classes(folder: Path) -> None:
-    from yoloconv.detection.journal import read_records
-
-    for record in read_records(folder):
-        classes = ", ".join(f"{found['name']} {found['score']:.1%}" for found in record["detections"])
-        say(one_line(f"{record['image']}: {classes}"))
+    with (folder / "detections.jsonl").open("rb") as lines:
+        for record in map(json.loads, lines):
+            classes = ", ".join(f"{found['name']} {found['score']:.1%}" for found in record["detections"])
+            say(one_line(f"{record['image']}: {classes}"))

@@ -7,6 +7,12 @@ from yoloconv.cli import options
 from yoloconv.cli.terminal import progress_bar, say
 
 
+class Arguments:
+    name: str
+    output: str | None
+    mirror: str | None
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", metavar="NAME", help=options.BUNDLED)
     parser.add_argument("-o", "--output", metavar="FOLDER", help="default: $YOLOCONV_CACHE, or the user's cache folder")
@@ -15,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Arguments) -> int:
     with progress_bar("B") as progress:
         path = yoloconv.download(arguments.name, folder=arguments.output, mirror=arguments.mirror, progress=progress)
     say(str(path))

@@ -3,9 +3,16 @@
 import argparse
 
 import yoloconv
+from yoloconv.choices import EVALUATION_THRESHOLD
 from yoloconv.cli import options
 from yoloconv.cli.terminal import progress_bar, say, say_json, say_table, size_text
-from yoloconv.evaluation import EVALUATION_THRESHOLD
+
+
+class Arguments(options.DetectorArguments):
+    models: list[str]
+    images: str
+    labels: str | None
+    json: bool
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_detector(parser, EVALUATION_THRESHOLD)
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Arguments) -> int:
     results = [(model, _evaluate(model, arguments)) for model in arguments.models]
     if arguments.json:
         entries = [{"model": model, **result.to_dict()} for model, result in results]
@@ -49,10 +56,8 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if any(result.failures for _, result in results) else 0
 
 
-def _evaluate(model: str, arguments: argparse.Namespace) -> "yoloconv.Evaluation":
-    detector = options.open_detector(
-        model, arguments, threshold=EVALUATION_THRESHOLD if arguments.threshold is None else arguments.threshold
-    )
+def _evaluate(model: str, arguments: Arguments) -> "yoloconv.Evaluation":
+    detector = options.open_detector(model, arguments, threshold=EVALUATION_THRESHOLD)
     with progress_bar("image") as progress:
         return yoloconv.evaluate(
             detector,

@@ -4,6 +4,7 @@ import argparse
 import re
 
 import yoloconv
+from yoloconv.choices import OPTIMIZE_TOLERANCE
 from yoloconv.cli import options
 from yoloconv.cli.terminal import one_line, say, say_table, shape_text
 
@@ -18,6 +19,18 @@ def _named_shape(text: str) -> tuple[str, list[int | None]]:
 
 def _named_file(text: str) -> tuple[str, str]:
     return options.assignment(text) if "=" in text else ("", text)
+
+
+class Arguments:
+    model: str
+    output: str
+    outputs: list[str] | None
+    inputs: list[str] | None
+    set: list[tuple[str, str]] | None
+    input_shape: list[tuple[str, list[int | None]]] | None
+    sample: list[tuple[str, str]] | None
+    tolerance: float
+    no_verify: bool
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,12 +66,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the input to test on: a .npy, or any file for a string input (default: made up)",
     )
     parser.add_argument(
-        "--tolerance", type=float, default=1e-4, metavar="T", help="how far the two graphs may differ (default 1e-4)"
+        "--tolerance",
+        type=float,
+        default=OPTIMIZE_TOLERANCE,
+        metavar="T",
+        help="how far the two graphs may differ (default %(default)s)",
     )
     parser.add_argument("--no-verify", action="store_true", help="write the result without running either graph")
 
 
-def run(arguments: argparse.Namespace) -> int:
+def run(arguments: Arguments) -> int:
     result = yoloconv.optimize(
         arguments.model,
         arguments.output,

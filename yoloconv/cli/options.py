@@ -3,12 +3,13 @@
 import argparse
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, get_args
 
 import yoloconv
+from yoloconv import choices
 from yoloconv.cli.terminal import progress_bar
 
-BUNDLED = "yolov3, yolov3-tiny, yolov3-spp, yolov4 or yolov4-tiny"
+BUNDLED = " or ".join(choices.listed(choices.Architecture).rsplit(", ", 1))
 
 
 def size(text: str) -> tuple[int, int]:
@@ -43,7 +44,7 @@ def add_names(parser: Any) -> None:
 def add_resize(parser: Any) -> None:
     parser.add_argument(
         "--resize",
-        choices=("stretch", "letterbox", "crop"),
+        choices=get_args(choices.ResizeMode),
         help="how images are fitted to the input (default: the model's own mode)",
     )
 
@@ -65,8 +66,20 @@ def add_verification(parser: Any) -> None:
         "--tolerance",
         type=float,
         metavar="T",
-        help="the limit on scores (default 5e-4); boxes get 10 T x (1 + |value|)",
+        help=f"the limit on scores (default {choices.SCORE_TOLERANCE}); boxes get 10 T x (1 + |value|)",
     )
+
+
+class DetectorArguments:
+    cfg: str | None
+    names: str | None
+    size: tuple[int, int] | None
+    resize: choices.ResizeMode | None
+    threshold: float | None
+    iou: float | None
+    nms_kind: choices.NmsKind | None
+    workers: int | None
+    batch: int | None
 
 
 def add_detector(parser: argparse.ArgumentParser, threshold: float) -> None:
@@ -78,18 +91,36 @@ def add_detector(parser: argparse.ArgumentParser, threshold: float) -> None:
     add_size(group, "the input size, for Darknet files or a graph that records none")
     add_resize(group)
     group.add_argument("--threshold", type=float, metavar="T", help=f"keep scores above this (default {threshold})")
-    group.add_argument("--iou", type=float, metavar="T", help="the suppression threshold (default 0.45)")
-    group.add_argument("--nms-kind", choices=("default", "greedynms", "diounms"), help="Darknet's measure of overlap")
+    group.add_argument(
+        "--iou", type=float, metavar="T", help=f"the suppression threshold (default {choices.IOU_THRESHOLD})"
+    )
+    group.add_argument("--nms-kind", choices=get_args(choices.NmsKind), help="Darknet's measure of overlap")
     group = parser.add_argument_group("speed")
     group.add_argument(
-        "--workers", type=int, metavar="N", help="images in work at once (default: the usable cores, up to 8)"
+        "--workers",
+        type=int,
+        metavar="N",
+        help=f"images in work at once (default: the usable cores, up to {choices.MOST_WORKERS})",
     )
     group.add_argument(
         "--batch", type=int, metavar="N", help="images for each run, where the model's batch is free (default 1)"
     )
 
 
-def open_detector(model: str, arguments: argparse.Namespace, **overrides: Any) -> "yoloconv.Detector":
-    settings = {key: getattr(arguments, key) for key in ("cfg", "names", "size", "resize", "threshold", "nms_kind")}
+def open_detector(
+    model: str, arguments: DetectorArguments, *, threshold: float | None = None, top: int = choices.TOP_CLASSES
+) -> "yoloconv.Detector":
+    """`threshold` applies unless the user gave one."""
     with progress_bar("B") as progress:
-        return yoloconv.Detector(model, iou_threshold=arguments.iou, progress=progress, **settings | overrides)
+        return yoloconv.Detector(
+            model,
+            cfg=arguments.cfg,
+            names=arguments.names,
+            size=arguments.size,
+            threshold=threshold if arguments.threshold is None else arguments.threshold,
+            iou_threshold=arguments.iou,
+            resize=arguments.resize,
+            nms_kind=arguments.nms_kind,
+            top=top,
+            progress=progress,
+        )

@@ -3,11 +3,9 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
-
-from yoloconv.progress import Progress
 
 # Control characters, line separators, and the marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -59,7 +57,7 @@ def size_text(size_bytes: int) -> str:
 
 
 @contextmanager
-def progress_bar(unit: str) -> Iterator[Progress]:
+def progress_bar(unit: str) -> Iterator[Callable[[int, int], None]]:
     """The bar appears with the first report, so a job with nothing to report shows none."""
     bar = None
 

@@ -7,6 +7,19 @@ from yoloconv.cli import options
 from yoloconv.cli.terminal import say, say_json
 
 
+class Arguments:
+    model: str
+    cfg: str | None
+    weights: str | None
+    reference: str
+    images: list[str] | None
+    tolerance: float | None
+    size: tuple[int, int] | None
+    random_weights: bool
+    seed: int
+    json: bool
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "model", metavar="MODEL", help="an exported model, or another tool's .pb with `inputs` and `output_boxes`"
@@ -25,10 +38,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
 
 
-def run(arguments: argparse.Namespace) -> int:
-    same = ("images", "reference", "tolerance", "size", "random_weights", "seed")
+def run(arguments: Arguments) -> int:
     result = yoloconv.verify(
-        arguments.model, arguments.cfg, arguments.weights, **{key: getattr(arguments, key) for key in same}
+        arguments.model,
+        arguments.cfg,
+        arguments.weights,
+        images=arguments.images,
+        reference=arguments.reference,
+        tolerance=arguments.tolerance,
+        size=arguments.size,
+        random_weights=arguments.random_weights,
+        seed=arguments.seed,
     )
     if arguments.json:
         say_json(result.to_dict())

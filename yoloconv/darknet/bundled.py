@@ -1,7 +1,9 @@
 """The cfgs, class names and demonstration model that ship with yoloconv."""
 
 from pathlib import Path
+from typing import get_args
 
+from yoloconv.choices import Architecture
 from yoloconv.errors import CfgError
 from yoloconv.files import StrPath
 
@@ -12,7 +14,7 @@ _ROOT = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
 CFG_FOLDER = _ROOT / "cfg"
 DEMO_FOLDER = _ROOT / "weights"
 COCO_NAMES = CFG_FOLDER / "coco.names"
-ARCHITECTURES = ("yolov3", "yolov3-tiny", "yolov3-spp", "yolov4", "yolov4-tiny")
+ARCHITECTURES: tuple[str, ...] = get_args(Architecture)
 
 
 def bundled_cfg(name: str) -> Path:

@@ -29,8 +29,8 @@ class Context(Options):
         self._input_shape = input_shape
         self.input = self.shape_of(index - 1)
 
-    def shape_of(self, source: int) -> Shape:
-        return self._input_shape if source == INPUT else self.earlier[source].shape
+    def shape_of(self, index: int) -> Shape:
+        return self._input_shape if index == INPUT else self.earlier[index].shape
 
     def resolve(self, key: str, value: int) -> int:
         index = value + self.origin.index if value < 0 else value

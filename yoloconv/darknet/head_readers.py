@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import cast, get_args
 
+from yoloconv.choices import NmsKind
 from yoloconv.darknet import limits
 from yoloconv.darknet.context import Context
-from yoloconv.darknet.layers import Connected, Convolutional, Decoding, Head, Layer, Network
+from yoloconv.darknet.layers import BETA_NMS, Connected, Convolutional, Decoding, Head, Layer, Network
 
 
 def _anchor_pairs(cx: Context, num: int) -> list[tuple[float, float]]:
@@ -42,9 +44,9 @@ def _yolo(cx: Context) -> Layer:
     else:
         point = cx.choice("yolo_point", ("center", "left_top", "right_bottom"), "center", fallback="center")
         decoding = replace(decoding, kind="gaussian_yolo", yolo_point=point)
-    kind = cx.choice("nms_kind", ("default", "greedynms", "diounms", "cornersnms"), "default", fallback="default")
+    kind = cx.choice("nms_kind", (*get_args(NmsKind), "cornersnms"), "default", fallback="default")
     kind = "default" if kind == "cornersnms" else kind
-    return Head(cx.origin, cx.previous, cx.input, decoding, kind, cx.real("beta_nms", 0.6))
+    return Head(cx.origin, cx.previous, cx.input, decoding, cast(NmsKind, kind), cx.real("beta_nms", BETA_NMS))
 
 
 def _check_logistic(cx: Context, new_coords: bool) -> None:
@@ -80,7 +82,7 @@ def _region(cx: Context) -> Layer:
         softmax=softmax,
         zero_weak_objectness=cx.integer("classfix", 0) == -1,
     )
-    return Head(cx.origin, cx.previous, cx.input, decoding, "default", 0.6)
+    return Head(cx.origin, cx.previous, cx.input, decoding)
 
 
 def _detection(cx: Context) -> Layer:
@@ -94,7 +96,7 @@ def _detection(cx: Context) -> Layer:
         softmax=cx.flag("softmax"),
         sqrt=cx.flag("sqrt"),
     )
-    return Head(cx.origin, cx.previous, cx.input, decoding, "default", 0.6)
+    return Head(cx.origin, cx.previous, cx.input, decoding)
 
 
 HEAD_READERS: dict[str, Callable[[Context], Layer]] = {

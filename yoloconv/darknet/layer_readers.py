@@ -115,7 +115,7 @@ def _avgpool(cx: Context) -> Layer:
 
 
 def _shortcut(cx: Context) -> Layer:
-    sources = cx.references("from")
+    references = cx.references("from")
     kinds: dict[str, Literal["none", "per_feature", "per_channel"]]
     kinds = {"none": "none", "per_feature": "per_feature", "per_layer": "per_feature", "per_channel": "per_channel"}
     norms: dict[str, Literal["none", "relu", "softmax"]]
@@ -127,9 +127,9 @@ def _shortcut(cx: Context) -> Layer:
     if kind != "none" and norm == "none":
         raise cx.error("weights_type needs weights_normalization=relu or softmax.", "weights_type")
 
-    resampled = [source for source in sources if cx.shape_of(source)[1:] != cx.input[1:]]
-    for source in resampled:
-        _check_resampling(cx, source, plain=len(sources) == 1 and kind == "none")
+    resampled = [earlier for earlier in references if cx.shape_of(earlier)[1:] != cx.input[1:]]
+    for earlier in resampled:
+        _check_resampling(cx, earlier, plain=len(references) == 1 and kind == "none")
     alpha, beta = cx.real("alpha", 1), cx.real("beta", 1)
     # Only pjreddie's Darknet loads a shortcut between sizes, and only it reads these factors.
     if not resampled and (alpha, beta) != (1, 1):
@@ -138,51 +138,51 @@ def _shortcut(cx: Context) -> Layer:
         alpha = beta = 1
     activation = cx.activation("linear")
     return layers.Shortcut(
-        cx.origin, cx.previous + sources, cx.input, activation, kinds[kind], norms[norm], alpha, beta
+        cx.origin, cx.previous + references, cx.input, activation, kinds[kind], norms[norm], alpha, beta
     )
 
 
-def _check_resampling(cx: Context, source: int, plain: bool) -> None:
-    ours, theirs = cx.input, cx.shape_of(source)
+def _check_resampling(cx: Context, earlier: int, plain: bool) -> None:
+    ours, theirs = cx.input, cx.shape_of(earlier)
     same_ratio = (
         theirs.width // ours.width == theirs.height // ours.height
         and ours.width // theirs.width == ours.height // theirs.height
     )
     if not (plain and same_ratio):
-        raise cx.size_error(f"cannot add layer {source} ({theirs}) to the previous layer ({ours}).", "from")
+        raise cx.size_error(f"cannot add layer {earlier} ({theirs}) to the previous layer ({ours}).", "from")
     if theirs.width not in (2 * ours.width, 4 * ours.width):  # the usual step down in a ResNet
         cx.warn(
-            f"layer {source} ({theirs}) differs in size from the previous layer ({ours}). It is sampled as in "
+            f"layer {earlier} ({theirs}) differs in size from the previous layer ({ours}). It is sampled as in "
             "pjreddie's Darknet. If that is not meant, check `from` and the input size.",
             "from",
         )
 
 
 def _product(cx: Context) -> Layer:
-    source = cx.references("from")[0]
-    shape = factor = cx.shape_of(source)
+    earlier = cx.references("from")[0]
+    shape = factor = cx.shape_of(earlier)
     if cx.section.name == "scale_channels":
         factor = shape._replace(channels=1) if cx.flag("scale_wh") else Shape(shape.channels, 1, 1)
     if cx.input != factor:
-        message = f"to multiply layer {source} ({shape}), the previous layer must be {factor}, not {cx.input}."
+        message = f"to multiply layer {earlier} ({shape}), the previous layer must be {factor}, not {cx.input}."
         raise (cx.size_error if cx.input.channels == factor.channels else cx.error)(message, "from")
-    return layers.Product(cx.origin, (*cx.previous, source), shape, cx.activation("linear"))
+    return layers.Product(cx.origin, (*cx.previous, earlier), shape, cx.activation("linear"))
 
 
 def _route(cx: Context) -> Layer:
-    sources = cx.references("layers")
-    shapes = [cx.shape_of(source) for source in sources]
+    references = cx.references("layers")
+    shapes = [cx.shape_of(earlier) for earlier in references]
     groups, group_id = cx.integer("groups", 1, minimum=1), cx.integer("group_id", 0, minimum=0)
-    listed = ", ".join(f"layer {source} is {shape}" for source, shape in zip(sources, shapes, strict=True))
+    listed = ", ".join(f"layer {earlier} is {shape}" for earlier, shape in zip(references, shapes, strict=True))
     if len({shape[1:] for shape in shapes}) > 1:
         raise cx.size_error(f"the maps to join do not line up: {listed}.", "layers")
     if group_id >= groups:
         raise cx.error(f"group_id={group_id} must be below groups={groups}.", "group_id")
     if any(shape.channels % groups for shape in shapes):
-        raise cx.error(f"groups={groups} must divide the channels of every source: {listed}.", "groups")
+        raise cx.error(f"groups={groups} must divide the channels of every layer that it joins: {listed}.", "groups")
     shape = shapes[0]._replace(channels=sum(shape.channels for shape in shapes) // groups)
-    sources = tuple(source for source in sources if cx.shape_of(source).channels) or sources
-    return layers.Route(cx.origin, sources, shape, groups, group_id)
+    references = tuple(earlier for earlier in references if cx.shape_of(earlier).channels) or references
+    return layers.Route(cx.origin, references, shape, groups, group_id)
 
 
 def _blocks_of(cx: Context, stride: int, channels: int) -> Shape:

@@ -4,7 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-INPUT = -1  # the `sources` entry for the network's input, which has no index in Darknet
+from yoloconv.choices import NmsKind
+
+BETA_NMS = 0.6  # Darknet's default
+INPUT = -1  # the `input_layers` entry for the network's input, which has no index in Darknet
 
 Blocks = dict[str, tuple[int, ...]]
 HeadKind = Literal["yolo", "gaussian_yolo", "region", "detection"]
@@ -44,7 +47,7 @@ class Origin:
 @dataclass(frozen=True)
 class _Layer:
     origin: Origin
-    sources: tuple[int, ...]
+    input_layers: tuple[int, ...]
     shape: Shape
 
     @property
@@ -106,7 +109,7 @@ class Convolutional(_Layer):
 
 @dataclass(frozen=True)
 class Connected(_Layer):
-    inputs: int
+    in_values: int
     batch_normalize: bool
     stores_statistics: bool
     activation: str
@@ -114,11 +117,11 @@ class Connected(_Layer):
     @property
     def blocks(self) -> Blocks:
         outputs = self.shape.channels
-        return {"bias": (outputs,), "kernel": (outputs, self.inputs), **_statistics(outputs, self.stores_statistics)}
+        return {"bias": (outputs,), "kernel": (outputs, self.in_values), **_statistics(outputs, self.stores_statistics)}
 
     @property
     def operations(self) -> int:
-        return 2 * self.inputs * self.shape.channels
+        return 2 * self.in_values * self.shape.channels
 
 
 @dataclass(frozen=True)
@@ -153,7 +156,7 @@ class GlobalAverage(_Layer):
 
 @dataclass(frozen=True)
 class Shortcut(_Layer):
-    """`sources[0]` is the previous layer."""
+    """`input_layers[0]` is the previous layer."""
 
     activation: str
     weights_type: Literal["none", "per_feature", "per_channel"]
@@ -165,16 +168,16 @@ class Shortcut(_Layer):
     def blocks(self) -> Blocks:
         if self.weights_type == "none":
             return {}
-        return {"factors": (len(self.sources), self.shape.channels if self.weights_type == "per_channel" else 1)}
+        return {"factors": (len(self.input_layers), self.shape.channels if self.weights_type == "per_channel" else 1)}
 
     @property
     def operations(self) -> int:
-        return self.shape.size * (len(self.sources) - 1)
+        return self.shape.size * (len(self.input_layers) - 1)
 
 
 @dataclass(frozen=True)
 class Product(_Layer):
-    """[sam] and [scale_channels]: `sources[1]` times the previous layer, broadcast."""
+    """[sam] and [scale_channels]: `input_layers[1]` times the previous layer, broadcast."""
 
     activation: str
 
@@ -253,12 +256,17 @@ class Decoding:
             return self.grid_hw[0] * self.grid_hw[1] * (self.classes + 5 * self.boxes_per_cell)
         return self.boxes_per_cell * self.entries
 
+    @property
+    def map_hwc(self) -> tuple[int, int, int]:
+        """The shape of the head's input in an export. YOLOv1's is one flat vector."""
+        return *((1, 1) if self.kind == "detection" else self.grid_hw), self.input_channels
+
 
 @dataclass(frozen=True)
 class Head(_Layer):
     decoding: Decoding
-    nms_kind: str
-    beta_nms: float
+    nms_kind: NmsKind = "default"
+    beta_nms: float = BETA_NMS
 
 
 Layer = (
@@ -315,11 +323,11 @@ class Network:
         needed = {layer.index for layer in self.heads or self.layers[-1:]}
         for layer in reversed(self.layers):
             if layer.index in needed:
-                needed.update(layer.sources)
+                needed.update(layer.input_layers)
         return tuple(layer for layer in self.layers if layer.index in needed)
 
-    def shape_of(self, source: int) -> Shape:
-        return self.input_shape if source == INPUT else self.layers[source].shape
+    def shape_of(self, index: int) -> Shape:
+        return self.input_shape if index == INPUT else self.layers[index].shape
 
     def place(self, layer: Layer) -> str:
         return f"{self.path}:{layer.origin.line}: {layer.origin}"

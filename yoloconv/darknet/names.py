@@ -18,7 +18,7 @@ def read_data(path: Path) -> dict[str, str]:
     return options
 
 
-def locate(written: str, referrer: Path) -> Path | None:
+def find_written(written: str, referrer: Path) -> Path | None:
     """Find a path written in a .data or list file.
 
     Darknet takes it from its working folder, but these files travel: so also try each folder
@@ -38,10 +38,10 @@ def locate(written: str, referrer: Path) -> Path | None:
     return None
 
 
-def find_names(source: StrPath) -> Path:
-    """The file that holds the names: `source` itself, the one its .data names, or the bundled "coco"."""
-    path = Path(source)
-    if str(source) == "coco" and not path.is_file():
+def find_names(given: StrPath) -> Path:
+    """The file that holds the names: `given` itself, the one its .data names, or the bundled "coco"."""
+    path = Path(given)
+    if str(given) == "coco" and not path.is_file():
         return COCO_NAMES
     if path.suffix.lower() != ".data":
         return path
@@ -49,13 +49,13 @@ def find_names(source: StrPath) -> Path:
     written = options.get("names") or options.get("labels")
     if written is None:
         raise NamesError(f"{path}: has no names= line. Add one, or give the .names file itself.")
-    if found := locate(written, path):
+    if found := find_written(written, path):
         return found
     raise NamesError(f"{path}: names={written} was not found. Correct the path, or give the .names file itself.")
 
 
-def read_names(source: StrPath, classes: int, *, allow_surplus: bool = False) -> tuple[str, ...]:
-    path = find_names(source)
+def read_names(given: StrPath, classes: int, *, allow_surplus: bool = False) -> tuple[str, ...]:
+    path = find_names(given)
     if impostor := identify_impostor(read_bytes(path, NamesError, 512)):
         raise NamesError(f"{path}: {impostor}.")
     names = [line.strip() for line in read_lines(path, NamesError, limits.NAMES_BYTES)]

@@ -105,7 +105,7 @@ def _check_whole(network: Network) -> None:
     if faults := head_faults(network):
         raise CfgError("\n".join(faults))
     heads = {head.index for head in network.heads}
-    if readers := [layer for layer in network.live_layers if heads.intersection(layer.sources)]:
+    if readers := [layer for layer in network.live_layers if heads.intersection(layer.input_layers)]:
         raise UnsupportedError(
             "\n".join(
                 f"{network.place(layer)}: reads the output of a detection head, which is not supported. "

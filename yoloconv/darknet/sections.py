@@ -6,7 +6,7 @@ from pathlib import Path
 
 from yoloconv.darknet import limits
 from yoloconv.errors import CfgError
-from yoloconv.files import decode_unicode, file_size, identify_impostor, read_bytes, split_lines
+from yoloconv.files import decode_syntax, file_size, identify_impostor, read_bytes, split_lines
 
 _BLANKS = str.maketrans("", "", " \t\r\n")
 _ALIASES = {
@@ -61,8 +61,7 @@ def read_cfg(path: Path) -> Cfg:
             f"{path}: has {file_size(path, CfgError):,} bytes, over the limit of "
             f"{limits.CFG_BYTES:,} for a cfg. Is it the right file?"
         )
-    # Everything that Darknet reads is ASCII, so bytes of a legacy encoding can only be comments.
-    return split_sections(decode_unicode(data, errors="replace"), str(path))
+    return split_sections(decode_syntax(data), str(path))
 
 
 def looks_like_weights(start: bytes) -> bool:

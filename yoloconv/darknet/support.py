@@ -73,9 +73,9 @@ def _reasons(options: Options, index: int, readers: list[Options]) -> Iterator[t
     if name in ("route", "shortcut"):
         key = "layers" if name == "route" else "from"
         for value in options.integers(key):
-            source = value + index if value < 0 else value
-            if 0 <= source < index and _is_strided_blur(readers[source]):
-                yield key, f"it names the antialiased layer {source}, whose shape Darknet takes from before the blur"
+            earlier = value + index if value < 0 else value
+            if 0 <= earlier < index and _is_strided_blur(readers[earlier]):
+                yield key, f"it names the antialiased layer {earlier}, whose shape Darknet takes from before the blur"
 
 
 def _is_strided_blur(options: Options) -> bool:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from yoloconv.darknet.layers import Connected, Convolutional, Layer, Network
 from yoloconv.darknet.sections import looks_like_weights
 from yoloconv.errors import WeightsError
-from yoloconv.files import decode_unicode, file_size, identify_impostor, read_bytes
+from yoloconv.files import decode_syntax, file_size, identify_impostor, read_bytes
 
 Floats = NDArray[np.float32]
 LayerWeights = dict[str, Floats]
@@ -41,7 +41,7 @@ def read_header(path: Path) -> Header:
     start = read_bytes(path, WeightsError, 4096)
     if impostor := identify_impostor(start):
         raise WeightsError(f"{path}: {impostor}.")
-    text = decode_unicode(start, errors="replace").lower()
+    text = decode_syntax(start).lower()
     if not looks_like_weights(start) and ("[net" in text or "[conv" in text):
         raise WeightsError(f"{path}: is a cfg, where weights were expected. Are the two swapped? The cfg comes first.")
     if len(start) < 16:

@@ -1,1 +1,1 @@
-"""Images in, `Detections` out."""
+"""One picture in, `Detections` out."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from yoloconv.detection.suppression import corners
+from yoloconv.contract.boxes import corners
 
 
 class Detection(NamedTuple):

@@ -1,37 +1,76 @@
-"""Detection over any `Runner`."""
+"""The public `Detector`."""
 
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import replace
 
-import numpy as np
-from numpy.typing import NDArray
-
+from yoloconv.choices import IOU_THRESHOLD, THRESHOLD, TOP_CLASSES, NmsKind, ResizeMode, check_choice
+from yoloconv.contract.description import Description
+from yoloconv.darknet.layers import Size
 from yoloconv.detection.detections import Detections
-from yoloconv.detection.images import ImageSource, load_image
-from yoloconv.detection.outputs import RowReader, fixed_batch, run_images
-from yoloconv.detection.resize import Placement, fit
-from yoloconv.detection.suppression import Candidates, score_rows, suppress
-from yoloconv.errors import ModelError, UsageError
-from yoloconv.graph.description import Description
-from yoloconv.graph.ops import Array
-from yoloconv.runtime.runner import Runner
+from yoloconv.detection.images import Picture, load_image
+from yoloconv.detection.opening import Given, open_model
+from yoloconv.detection.pipeline import Pipeline
+from yoloconv.detection.settings import Settings
+from yoloconv.engines.runner import EngineOptions, usable_cores
+from yoloconv.errors import UsageError, warn
+from yoloconv.files import StrPath
+from yoloconv.progress import Progress
 
 
-class BaseDetector:
-    """`yoloconv.Detector` adds opening a model from files. Calls may come from several threads."""
+class Detector:
+    """Finds objects with an exported model, or with Darknet files converted in memory.
+
+    `model` is a .pb, SavedModel, .tflite, .onnx, .weights or .cfg file, or a bundled name such as
+    "yolov3". Size, names, resize mode and NMS kind come from the model; the arguments override
+    them, and supply them for another tool's graph. `top` is how many classes a classifier reports.
+    A detector may be shared between threads, and pickled for other processes or machines.
+    """
 
     def __init__(
-        self, runner: Runner, description: Description, threshold: float, iou_threshold: float, top: int
+        self,
+        model: StrPath,
+        *,
+        cfg: StrPath | None = None,
+        names: StrPath | None = None,
+        size: Size | None = None,
+        threshold: float | None = None,
+        iou_threshold: float | None = None,
+        resize: ResizeMode | None = None,
+        nms_kind: NmsKind | None = None,
+        top: int = TOP_CLASSES,
+        threads: int | None = None,
+        progress: Progress | None = None,
     ) -> None:
-        for name, value in (("threshold", threshold), ("NMS threshold", iou_threshold)):
-            if not 0 <= value <= 1:
-                raise UsageError(f"the {name} is {value}. Use a fraction from 0 to 1, such as 0.25.")
-        self.description = description
-        self._runner, self._reader = runner, RowReader(runner, description)
-        self._threshold, self._iou_threshold, self._top = threshold, iou_threshold, top
-        for name in self._reader.names.values():
-            if not runner.has(name):
-                raise ModelError(f"the model has no output named {name!r}. `yoloconv inspect` lists its outputs.")
+        check_choice("resize", resize, ResizeMode)
+        check_choice("nms_kind", nms_kind, NmsKind)
+        if top < 1 or (threads is not None and threads < 1):
+            raise UsageError("top and threads must be at least 1.")
+        options = EngineOptions(threads or usable_cores())
+        opened, model_bytes = open_model(Given(model, cfg, names, size), options, progress)
+        own = opened.description
+        if built_in := own.suppression:
+            threshold = built_in.score_threshold if threshold is None else threshold
+            if threshold < built_in.score_threshold or nms_kind or iou_threshold not in (None, built_in.iou_threshold):
+                warn(
+                    f"{model}: has its suppression built in (scores above {built_in.score_threshold}, IoU "
+                    f"{built_in.iou_threshold}, {built_in.max_detections} boxes at most). "
+                    "Only converting again changes that."
+                )
+        settings = Settings(
+            replace(own, resize=resize or own.resize, nms_kind=nms_kind or own.nms_kind),
+            THRESHOLD if threshold is None else threshold,
+            IOU_THRESHOLD if iou_threshold is None else iou_threshold,
+            top,
+        )
+        self._pipeline = Pipeline(opened, settings, model_bytes, threads)
+
+    @property
+    def description(self) -> Description:
+        return self._pipeline.settings.description
+
+    @description.setter
+    def description(self, value: Description) -> None:
+        self._pipeline = replace(self._pipeline, settings=replace(self._pipeline.settings, description=value))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -39,50 +78,19 @@ class BaseDetector:
 
     @property
     def engine(self) -> str:
-        return self._runner.engine
+        return self._pipeline.model.runner.engine
 
-    def detect(self, image: ImageSource) -> Detections:
+    def detect(self, image: Picture) -> Detections:
         """The objects in a picture file, or in an RGB array of 0 to 255."""
         return self.detect_batch([image])[0]
 
     __call__ = detect
 
-    def detect_batch(self, images: Iterable[ImageSource]) -> list[Detections]:
+    def detect_batch(self, images: Iterable[Picture]) -> list[Detections]:
         """Run the images as one batch, where the model's batch size is free."""
-        loaded = [load_image(image) for image in images]
-        if not loaded:
-            return []
-        inputs, placements = zip(
-            *(fit(x, self.description.input_shape, self.description.resize) for x in loaded), strict=True
-        )
-        outputs = run_images(self._runner, inputs, self._reader.names)
-        return [self._finish(*parts) for parts in zip(outputs, placements, loaded, strict=True)]
-
-    def _prepare(self, workers: int, batch: int | None) -> int:
-        """Get ready for concurrent calls, and return how many images each should carry."""
-        self._runner.prepare(workers)
-        return fixed_batch(self._runner) or batch or 1
-
-    def _settings(self) -> dict[str, Any]:
-        """Whatever decides the results."""
-        decisive = ("width", "height", "names", "resize", "nms_kind", "beta_nms", "precision", "sources")
-        own = {"threshold": self._threshold, "iou_threshold": self._iou_threshold, "top": self._top}
-        return {key: getattr(self.description, key) for key in decisive} | own
-
-    def _finish(self, arrays: dict[str, Array], placement: Placement, image: NDArray[Any]) -> Detections:
-        description = self.description
-        if description.outputs == "probabilities":
-            found = _top_classes(arrays["probabilities"], self._top)
-        elif description.outputs == "nms":
-            found = self._reader.suppressed(arrays)
-            found = found._replace(boxes=placement.to_fractions(found.boxes)).take(found.scores > self._threshold)
-        else:
-            found = score_rows(self._reader.rows(arrays), self._threshold, description)
-            found = found._replace(boxes=placement.to_fractions(found.boxes))
-            found = suppress(found, self._iou_threshold, description.nms_kind, description.beta_nms)
-        return Detections(*found, (image.shape[1], image.shape[0]), description.names)
+        return self._pipeline.detect([load_image(image) for image in images])
 
 
-def _top_classes(probabilities: Array, count: int) -> Candidates:
-    best = np.argsort(-probabilities, kind="stable")[:count]
-    return Candidates(np.tile([0.5, 0.5, 1, 1], (len(best), 1)), probabilities[best], best)
+def pipeline_of(detector: Detector) -> Pipeline:
+    """For the jobs. It is no attribute, so that the steps stay out of the public API."""
+    return detector._pipeline

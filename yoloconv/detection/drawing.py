@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from yoloconv.detection.detections import Detections
-from yoloconv.detection.images import ImageSource, Pixels, load_image
+from yoloconv.detection.images import Picture, Pixels, load_image
 
 # Fonts of Linux, Windows and macOS, tried in turn for names that Pillow's own font cannot spell.
 _SYSTEM_FONTS = (
@@ -31,7 +31,7 @@ def class_colour(class_id: int) -> tuple[int, ...]:
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(class_id * 0.618034 % 1, 0.7, 1.0))
 
 
-def draw(image: ImageSource, detections: Detections) -> Pixels:
+def draw(image: Picture, detections: Detections) -> Pixels:
     """A copy of a picture file or RGB array, as RGB bytes, with labelled boxes."""
     canvas = np.array(load_image(image), np.uint8)
     height, width = canvas.shape[:2]

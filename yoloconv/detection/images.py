@@ -13,7 +13,7 @@ from yoloconv.errors import ImageError, first_line
 from yoloconv.files import StrPath, file_size
 
 Pixels = NDArray[np.uint8]
-ImageSource = StrPath | NDArray[Any]
+Picture = StrPath | NDArray[Any]
 
 MAX_PIXELS = 80_000_000
 IMAGE_SUFFIXES = frozenset(
@@ -22,9 +22,9 @@ IMAGE_SUFFIXES = frozenset(
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF", "GIF", "PPM")
 
 
-def load_image(source: ImageSource) -> NDArray[Any]:
+def load_image(image: Picture) -> NDArray[Any]:
     """[height, width, 3] in RGB order, from 0 to 255."""
-    return read_image(Path(source)) if isinstance(source, str | os.PathLike) else _from_array(np.asarray(source))
+    return read_image(Path(image)) if isinstance(image, str | os.PathLike) else _from_array(np.asarray(image))
 
 
 def read_image(path: Path) -> Pixels:

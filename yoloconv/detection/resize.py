@@ -1,16 +1,19 @@
 """Fit an image to the network as Darknet does, and map boxes back."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from yoloconv.choices import ResizeMode
+from yoloconv.contract.description import Description
 from yoloconv.darknet.layers import Shape
 from yoloconv.darknet.weights import Floats
-from yoloconv.detection.images import with_channels
-from yoloconv.graph.description import ResizeMode
+from yoloconv.detection.images import read_image, with_channels
 
 
 @dataclass(frozen=True)
@@ -49,15 +52,21 @@ def fit(image_rgb: NDArray[Any], network: Shape, mode: ResizeMode) -> tuple[Floa
     return canvas, placement
 
 
+def network_inputs(paths: Iterable[Path], description: Description) -> Iterator[NDArray[np.uint8]]:
+    """For calibration and verification: as bytes, which every input type holds exactly."""
+    for path in paths:
+        yield fit(read_image(path), description.input_shape, description.resize)[0].round().astype(np.uint8)
+
+
 def _resize(image: NDArray[Any], width: int, height: int, window_xywh: tuple[int, int, int, int]) -> Floats:
     """A window of Darknet's `resize_image`: bilinear with aligned corners, unlike `cv2.resize`."""
     left, top, columns, rows = window_xywh
-    source_h, source_w, channels = image.shape
-    if (source_w, source_h) == (width, height):
+    image_h, image_w, channels = image.shape
+    if (image_w, image_h) == (width, height):
         return image[top : top + rows, left : left + columns].astype(np.float32)
-    above, below, above_share, below_share = _row_taps(source_h, height, top, rows)
-    before, after, after_share = _column_taps(source_w, width, left, columns, channels)
-    lines = image.reshape(source_h, -1)
+    above, below, above_share, below_share = _row_taps(image_h, height, top, rows)
+    before, after, after_share = _column_taps(image_w, width, left, columns, channels)
+    lines = image.reshape(image_h, -1)
     out = np.empty((rows, columns * channels), np.float32)
     for start in range(0, rows, 32):  # bands that stay in the cache
         band = slice(start, start + 32)
@@ -70,27 +79,27 @@ def _resize(image: NDArray[Any], width: int, height: int, window_xywh: tuple[int
     return out.reshape(rows, columns, channels)
 
 
-def _positions(source: int, target: int, first: int, count: int) -> tuple[NDArray[np.intp], Floats, NDArray[np.bool_]]:
+def _positions(old: int, new: int, first: int, count: int) -> tuple[NDArray[np.intp], Floats, NDArray[np.bool_]]:
     """The cell before each sample, the fraction past it, and which sample is the last. In float32, as in C."""
     indices = np.arange(first, first + count)
-    positions = indices.astype(np.float32) * (np.float32(source - 1) / np.float32(max(target - 1, 1)))
+    positions = indices.astype(np.float32) * (np.float32(old - 1) / np.float32(max(new - 1, 1)))
     cells = np.floor(positions)
-    return cells.astype(np.intp).clip(max=source - 1), positions - cells, indices == target - 1
+    return cells.astype(np.intp).clip(max=old - 1), positions - cells, indices == new - 1
 
 
 @lru_cache(maxsize=64)
-def _row_taps(source: int, target: int, first: int, count: int) -> tuple[NDArray[Any], ...]:
-    cells, fractions, last = _positions(source, target, first, count)
+def _row_taps(old: int, new: int, first: int, count: int) -> tuple[NDArray[Any], ...]:
+    cells, fractions, last = _positions(old, new, first, count)
     # The last row has no lower term, so it is almost black when its position rounds just under the end.
     below_share = np.where(last, np.float32(0), fractions)
-    return cells, np.minimum(cells + 1, source - 1), (1 - fractions)[:, None], below_share[:, None]
+    return cells, np.minimum(cells + 1, old - 1), (1 - fractions)[:, None], below_share[:, None]
 
 
 @lru_cache(maxsize=64)
-def _column_taps(source: int, target: int, first: int, count: int, channels: int) -> tuple[NDArray[Any], ...]:
-    cells, fractions, last = _positions(source, target, first, count)
-    cells[last], fractions[last] = source - 1, 0  # the last column is copied
+def _column_taps(old: int, new: int, first: int, count: int, channels: int) -> tuple[NDArray[Any], ...]:
+    cells, fractions, last = _positions(old, new, first, count)
+    cells[last], fractions[last] = old - 1, 0  # the last column is copied
     before, after = (
-        (c[:, None] * channels + np.arange(channels)).ravel() for c in (cells, np.minimum(cells + 1, source - 1))
+        (c[:, None] * channels + np.arange(channels)).ravel() for c in (cells, np.minimum(cells + 1, old - 1))
     )
     return before, after, fractions.repeat(channels)

@@ -1,23 +1,13 @@
 """From box rows to detections: scores and per-class suppression, as in Darknet's `diounms_sort`."""
 
-from typing import Any, NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
-from yoloconv.graph.description import Description
-from yoloconv.graph.ops import Array
-
-
-class Candidates(NamedTuple):
-    """One entry for each box and class. Boxes are centre and size."""
-
-    boxes: Array
-    scores: Array
-    class_ids: Array
-
-    def take(self, index: Any) -> "Candidates":
-        return Candidates(*(array[index] for array in self))
+from yoloconv.choices import NmsKind
+from yoloconv.contract.boxes import Candidates, corners, iou
+from yoloconv.contract.description import Description
+from yoloconv.contract.tensors import Array
+from yoloconv.darknet.layers import BETA_NMS
 
 
 def score_rows(rows: Array, threshold: float, description: Description) -> Candidates:
@@ -29,25 +19,7 @@ def score_rows(rows: Array, threshold: float, description: Description) -> Candi
     return Candidates(rows[row_ids, :4], scores[row_ids, class_ids], class_ids)
 
 
-def corners(boxes_cxcywh: Array) -> Array:
-    half = boxes_cxcywh[..., 2:4] / 2
-    return np.concatenate([boxes_cxcywh[..., :2] - half, boxes_cxcywh[..., :2] + half], axis=-1)
-
-
-def centres(boxes_xyxy: Array) -> Array:
-    first, second = boxes_xyxy[..., :2], boxes_xyxy[..., 2:4]
-    return np.concatenate([(first + second) / 2, second - first], axis=-1)
-
-
-def iou(one_xyxy: Array, other_xyxy: Array) -> Array:
-    """Broadcasts over the leading axes."""
-    sides = np.minimum(one_xyxy[..., 2:], other_xyxy[..., 2:]) - np.maximum(one_xyxy[..., :2], other_xyxy[..., :2])
-    common = _area(np.maximum(sides, 0))
-    union = _area(one_xyxy[..., 2:] - one_xyxy[..., :2]) + _area(other_xyxy[..., 2:] - other_xyxy[..., :2]) - common
-    return np.asarray(common / np.maximum(union, 1e-30))
-
-
-def suppress(found: Candidates, threshold: float, kind: str = "default", beta: float = 0.6) -> Candidates:
+def suppress(found: Candidates, threshold: float, kind: NmsKind = "default", beta: float = BETA_NMS) -> Candidates:
     """The survivors, best first. Darknet measures distances in fractions of the image, so pass those."""
     found = found.take(np.argsort(-found.scores, kind="stable"))
     boxes = corners(found.boxes.astype(np.float64))
@@ -60,10 +32,6 @@ def suppress(found: Candidates, threshold: float, kind: str = "default", beta: f
             waiting = waiting[1:][_overlap(boxes[waiting[0]], boxes[waiting[1:]], power) <= threshold]
         kept.extend(waiting)
     return found.take(np.sort(np.array(kept, np.intp)))
-
-
-def _area(sides_wh: Array) -> Array:
-    return np.asarray(sides_wh[..., 0] * sides_wh[..., 1])
 
 
 def _overlap(box: Array, others: Array, power: float | None) -> NDArray[np.float64]:

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from yoloconv.batch.stream import stream
+from yoloconv.choices import EVALUATION_THRESHOLD
 from yoloconv.detection.detections import Detections
-from yoloconv.detection.stream import stream
+from yoloconv.detection.detector import Detector, pipeline_of
 from yoloconv.errors import LabelError, UsageError, missing_extra, warn
-from yoloconv.evaluation import EVALUATION_THRESHOLD
 from yoloconv.evaluation.labels import Truth, read_dataset
 from yoloconv.files import StrPath
-from yoloconv.models import Detector
 from yoloconv.progress import Progress
 
 
@@ -63,13 +63,15 @@ def evaluate(
     except ImportError:
         raise missing_extra("pycocotools", "eval", "Measuring mAP") from None
     detector = model if isinstance(model, Detector) else Detector(model, threshold=EVALUATION_THRESHOLD)
-    if detector.description.outputs == "probabilities":
+    if detector.description.is_classifier:
         raise UsageError(
             "this model is a classifier, and mAP is measured on boxes. Use `yoloconv detect` for its top classes."
         )
     dataset = read_dataset(Path(images), None if labels is None else Path(labels), detector.names)
     pairs, failures, started = [], [], time.perf_counter()
-    for item, truths in zip(stream(detector, dataset.sources, workers, batch), dataset.truths, strict=True):
+    for item, truths in zip(
+        stream(pipeline_of(detector), dataset.sources, workers, batch), dataset.truths, strict=True
+    ):
         if item.detections is None:
             failures.append(str(item.error))
             warn(f"skipped: {item.error}")
@@ -82,7 +84,7 @@ def evaluate(
     if not classes:
         raise LabelError(f"{images}: the labels hold no objects, so there is nothing to measure.")
     map50, overall = np.mean([(entry.map50, entry.map) for entry in classes], axis=0).tolist()
-    return Evaluation(map50, overall, classes, len(pairs), speed, detector._model_bytes, tuple(failures))
+    return Evaluation(map50, overall, classes, len(pairs), speed, pipeline_of(detector).model_bytes, tuple(failures))
 
 
 def average_precisions(

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from yoloconv.darknet.names import locate, read_data
-from yoloconv.detection.sources import Source, find_sources
+from yoloconv.batch.sources import Source, find_sources
+from yoloconv.darknet.names import find_written, read_data
 from yoloconv.errors import LabelError, first_line, warn
 from yoloconv.files import read_bytes, read_lines
 
@@ -32,7 +32,7 @@ def read_dataset(images: Path, labels: Path | None, names: Sequence[str]) -> Dat
         return _read_coco(images, None, names)
     if images.suffix.lower() == ".data":
         written = read_data(images).get("valid")
-        listed = locate(written, images) if written else None
+        listed = find_written(written, images) if written else None
         if listed is None:
             raise LabelError(f"{images}: has no valid= line that names an existing list of images. Correct it.")
         images = listed
@@ -117,7 +117,7 @@ def _pair_with_files(by_file: dict[str, list[Truth]], path: Path, images: Path |
     dataset = Dataset([], [])
     if images is None:
         for name, truths in by_file.items():
-            found = locate(name, path) or locate(f"images/{name}", path)
+            found = find_written(name, path) or find_written(f"images/{name}", path)
             if found is None:
                 raise LabelError(
                     f"{path}: its image {name!r} was not found. Give the folder of images, and this file with --labels."

@@ -1,1 +1,1 @@
-"""A sub-package for each file format. Importing one never loads another's library."""
+"""A sub-package for each family of file formats. Its `format` module loads no library until it has work."""

@@ -3,21 +3,105 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NotRequired, TypedDict
+
+from yoloconv.contract.description import Description
+from yoloconv.contract.tensors import Quantization, TensorInfo
+
+Shape = list[int | None] | None
 
 
-@dataclass(frozen=True)
-class TensorInfo:
-    """An input or output. `shape` has None for an unknown size, and is None if even the rank is unknown."""
+class Signature(TypedDict):
+    inputs: list[str]
+    outputs: list[str]
 
+
+class NodeEntry(TypedDict):
+    name: str
+    op: str
+    inputs: list[str]
+    dtype: NotRequired[str | None]  # TensorFlow
+    shape: NotRequired[Shape]
+    outputs: NotRequired[list[str]]  # ONNX
+
+
+class TensorEntry(TypedDict):
+    subgraph: int
+    index: int
     name: str
     dtype: str
-    shape: tuple[int | None, ...] | None
-    details: dict[str, Any] = field(default_factory=dict)
+    shape: list[Any]
+    constant: bool
+    bytes: int
+    quantization: Quantization | None
 
-    def to_dict(self) -> dict[str, Any]:
-        shape = None if self.shape is None else list(self.shape)
-        return {"name": self.name, "dtype": self.dtype, "shape": shape, **self.details}
+
+class OperatorEntry(TypedDict):
+    subgraph: int
+    index: int
+    op: str
+    inputs: list[int]
+    outputs: list[int]
+
+
+class LayerEntry(TypedDict):
+    index: int
+    line: int
+    type: str
+    settings: str
+    sources: list[int]
+    input_shape: list[int]
+    shape: list[int]
+    parameters: int
+    bflops: float
+
+
+class FitEntry(TypedDict):
+    architecture: str
+    classes: int
+
+
+class Details(TypedDict, total=False):
+    """The keys are those of the JSON: docs/inspect.md."""
+
+    description: dict[str, Any] | None
+    python: str
+    node_count: int
+    nodes: list[NodeEntry]
+    signatures: dict[str, Signature]
+    metadata: dict[str, Any] | None
+    # TensorFlow
+    tags: list[str]
+    signature: str
+    variables: int
+    frozen: bool
+    batch_norms: int
+    foldable_batch_norms: int
+    unknown_ops: list[str]
+    # TFLite
+    tensor_count: int
+    operator_count: int
+    subgraphs: int
+    custom_ops: list[str]
+    flex_ops: list[str]
+    metadata_entries: list[str]
+    packed_files: dict[str, list[str] | None]
+    tensors: list[TensorEntry]
+    operators: list[OperatorEntry]
+    # ONNX
+    opsets: dict[str, int]
+    # A cfg
+    boxes: int
+    classes: int
+    bflops: float
+    weights_bytes: int
+    heads: list[dict[str, Any]]
+    layers: list[LayerEntry]
+    # Weights
+    version: str
+    images_seen: int
+    bytes: int
+    fits: list[FitEntry]
 
 
 @dataclass(frozen=True)
@@ -29,7 +113,9 @@ class Summary:
     outputs: tuple[TensorInfo, ...] = ()
     ops: dict[str, int] = field(default_factory=dict)
     parameters: int = 0
-    details: dict[str, Any] = field(default_factory=dict)
+    details: Details = field(default_factory=lambda: Details())
+    description: Description | None = None  # of an export of ours
+    title: str = ""
 
     def to_dict(self) -> dict[str, Any]:
         return {

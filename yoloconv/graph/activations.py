@@ -1,7 +1,9 @@
 """Darknet's activations in terms of the primitive ops."""
 
 from dataclasses import replace
+from typing import cast
 
+from yoloconv.contract.algebra import Algebra, T, UnaryFunction
 from yoloconv.graph import ops
 from yoloconv.graph.builder import Builder
 from yoloconv.graph.ops import Graph, Node
@@ -15,7 +17,7 @@ def activate(b: Builder, x: Node, activation: str) -> Node:
     if activation in _SLOPES:
         return b.leaky(x, _SLOPES[activation])
     if activation in ("relu", "relu6", "logistic", "tanh"):
-        return b.unary(activation, x)
+        return b.unary(cast(UnaryFunction, activation), x)
     if activation.startswith("normalize_channels"):
         if activation.endswith("maxval"):
             x = b.binary("sub", x, b.reduce("max", x, 2))
@@ -37,7 +39,7 @@ def expand(graph: Graph, *, has_softplus: bool) -> Graph:
     return replace(graph, nodes=tuple(b.nodes))
 
 
-def spell_out(b: Builder, x: Node, activation: str, has_softplus: bool) -> Node:
+def spell_out(b: Algebra[T], x: T, activation: str, has_softplus: bool) -> T:
     match activation:
         case "swish":
             return b.binary("mul", x, b.unary("logistic", x))

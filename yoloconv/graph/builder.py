@@ -3,17 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
+from yoloconv.contract.algebra import BinaryFunction, ReduceFunction, UnaryFunction
+from yoloconv.contract.decoding import Decoded
+from yoloconv.contract.outputs.kind import OutputBuilder
+from yoloconv.contract.suppression import SUPPRESSION_RESULTS, Suppression
+from yoloconv.contract.tensors import Array, Dims
 from yoloconv.graph import ops
-from yoloconv.graph.ops import Array, Dims, Node, Op, Pads
+from yoloconv.graph.ops import Node, Op, Pads
 
 Operand = Node | Array | float
 
 
-class Builder:
+class Builder(OutputBuilder[Node]):
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self._names: set[str] = set()
@@ -22,6 +26,9 @@ class Builder:
 
     def enter(self, scope: str, layer: int | None) -> None:
         self._scope, self._layer = scope, layer
+
+    def scope(self, name: str, within: Node | None = None) -> None:
+        self.enter(name, within.layer if within else None)
 
     def append(self, node: Node) -> Node:
         self.nodes.append(node)
@@ -38,6 +45,21 @@ class Builder:
     def rename_last(self, name: str) -> Node:
         """Safe because nothing reads the last node yet."""
         return self.append(replace(self.nodes.pop(), name=name))
+
+    def output(self, x: Node, role: str) -> Node:
+        assert x is self.nodes[-1]
+        return self.rename_last(role)
+
+    def copy(self, x: Node, role: str) -> Node:
+        return self.append(Node(role, ops.Reshape(), (x.name,), x.shape, x.layer))
+
+    def suppress(self, boxes: Decoded[Node], settings: Suppression) -> list[Node]:
+        self.scope("nms")
+        op = self.add("suppress", ops.Suppress(settings), boxes.parts, ())
+        return [
+            self.append(Node(role, ops.Result(position), (op.name,), settings.output_shapes[position][1:]))
+            for position, role in enumerate(SUPPRESSION_RESULTS)
+        ]
 
     def conv(
         self,
@@ -89,19 +111,12 @@ class Builder:
     def leaky(self, x: Node, slope: float) -> Node:
         return self.add("leaky", ops.Leaky(slope), [x], x.shape)
 
-    def unary(self, function: Any, x: Node) -> Node:
+    def unary(self, function: UnaryFunction, x: Node) -> Node:
         return self.add(function, ops.Unary(function), [x], x.shape)
 
-    def binary(self, function: Any, left: Operand, right: Operand) -> Node:
+    def binary(self, function: BinaryFunction, left: Operand, right: Operand) -> Node:
         operands = [self._operand(left), self._operand(right)]
         return self.add(function, ops.Binary(function), operands, np.broadcast_shapes(*(x.shape for x in operands)))
-
-    def linear(self, x: Node, scale: Array | float, shift: Array | float = 0.0) -> Node:
-        x = x if np.all(np.equal(scale, 1)) else self.binary("mul", x, scale)
-        return self.binary("add", x, shift) if np.any(shift) else x
-
-    def clip(self, x: Node, low: float, high: float) -> Node:
-        return self.binary("min", self.binary("max", x, low), high)
 
     def concat(self, parts: Sequence[Node], axis: int) -> Node:
         if len(parts) == 1:
@@ -117,7 +132,6 @@ class Builder:
         return x if shape == x.shape else self.add("slice", op, [x], shape)
 
     def columns(self, x: Node, begin: int, end: int, step: int = 1) -> Node:
-        """A slice of the last axis."""
         lead = len(x.shape) - 1
         return self.slice(x, (*(0,) * lead, begin), (*x.shape[:-1], end), (*(1,) * lead, step))
 
@@ -133,7 +147,7 @@ class Builder:
             return self.reshape(x, *shape)
         return self.add("transpose", ops.Transpose(axes), [x], shape)
 
-    def reduce(self, function: Any, x: Node, *axes: int) -> Node:
+    def reduce(self, function: ReduceFunction, x: Node, *axes: int) -> Node:
         shape = tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
         return x if shape == x.shape else self.add(function, ops.Reduce(function, axes), [x], shape)
 

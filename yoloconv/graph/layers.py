@@ -5,21 +5,22 @@ from typing import assert_never
 
 import numpy as np
 
+from yoloconv.contract.tensors import Array
 from yoloconv.darknet import layers
 from yoloconv.darknet.layers import INPUT, Layer
 from yoloconv.darknet.weights import LayerWeights, Weights
 from yoloconv.graph import ops
 from yoloconv.graph.activations import activate
 from yoloconv.graph.builder import Builder
-from yoloconv.graph.ops import Array, Node
+from yoloconv.graph.ops import Node
 
 BATCH_NORM_EPSILON = 1e-5  # AlexeyAB's `fuse_conv_batchnorm`
 
 
 def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weights) -> Node:
-    """`inputs` holds the pixels, 0 to 255, for a layer that has no source or reads the network's input."""
+    """`inputs` holds the pixels, 0 to 255, for a layer that reads no layer, or the network's input."""
     x, own = inputs[0], weights[layer.index]
-    gain = 1 / 255 if INPUT in layer.sources else 1.0
+    gain = 1 / 255 if INPUT in layer.input_layers else 1.0
     if not isinstance(layer, layers.Convolutional):  # which takes the division into its kernel
         x = b.affine(x, gain)
     match layer:
@@ -48,7 +49,7 @@ def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weigh
         case layers.Product():
             return activate(b, b.binary("mul", inputs[1], x), layer.activation)
         case layers.Route():
-            parts = [(source, source.shape[2] // layer.groups) for source in inputs]
+            parts = [(other, other.shape[2] // layer.groups) for other in inputs]
             return b.concat([b.columns(x, n * layer.group_id, n * (layer.group_id + 1)) for x, n in parts], axis=2)
         case layers.Upsample() if layer.stride > 0:
             return b.upsample(b.affine(x, layer.scale), layer.stride)
@@ -64,7 +65,7 @@ def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weigh
         case layers.Activation():
             return activate(b, x, layer.activation)
         case layers.Softmax():
-            x = flatten(b, b.affine(x, 1 / layer.temperature))
+            x = b.flatten(b.affine(x, 1 / layer.temperature))
             return b.reshape(b.softmax(x if layer.groups == 1 else b.reshape(x, layer.groups, -1)), 1, 1, -1)
         case layers.Crop():
             channels, height, width = layer.shape
@@ -75,11 +76,6 @@ def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weigh
             return b.reshape(b.transpose(x, 2, 0, 1), 1, 1, -1) if layer.decoding.kind == "detection" else x
         case _:
             assert_never(layer)
-
-
-def flatten(b: Builder, x: Node) -> Node:
-    """In Darknet's order, channel first."""
-    return b.reshape(x if x.shape[:2] == (1, 1) else b.transpose(x, 2, 0, 1), -1)
 
 
 def _scale_and_shift(own: LayerWeights) -> tuple[Array, Array]:
@@ -123,12 +119,12 @@ def _shortcut(b: Builder, inputs: Sequence[Node], layer: layers.Shortcut, own: L
         shares = raw.clip(min=0.001) if layer.normalization == "relu" else np.exp(raw - raw.max(axis=0))
         factors *= shares / (shares.sum(axis=0) + 1e-4)
     total = b.affine(inputs[0], factors[0])
-    for source, factor in zip(inputs[1:], factors[1:], strict=True):
-        # Between sizes, pjreddie's `shortcut_cpu` skips cells of a larger source and spreads a smaller one.
-        skip, spread = max(source.shape[1] // width, 1), max(width // source.shape[1], 1)
-        rows, columns, depth = (min(pair) for pair in zip(source.shape, total.shape, strict=True))
+    for other, factor in zip(inputs[1:], factors[1:], strict=True):
+        # Between sizes, pjreddie's `shortcut_cpu` skips cells of a larger map and spreads a smaller one.
+        skip, spread = max(other.shape[1] // width, 1), max(width // other.shape[1], 1)
+        rows, columns, depth = (min(pair) for pair in zip(other.shape, total.shape, strict=True))
         end = ((rows - 1) * skip + 1, (columns - 1) * skip + 1, depth)
-        term = b.affine(b.slice(source, end=end, step=(skip, skip, 1)), factor[:depth] * layer.beta)
+        term = b.affine(b.slice(other, end=end, step=(skip, skip, 1)), factor[:depth] * layer.beta)
         touched = np.zeros((height, width, 1))
         touched[: rows * spread : spread, : columns * spread : spread] = 1
         term = b.upsample(term, spread)

@@ -2,35 +2,18 @@
 
 import re
 from dataclasses import replace
-from typing import Any, cast
 
+from yoloconv.contract.description import Description
+from yoloconv.contract.inputs import InputEncoding
 from yoloconv.darknet.layers import INPUT, Layer, Network
 from yoloconv.darknet.weights import Weights
 from yoloconv.errors import UsageError
 from yoloconv.graph import ops
 from yoloconv.graph.builder import Builder
-from yoloconv.graph.decode import add_box_outputs, add_suppression_inputs, decode_heads
-from yoloconv.graph.description import NMS_INPUTS, Description, NmsKind
-from yoloconv.graph.layers import flatten, lower_layer
-from yoloconv.graph.ops import Graph, Node
+from yoloconv.graph.layers import lower_layer
+from yoloconv.graph.ops import Encoding, Graph, Node
 
 _NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/]*")  # TensorFlow's rule, the strictest of the formats
-
-
-def describe(network: Network, names: tuple[str, ...], **settings: Any) -> Description:
-    """The network's own description, with `settings` in place of the defaults."""
-    channels, height, width = network.input_shape
-    description = Description(width, height, channels, names, resize="letterbox" if network.letter_box else "stretch")
-    if heads := network.heads:
-        description = replace(
-            description,
-            heads=tuple(head.decoding for head in heads),
-            nms_kind=cast(NmsKind, heads[-1].nms_kind),  # Darknet's `test_detector` asks the last head
-            beta_nms=heads[-1].beta_nms,
-        )
-    else:
-        description = replace(description, outputs="probabilities", resize="crop")
-    return replace(description, **settings)
 
 
 def scope_of(layer: Layer) -> str:
@@ -45,46 +28,25 @@ def output_name(layer: Layer) -> str:
 
 def lower(network: Network, weights: Weights, description: Description) -> Graph:
     b = Builder()
-    shape = (description.height, description.width, description.channels)
-    pixels = b.append(Node("inputs", ops.Input(), (), shape, encoding=ops.PIXEL_ENCODINGS[description.input_type]))
-    if pixels.encoding:
-        b.enter("pixels", None)
-        pixels = b.add("float", ops.Convert(), [pixels], shape)
-    made = {INPUT: pixels}
+    made = {INPUT: _pixels(b, description.input_encoding)}
     for layer in network.live_layers:
         b.enter(scope_of(layer), layer.index)
-        result = lower_layer(b, layer, [made[source] for source in layer.sources or (INPUT,)], weights)
+        result = lower_layer(b, layer, [made[earlier] for earlier in layer.input_layers or (INPUT,)], weights)
         made[layer.index] = b.rename_last(output_name(layer)) if result.layer == layer.index else result
-
-    maps = [made[head.index] for head in network.heads]
-    outputs = description.output_roles
-    if description.outputs == "probabilities":
-        last = made[network.layers[-1].index]
-        b.enter("flatten", network.layers[-1].index)
-        flatten(b, last)
-        b.rename_last("probabilities")
-    elif description.outputs == "raw":
-        for name, x, head in zip(outputs, maps, network.heads, strict=True):
-            b.append(Node(name, ops.Reshape(), (x.name,), x.shape, head.index))
-    else:
-        boxes = decode_heads(b, maps, description.heads, network.input_shape)
-        if description.outputs == "nms":
-            add_suppression_inputs(b, boxes, network.input_shape)
-            outputs = NMS_INPUTS
-        else:
-            add_box_outputs(b, boxes)
-    return _renamed(Graph(tuple(b.nodes), outputs, description))
+    maps = [made[layer.index] for layer in network.heads or network.layers[-1:]]
+    outputs = description.output_kind.make(b, maps)
+    head_maps = tuple(x.name for x in maps) if network.heads else ()
+    return _renamed(Graph(tuple(b.nodes), tuple(x.name for x in outputs), description, head_maps))
 
 
-def decoder(description: Description) -> Graph:
-    """The decoding stage alone, from `head_0`, `head_1`, ... to `detections`."""
-    b, maps = Builder(), []
-    for number, head in enumerate(description.heads):
-        grid_hw = (1, 1) if head.kind == "detection" else head.grid_hw
-        maps.append(b.append(Node(f"head_{number}", ops.Input(), (), (*grid_hw, head.input_channels))))
-    b.concat(decode_heads(b, maps, description.heads, description.input_shape), axis=1)
-    b.rename_last("detections")
-    return Graph(tuple(b.nodes), ("detections",), description)
+def _pixels(b: Builder, encoding: InputEncoding) -> Node:
+    """The file's input, and from it a float map of 0 to 255."""
+    if encoding.zero_point is None:
+        return b.append(Node("inputs", ops.Input(), (), encoding.dims))
+    stored = Encoding("int8" if encoding.zero_point else "uint8", 1.0, encoding.zero_point)
+    x = b.append(Node("inputs", ops.Input(), (), encoding.dims, encoding=stored))
+    b.scope("pixels")
+    return b.add("float", ops.Convert(), [x], x.shape)
 
 
 def check_renaming(description: Description) -> None:
@@ -114,4 +76,4 @@ def _renamed(graph: Graph) -> Graph:
         replace(node, name=description.node(node.name), inputs=tuple(map(description.node, node.inputs)))
         for node in graph.nodes
     )
-    return Graph(nodes, tuple(map(description.node, graph.outputs)), description)
+    return replace(graph, nodes=nodes, outputs=tuple(map(description.node, graph.outputs)))

@@ -1,15 +1,15 @@
 """The primitive ops. Shapes and axes leave out the batch; maps are [height, width, channels]."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from yoloconv.graph.description import Description
+from yoloconv.contract.algebra import BinaryFunction, ReduceFunction, UnaryFunction
+from yoloconv.contract.description import Description
+from yoloconv.contract.suppression import Suppression
+from yoloconv.contract.tensors import Array, Dims
 
-Array = NDArray[Any]
-Dims = tuple[int, ...]
 Pads = tuple[tuple[int, int], ...]  # before and after, for each axis
 
 LOWEST = float(np.finfo(np.float32).min)  # stands in for minus infinity, which some engines mishandle
@@ -70,7 +70,7 @@ class Leaky:
 
 @dataclass(frozen=True)
 class Unary:
-    function: Literal["relu", "relu6", "logistic", "tanh", "exp", "log", "floor", "softplus"]
+    function: UnaryFunction
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class Composite:
 
 @dataclass(frozen=True)
 class Binary:
-    function: Literal["add", "sub", "mul", "div", "max", "min"]
+    function: BinaryFunction
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ class Transpose:
 class Reduce:
     """Keeps the reduced axes, at size 1."""
 
-    function: Literal["sum", "mean", "max"]
+    function: ReduceFunction
     axes: Dims
 
 
@@ -133,6 +133,23 @@ class Lookup:
     """int8 only: the real value of the output for each stored input from -128 to 127."""
 
     table: Array
+
+
+@dataclass(frozen=True)
+class Suppress:
+    """Suppression for each class, by plain IoU. Its inputs are the parts of a `Decoded`.
+
+    It has no tensor of its own: a `Result` stands for each of its four.
+    """
+
+    settings: Suppression
+
+
+@dataclass(frozen=True)
+class Result:
+    """One of the `SUPPRESSION_RESULTS` of a `Suppress`, by position."""
+
+    position: int
 
 
 Op = (
@@ -154,6 +171,8 @@ Op = (
     | Softmax
     | Convert
     | Lookup
+    | Suppress
+    | Result
 )
 
 
@@ -174,9 +193,6 @@ class Encoding:
         return (stored.astype(np.float32) - self.zero_point) * np.float32(self.scale)
 
 
-PIXEL_ENCODINGS = {"float32": None, "uint8": Encoding("uint8", 1.0, 0), "int8": Encoding("int8", 1.0, -128)}
-
-
 @dataclass(frozen=True)
 class Node:
     """An op and the one tensor that it makes."""
@@ -188,12 +204,18 @@ class Node:
     layer: int | None = None  # the Darknet layer that it belongs to
     encoding: Encoding | None = None  # None is float32
 
+    @property
+    def dtype(self) -> str:
+        return self.encoding.dtype if self.encoding else "float32"
+
 
 @dataclass(frozen=True)
 class Graph:
     nodes: tuple[Node, ...]  # in running order, from the input
-    outputs: tuple[str, ...]
+    outputs: tuple[str, ...]  # those of the file, in order
     description: Description
+    head_maps: tuple[str, ...] = ()  # the input of each head
+    leaky_as_prelu: bool = False
 
     def by_name(self) -> dict[str, Node]:
         return {node.name: node for node in self.nodes}

@@ -1,15 +1,13 @@
 """Decide which tensors become int8, and the encoding of each."""
 
 from collections import defaultdict
-from dataclasses import replace
 
 import numpy as np
 
+from yoloconv.contract.algebra import EAGER
 from yoloconv.graph import ops
 from yoloconv.graph.activations import spell_out
-from yoloconv.graph.builder import Builder
-from yoloconv.graph.evaluate import evaluate
-from yoloconv.graph.ops import Array, Encoding, Graph, Node, Op
+from yoloconv.graph.ops import Encoding, Graph, Node, Op
 from yoloconv.quantization.groups import group_labels
 from yoloconv.quantization.ranges import Function, best_encoding, encoding_for
 from yoloconv.quantization.statistics import Histogram
@@ -52,20 +50,15 @@ def integer_nodes(graph: Graph) -> set[str]:
 
 def activation_function(node: Node) -> Function | None:
     """What an element-wise activation computes, or None for any other op."""
-    if not isinstance(node.op, ops.Leaky | ops.Unary | ops.Composite):
-        return None
-    b = Builder()
-    x = b.append(Node("x", ops.Input(), (), (1,)))
-    result = (
-        spell_out(b, x, node.op.activation, True)
-        if isinstance(node.op, ops.Composite)
-        else b.append(replace(node, inputs=("x",)))
-    )
-
-    def function(values: Array) -> Array:
-        return evaluate(b.nodes, {"x": values})[result.name]
-
-    return function
+    match op := node.op:
+        case ops.Leaky():
+            return lambda x: np.maximum(x, op.slope * x)
+        case ops.Unary():
+            return lambda x: EAGER.unary(op.function, x)
+        case ops.Composite():
+            return lambda x: spell_out(EAGER, x, op.activation, has_softplus=True)
+        case _:
+            return None
 
 
 def choose_encodings(graph: Graph, integers: set[str], histograms: dict[str, Histogram]) -> dict[str, Encoding]:
@@ -108,10 +101,5 @@ def choose_encodings(graph: Graph, integers: set[str], histograms: dict[str, His
 
 def _logit_tensors(graph: Graph) -> set[str]:
     """The inputs of the heads that apply a logistic to their scores."""
-    description, nodes = graph.description, graph.by_name()
-    names = set()
-    for number, head in enumerate(description.heads):
-        if head.kind in ("yolo", "gaussian_yolo") and not head.new_coords:
-            first = description.node(f"head_{number}") if description.outputs == "raw" else f"decode_{number}/reshape"
-            names.add(nodes[first].inputs[0])
-    return names
+    heads = zip(graph.head_maps, graph.description.heads, strict=True)
+    return {name for name, head in heads if head.kind in ("yolo", "gaussian_yolo") and not head.new_coords}

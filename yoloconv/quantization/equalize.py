@@ -9,8 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from yoloconv.contract.tensors import Array
 from yoloconv.graph import ops
-from yoloconv.graph.ops import Array, Graph, Node
+from yoloconv.graph.ops import Graph, Node
 from yoloconv.quantization.groups import group_labels
 from yoloconv.quantization.statistics import Channels
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from yoloconv.graph.ops import Array
+from yoloconv.contract.tensors import Array
 
 
 def group_labels(count: int, links: Iterable[tuple[Array, Array]]) -> Array:

@@ -25,7 +25,7 @@ _REPLAY_IMAGES = 128
 def to_int8(graph: Graph, images: Images) -> Graph:
     integers = integer_nodes(graph)
     floats = [node for node in graph.nodes if node.name not in integers and node.inputs]
-    if floats and graph.description.outputs == "raw":
+    if floats and graph.description.output_kind.integer:
         raise UsageError(
             f"layer {floats[0].layer} has no integer form in TFLite, so the model cannot be integer from "
             "input to output. Drop --outputs raw, and that layer alone stays in float."
@@ -47,32 +47,36 @@ def _with_encodings(graph: Graph, integers: set[str], encodings: dict[str, Encod
     original, made = graph.by_name(), dict[str, Node]()
 
     def read(name: str, integer: bool) -> str:
-        source = original[name]
-        if isinstance(source.op, ops.Constant):
-            value = source.op.value
-            made[name] = replace(source, encoding=encoding_for(value.min(), value.max()) if integer else None)
+        producer = original[name]
+        if isinstance(producer.op, ops.Constant):
+            value = producer.op.value
+            made[name] = replace(producer, encoding=encoding_for(value.min(), value.max()) if integer else None)
             return name
-        source = made[source.inputs[0] if isinstance(source.op, ops.Convert) else name]
+        producer = made[producer.inputs[0] if isinstance(producer.op, ops.Convert) else name]
         wanted = encodings[name] if integer else None
-        if source.encoding == wanted:
-            return source.name
-        name = f"{source.name}/{'int8' if integer else 'float'}"
-        return made.setdefault(name, Node(name, ops.Convert(), (source.name,), source.shape, source.layer, wanted)).name
+        if producer.encoding == wanted:
+            return producer.name
+        name = f"{producer.name}/{'int8' if integer else 'float'}"
+        return made.setdefault(
+            name, Node(name, ops.Convert(), (producer.name,), producer.shape, producer.layer, wanted)
+        ).name
 
     for node in graph.nodes:
         if isinstance(node.op, ops.Input):
             made[node.name] = node
         elif not isinstance(node.op, ops.Constant | ops.Convert):  # those are made when something reads them
-            integer = node.name in integers and (graph.description.outputs == "raw" or node.name not in graph.outputs)
+            integer = node.name in integers and (
+                graph.description.output_kind.integer or node.name not in graph.outputs
+            )
             node = replace(node, inputs=tuple(read(name, integer) for name in node.inputs))
             made[node.name] = _integer_node(node, made[node.inputs[0]], encodings[node.name]) if integer else node
     return replace(graph, nodes=tuple(made.values()))
 
 
-def _integer_node(node: Node, source: Node, encoding: Encoding) -> Node:
+def _integer_node(node: Node, producer: Node, encoding: Encoding) -> Node:
     needs_table = isinstance(node.op, ops.Composite) or FIXED_ENCODINGS.get(node.op, encoding) != encoding
-    if needs_table and (function := activation_function(node)) and source.encoding:
-        node = replace(node, op=ops.Lookup(function(source.encoding.decode(np.arange(-128, 128)))))
+    if needs_table and (function := activation_function(node)) and producer.encoding:
+        node = replace(node, op=ops.Lookup(function(producer.encoding.decode(np.arange(-128, 128)))))
     return replace(node, encoding=encoding)
 
 
@@ -87,13 +91,13 @@ def _with_kernels(graph: Graph, float_graph: Graph, images: Images, stem: set[st
         if isinstance(node.op, ops.Conv):
             while node.name not in exact.values:
                 exact.run(next(float_nodes))
-            source = nodes[node.inputs[0]]
-            assert source.encoding and node.encoding
+            producer = nodes[node.inputs[0]]
+            assert producer.encoding and node.encoding
             op = quantized_conv(
-                node.op, rounded.values[source.name], exact.values[node.name], source.encoding, node.encoding
+                node.op, rounded.values[producer.name], exact.values[node.name], producer.encoding, node.encoding
             )
             nodes[node.name] = replace(
-                node, op=staggered(op, source.encoding, node.encoding) if node.name in stem else op
+                node, op=staggered(op, producer.encoding, node.encoding) if node.name in stem else op
             )
         rounded.run(nodes[node.name])
     return replace(graph, nodes=tuple(nodes.values()))

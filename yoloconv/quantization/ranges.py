@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from yoloconv.graph.ops import Array, Encoding
+from yoloconv.contract.tensors import Array
+from yoloconv.graph.ops import Encoding
 from yoloconv.quantization.statistics import Histogram
 
 Function = Callable[[Array], Array]

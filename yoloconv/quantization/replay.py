@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from yoloconv.contract.tensors import Array
+from yoloconv.engines.litert import run_each
 from yoloconv.formats.tflite.writer import to_flatbuffer
 from yoloconv.graph import ops
-from yoloconv.graph.ops import Array, Graph, Node
-from yoloconv.runtime.litert import run_each
+from yoloconv.graph.ops import Graph, Node
 
 
 class Replay:
@@ -27,12 +28,13 @@ class Replay:
                 node.encoding.encode(self._images) if node.encoding else self._images.astype(np.float32)
             )
         elif not isinstance(node.op, ops.Constant):
-            sources = [self._nodes[name] for name in dict.fromkeys(node.inputs)]
-            fed = [source.name for source in sources if not isinstance(source.op, ops.Constant)]
-            sources = [
-                replace(source, op=ops.Input(), inputs=()) if source.name in fed else source for source in sources
+            producers = [self._nodes[name] for name in dict.fromkeys(node.inputs)]
+            fed = [producer.name for producer in producers if not isinstance(producer.op, ops.Constant)]
+            producers = [
+                replace(producer, op=ops.Input(), inputs=()) if producer.name in fed else producer
+                for producer in producers
             ]
-            model = bytes(to_flatbuffer(Graph((*sources, node), (node.name,), self._description)))
+            model = bytes(to_flatbuffer(Graph((*producers, node), (node.name,), self._description)))
             self.values[node.name] = run_each(model, [self.values[name] for name in fed])
         for name in node.inputs:
             if self._last_reader[name] == node.name:

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from yoloconv.contract.tensors import Array
+from yoloconv.engines.runner import EngineOptions, usable_cores
+from yoloconv.engines.table import open_runner
 from yoloconv.errors import ModelError
-from yoloconv.formats.tflite.writer import to_flatbuffer
+from yoloconv.formats.file import ModelFile
+from yoloconv.formats.table import FORMATS
 from yoloconv.graph import ops
-from yoloconv.graph.ops import Array, Graph
-from yoloconv.runtime.litert import LiteRtRunner
-from yoloconv.runtime.runner import EngineOptions, usable_cores
+from yoloconv.graph.ops import Graph
 
 Images = Callable[[], Iterable[Array]]  # called once for each pass, so that no pass holds them all
 
@@ -42,10 +44,8 @@ class Observer:
         end = max(index for index, node in enumerate(graph.nodes) if node.layer is not None) + 1
         nodes = graph.nodes[:end]
         self._names = tuple(node.name for node in nodes[1:] if not isinstance(node.op, ops.Constant))
-        description = replace(graph.description, batch=1, precision="float32", suppression=None)
-        self._runner = LiteRtRunner(
-            bytes(to_flatbuffer(Graph(nodes, self._names, description))), EngineOptions(usable_cores())
-        )
+        part = Graph(nodes, self._names, replace(graph.description, batch=1, precision="float32", suppression=None))
+        self._runner = open_runner(ModelFile.of(part, FORMATS["tflite"]), EngineOptions(usable_cores()))
         self._input, self._images = nodes[0].name, images
         self._has_lowest = any(isinstance(node.op, ops.Pad) and node.op.value == ops.LOWEST for node in nodes)
 

@@ -44,10 +44,10 @@ def with_twins(graph: Graph, stem: set[str]) -> Graph:
     return replace(graph, nodes=tuple(map(widen, graph.nodes)))
 
 
-def staggered(op: ops.Conv, source: Encoding, result: Encoding) -> ops.Conv:
+def staggered(op: ops.Conv, incoming: Encoding, outgoing: Encoding) -> ops.Conv:
     """Move the twins of an int8 convolution a quarter step apart from their true value."""
     assert op.kernel_scales is not None
-    quarters = np.resize([0.25, -0.25], len(op.bias)) * result.scale / (source.scale * op.kernel_scales)
+    quarters = np.resize([0.25, -0.25], len(op.bias)) * outgoing.scale / (incoming.scale * op.kernel_scales)
     return replace(op, bias=op.bias + np.rint(quarters).astype(np.int32))
 
 

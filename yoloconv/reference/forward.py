@@ -46,7 +46,7 @@ def run_layer(layer: Layer, inputs: Sequence[Floats], weights: Weights) -> Float
         case layers.Product():
             return ACTIVATIONS[layer.activation](inputs[0] * inputs[1])
         case layers.Route():
-            return np.concatenate([np.split(source, layer.groups)[layer.group_id] for source in inputs])
+            return np.concatenate([np.split(other, layer.groups)[layer.group_id] for other in inputs])
         case layers.Upsample():
             return _upsample(layer, inputs[0])
         case layers.Reorg():
@@ -74,14 +74,14 @@ def run_maps(network: Network, weights: Weights, image_hwc: NDArray[Any], step: 
     `step` computes a layer; pass a wrapper of `run_layer` to watch or alter the pass.
     """
     live = network.live_layers
-    last_reader = {source: layer.index for layer in live for source in layer.sources}
+    last_reader = {earlier: layer.index for layer in live for earlier in layer.input_layers}
     maps = {INPUT: np.ascontiguousarray(image_hwc.transpose(2, 0, 1), np.float32) / np.float32(255)}
     with np.errstate(all="ignore"):  # exp may overflow on its way to a finite result
         for layer in live:
-            maps[layer.index] = step(layer, [maps[source] for source in layer.sources], weights)
-            for source in set(layer.sources):
-                if last_reader[source] == layer.index:
-                    del maps[source]
+            maps[layer.index] = step(layer, [maps[earlier] for earlier in layer.input_layers], weights)
+            for earlier in set(layer.input_layers):
+                if last_reader[earlier] == layer.index:
+                    del maps[earlier]
     return [maps[layer.index] for layer in network.heads or live[-1:]]
 
 
@@ -116,12 +116,12 @@ def _shortcut(layer: layers.Shortcut, inputs: Sequence[Floats], own: LayerWeight
         shares = np.maximum(raw, 0.001) if layer.normalization == "relu" else np.exp(raw - raw.max(0))
         factors = factors * shares / (1e-4 + shares.sum(0))
     out = inputs[0] * factors[0, :, None, None]
-    for source, factor in zip(inputs[1:], factors[1:], strict=True):
+    for other, factor in zip(inputs[1:], factors[1:], strict=True):
         # pjreddie's `shortcut_cpu`: step through whichever map is larger.
-        skip, spread = max(source.shape[2] // width, 1), max(width // source.shape[2], 1)
-        depth, rows, columns = np.minimum(source.shape, layer.shape)
+        skip, spread = max(other.shape[2] // width, 1), max(width // other.shape[2], 1)
+        depth, rows, columns = np.minimum(other.shape, layer.shape)
         cells = out[:depth, : rows * spread : spread, : columns * spread : spread]
-        sampled = source[:depth, : rows * skip : skip, : columns * skip : skip]
+        sampled = other[:depth, : rows * skip : skip, : columns * skip : skip]
         cells *= layer.alpha
         cells += sampled * (layer.beta * factor[:depth, None, None])
     return np.asarray(out)

@@ -5,40 +5,52 @@ from dataclasses import replace
 
 import numpy as np
 
-from yoloconv.detection.suppression import corners, iou
+from yoloconv.contract.boxes import corners, iou
+from yoloconv.contract.description import Description
+from yoloconv.contract.tensors import Array
+from yoloconv.darknet.loading import DarknetModel
+from yoloconv.detection.model import Model
+from yoloconv.detection.opening import FOREIGN_ROLES
+from yoloconv.engines.runner import EngineOptions, Runner, usable_cores
+from yoloconv.engines.table import open_runner
 from yoloconv.errors import ModelError, warn
-from yoloconv.graph.description import Description
-from yoloconv.graph.ops import Array
-from yoloconv.loading import DarknetModel
-from yoloconv.runtime.runner import Runner
+from yoloconv.formats.file import ModelFile
 from yoloconv.verification.compare import CONFIDENT, add_agreement, aligned, row_errors
-from yoloconv.verification.locate import locate
-from yoloconv.verification.observed import Subject
+from yoloconv.verification.first_fault import first_fault
+from yoloconv.verification.observed import observe
 from yoloconv.verification.references import Expected
 from yoloconv.verification.report import AGREEMENT_LIMIT, BOX_LIMITS, SCORE_LIMITS, Agreement, Verification
 
 _INT8_ROW_SCORE_LIMIT, _INT8_ROW_IOU = 0.2, 0.7
 
 
+def open_exactly(file: ModelFile) -> Runner:
+    return open_runner(file, EngineOptions(usable_cores(), verifying=True))
+
+
 def check(
+    file: ModelFile,
     runner: Runner,
     description: Description,
     expectations: Iterable[Expected],
     reference: str,
     tolerance: float | None,
-    source: DarknetModel | None,
+    darknet: DarknetModel | None,
 ) -> Verification:
-    """`source`, where the Darknet files are at hand, lets a failure name its layer."""
+    """`darknet`, where the Darknet files are at hand, lets a failure name its layer."""
     kind = "fp16" if description.precision == "fp16" else "opencv" if reference == "opencv" else "numpy"
     limits = (SCORE_LIMITS[kind], BOX_LIMITS[kind]) if tolerance is None else (tolerance, 10 * tolerance)
     try:
-        subject = Subject(runner, description)
+        roles = [
+            role for role in description.output_roles if file.description or role in FOREIGN_ROLES or runner.has(role)
+        ]
+        model = Model(file, runner, description, roles)
         if description.precision == "int8":  # its inner maps are rescaled, so no layer can be compared
-            return _by_detections(subject, expectations, reference)
-        result, failing = _by_rows(subject, expectations, reference, limits)
-        if failing is None or source is None:
+            return _by_detections(model, expectations, reference)
+        result, failing = _by_rows(model, expectations, reference, limits)
+        if failing is None or darknet is None:
             return result
-        layer, sentence = locate(subject, source.network, source.weights, failing, limits)
+        layer, sentence = first_fault(model, darknet.network, darknet.weights, failing, limits)
     except ModelError as error:
         return Verification(False, reference, failure=str(error))
     return replace(result, failure=f"{result.failure} {sentence}", layer=layer.index if layer else None)
@@ -57,13 +69,13 @@ def _measured(result: Verification, expected: Expected, scores: Array, boxes: Ar
 
 
 def _by_rows(
-    subject: Subject, expectations: Iterable[Expected], reference: str, limits: tuple[float, float]
+    model: Model, expectations: Iterable[Expected], reference: str, limits: tuple[float, float]
 ) -> tuple[Verification, Array | None]:
     """The verdict, and an image on which the model fails."""
     result = Verification(False, reference, score_limit=limits[0], box_limit=limits[1])
     failing = None
     for expected in expectations:
-        observed, wanted = aligned(subject.observe(expected.image), expected, subject.description)
+        observed, wanted = aligned(observe(model, expected.image), expected, model.description)
         scores, boxes = row_errors(observed, wanted)
         result = _measured(result, expected, scores, boxes)
         if not np.isfinite(wanted).all():
@@ -78,14 +90,14 @@ def _by_rows(
     return replace(result, passed=result.images > 0 and failing is None), failing
 
 
-def _by_detections(subject: Subject, expectations: Iterable[Expected], reference: str) -> Verification:
+def _by_detections(model: Model, expectations: Iterable[Expected], reference: str) -> Verification:
     """Rounding to int8 moves every row a little, so the question is whether the objects are still found."""
     result, counts, overlaps = Verification(False, reference), Agreement(0, 0, 0, 0), []
     for expected in expectations:
-        observed, wanted = aligned(subject.observe(expected.image), expected, subject.description)
+        observed, wanted = aligned(observe(model, expected.image), expected, model.description)
         result = _measured(result, expected, *row_errors(observed, wanted))
-        counts = add_agreement(counts, observed.any_rows, wanted, subject.description)
-        overlaps.append(np.median(iou(corners(observed.any_rows), corners(wanted))))
+        counts = add_agreement(counts, observed[0].centred, wanted, model.description)
+        overlaps.append(np.median(iou(corners(observed[0].centred), corners(wanted))))
     result = replace(result, agreement=counts)
     if not np.isfinite([result.max_score_error, result.max_box_error]).all():
         return replace(result, failure="Some rows hold NaN or infinity.")
@@ -94,7 +106,7 @@ def _by_detections(subject: Subject, expectations: Iterable[Expected], reference
             f"The reference finds nothing with a score above {CONFIDENT} in these images, so there are no "
             "detections to compare. Give other images with --images: ones that show the model's objects."
         )
-        if not subject.description.suppression:
+        if not model.description.suppression:
             return replace(result, failure=nothing)
         result = replace(result, score_limit=_INT8_ROW_SCORE_LIMIT)
         if result.max_score_error > _INT8_ROW_SCORE_LIMIT or min(overlaps) < _INT8_ROW_IOU:

@@ -1,16 +1,19 @@
 """Measure how far observed rows are from the expected ones."""
 
-from dataclasses import astuple
+from collections.abc import Sequence
+from dataclasses import astuple, replace
 
 import numpy as np
 
-from yoloconv.detection.outputs import from_corners, whole_image_row
-from yoloconv.detection.suppression import Candidates, corners, iou, score_rows, suppress
+from yoloconv.choices import IOU_THRESHOLD
+from yoloconv.contract.boxes import Candidates, corners, iou
+from yoloconv.contract.description import Description
+from yoloconv.contract.readings import Rows
+from yoloconv.contract.tensors import Array
+from yoloconv.detection.suppression import score_rows, suppress
 from yoloconv.errors import ModelError
-from yoloconv.graph.description import Description
-from yoloconv.graph.ops import Array
 from yoloconv.reference.heads import to_corners
-from yoloconv.verification.observed import Observed
+from yoloconv.verification.observed import whole_image_row
 from yoloconv.verification.references import Expected
 from yoloconv.verification.report import Agreement
 
@@ -18,48 +21,45 @@ CONFIDENT = 0.3
 _STILL_THERE = 0.15  # a confident detection may sink to this score before it counts as lost
 
 
-def aligned(observed: Observed, expected: Expected, description: Description) -> tuple[Observed, Array]:
+def aligned(observed: Sequence[Rows], expected: Expected, description: Description) -> tuple[list[Rows], Array]:
     """Both sides with the same rows and the same meaning in each column."""
     wanted = whole_image_row(expected.values, description) if expected.values.ndim == 1 else expected.values
     shape = (expected.row_count or len(wanted), wanted.shape[1])
 
-    def adapt(rows: Array | None) -> Array | None:
-        if rows is None:
-            return None
+    def adapt(output: Rows) -> Rows:
+        rows = output.values
         if rows.shape != shape:
             raise ModelError(
                 f"the model gives an output of shape {list(rows.shape)} for each image, and the reference "
                 f"{list(shape)}. Do they have the same cfg, input size and classes?"
             )
         rows = rows if expected.row_index is None else rows[expected.row_index]
-        if expected.multiplied and not observed.multiplied:
+        if expected.multiplied and not output.multiplied:
             rows = np.hstack([rows[:, :5], rows[:, 5:] * rows[:, 4:5]])
         if expected.suppressed:
             rows = np.hstack([rows[:, :5], rows[:, 5:] * (wanted[:, 5:] != 0)])
-        return rows
+        return replace(output, values=rows)
 
-    adapted = Observed(adapt(observed.rows), adapt(observed.corner_rows))
-    if observed.multiplied:
+    adapted = list(map(adapt, observed))
+    if observed[0].multiplied:
         scores = wanted[:, 5:] if expected.multiplied else wanted[:, 5:] * wanted[:, 4:5]
         # The suppression op takes sizes as logarithms, so YOLOv1's negative ones become 0.
         wanted = np.hstack([wanted[:, :2], wanted[:, 2:4].clip(min=0), np.ones_like(scores[:, :1]), scores])
     return adapted, wanted
 
 
-def row_errors(observed: Observed, wanted: Array) -> tuple[Array, Array]:
+def row_errors(observed: Sequence[Rows], wanted: Array) -> tuple[Array, Array]:
     """The worst score error and box error of each row. A NaN stays a NaN."""
     scores, boxes = [], []
     with np.errstate(all="ignore"):
-        if observed.rows is not None:
-            scores.append(np.abs(observed.rows[:, 4:] - wanted[:, 4:]).max(axis=1))
-            boxes.append(_box_error(observed.rows, wanted))
-        if (rows := observed.corner_rows) is not None:
-            scores.append(np.abs(rows[:, 4:] - wanted[:, 4:]).max(axis=1))
-            # A corner near 0 is the difference of two large numbers, and so is the centre of a huge
-            # box. Either form then loses its digits, but a wrong box is wrong in both.
-            boxes.append(
-                np.minimum(_box_error(rows, to_corners(wanted[:, :4])), _box_error(from_corners(rows[:, :4]), wanted))
-            )
+        for output in observed:
+            scores.append(np.abs(output.values[:, 4:] - wanted[:, 4:]).max(axis=1))
+            error = _box_error(output.centred, wanted)
+            if output.as_corners:
+                # A corner near 0 is the difference of two large numbers, and so is the centre of a huge
+                # box. Either form then loses its digits, but a wrong box is wrong in both.
+                error = np.minimum(error, _box_error(output.values, to_corners(wanted[:, :4])))
+            boxes.append(error)
     return np.max(scores, axis=0), np.max(boxes, axis=0)
 
 
@@ -74,7 +74,7 @@ def add_agreement(total: Agreement, rows: Array, wanted: Array, description: Des
 
 def _matches(rows: Array, other_rows: Array, description: Description) -> tuple[int, int]:
     """The confident detections in `rows`, and how many have a like box of their class in `other_rows`."""
-    confident: Candidates = suppress(score_rows(rows, CONFIDENT, description), 0.45)
+    confident: Candidates = suppress(score_rows(rows, CONFIDENT, description), IOU_THRESHOLD)
     others = score_rows(other_rows, _STILL_THERE, description)
     found = sum(
         bool((iou(corners(box), corners(others.boxes[others.class_ids == class_id])) > 0.5).any())

@@ -3,21 +3,18 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
+from yoloconv.batch.sources import find_images
+from yoloconv.contract.description import Description, describe
 from yoloconv.darknet.layers import Size
+from yoloconv.darknet.loading import DarknetModel, load_darknet
 from yoloconv.darknet.names import numbered_names
+from yoloconv.detection.resize import network_inputs
 from yoloconv.errors import UsageError
-from yoloconv.files import Sources, StrPath
-from yoloconv.formats.kinds import exported_kind, peek_description
-from yoloconv.graph.description import Description
-from yoloconv.graph.lower import describe
-from yoloconv.graph.ops import Array
-from yoloconv.loading import DarknetModel, load_darknet
-from yoloconv.runtime.runner import EngineOptions, open_runner, usable_cores
-from yoloconv.synthetic import builtin_image
+from yoloconv.files import Paths, StrPath
+from yoloconv.formats.file import ModelFile
+from yoloconv.reference.synthetic import builtin_image, seeded
 from yoloconv.verification import references
-from yoloconv.verification.check import check
+from yoloconv.verification.check import check, open_exactly
 from yoloconv.verification.report import Verification
 
 
@@ -26,7 +23,7 @@ def verify(
     cfg: StrPath | None = None,
     weights: StrPath | None = None,
     *,
-    images: Sources | None = None,
+    images: Paths | None = None,
     reference: StrPath = "numpy",
     tolerance: float | None = None,
     size: Size | None = None,
@@ -39,41 +36,34 @@ def verify(
     is the limit on scores; ten times it applies to boxes. `size` is only for a graph that does not
     record its own. A model that differs gives a result with `passed` false, not an exception.
     """
-    path, reference = Path(model), str(reference)
+    reference = str(reference)
     check_tolerance(tolerance)
-    exported_kind(path)
+    file = ModelFile.open(Path(model))
     stored = None if reference in ("numpy", "opencv") else _stored(reference, images)
-    paths = image_paths(images)
+    paths = find_images(images)
 
-    def load(at_size: Size | None) -> DarknetModel | None:
-        if stored and cfg is None and weights is None:
-            return None
-        return load_darknet(cfg, weights, size=at_size, seed=seed if random_weights else None)
+    runner = None
+    if stored:
+        size = stored.image.shape[1], stored.image.shape[0]
+    elif size is None and file.description:
+        size = file.description.width, file.description.height
+    elif size is None:  # only its engine can tell the size of another tool's graph
+        runner = open_exactly(file)
+        shape = runner.input.shape or ()
+        size = (shape[2], shape[1]) if len(shape) == 4 and shape[1] and shape[2] else None
+    darknet = None
+    if not stored or cfg is not None or weights is not None:
+        darknet = load_darknet(cfg, weights, size=size, random=seeded(seed) if random_weights else None)
+    runner = runner or open_exactly(file)  # last, so that faults in the Darknet files need not wait for it
 
-    # The Darknet files come first, so that their faults are reported without waiting for an engine.
-    size = (stored.image.shape[1], stored.image.shape[0]) if stored else size
-    if size is None and (peeked := peek_description(path)):
-        size = peeked.width, peeked.height
-    source = load(size)
-    runner = open_runner(path, EngineOptions(usable_cores(), verifying=True))
     shape = runner.input.shape or ()
-    if (
-        len(shape) == 4
-        and shape[1]
-        and shape[2]
-        and source
-        and size is None
-        and shape[1:3] != source.network.input_shape[1:]
-    ):
-        source = load((shape[2], shape[1]))
-
     if stored:
         height, width, channels = stored.image.shape
         description = Description(width, height, channels, numbered_names(stored.values.shape[-1] - 5))
     else:
-        assert source is not None
-        description = describe(source.network, source.names)
-    wanted = (description.height, description.width, description.channels)
+        assert darknet is not None
+        description = describe(darknet.network, darknet.names)
+    wanted = description.input_encoding.dims
     if shape and (
         len(shape) != 4 or any(have not in (None, want) for have, want in zip(shape[1:], wanted, strict=True))
     ):
@@ -82,23 +72,24 @@ def verify(
             reference,
             failure=f"The model's input has shape {list(shape)}, and the reference takes {list(wanted)}.",
         )
-    description = runner.description or description
+    description = file.description or description
     if stored:
-        return check(runner, description, [stored], reference, tolerance, source)
-    assert source is not None
-    return check(runner, description, expectations(source, description, paths, reference), reference, tolerance, source)
+        return check(file, runner, description, [stored], reference, tolerance, darknet)
+    assert darknet is not None
+    expected = expectations(darknet, description, paths, reference)
+    return check(file, runner, description, expected, reference, tolerance, darknet)
 
 
 def expectations(
-    source: DarknetModel, description: Description, paths: Sequence[Path], reference: str = "numpy"
+    darknet: DarknetModel, description: Description, paths: Sequence[Path], reference: str = "numpy"
 ) -> Iterator[references.Expected]:
     """The reference's results on the pictures, or on the built-in image if there are none."""
     inputs = network_inputs(paths, description) if paths else [builtin_image(description.input_shape)]
     if reference == "opencv":
         from yoloconv.verification.opencv import from_opencv
 
-        return from_opencv(source.network, source.weights, inputs)
-    return references.from_numpy(source.network, source.weights, inputs)
+        return from_opencv(darknet.network, darknet.weights, inputs)
+    return references.from_numpy(darknet.network, darknet.weights, inputs)
 
 
 def check_tolerance(tolerance: float | None) -> None:
@@ -106,24 +97,7 @@ def check_tolerance(tolerance: float | None) -> None:
         raise UsageError(f"the tolerance is {tolerance}, but scores lie between 0 and 1. Use a value such as 1e-3.")
 
 
-def image_paths(images: Sources | None) -> list[Path]:
-    if images is None:
-        return []
-    from yoloconv.detection.sources import find_images
-
-    return find_images(images)
-
-
-def network_inputs(paths: Sequence[Path], description: Description) -> Iterator[Array]:
-    """As bytes, which every input type holds exactly."""
-    from yoloconv.detection.images import read_image
-    from yoloconv.detection.resize import fit
-
-    for path in paths:
-        yield fit(read_image(path), description.input_shape, description.resize)[0].round().astype(np.uint8)
-
-
-def _stored(reference: str, images: Sources | None) -> references.Expected:
+def _stored(reference: str, images: Paths | None) -> references.Expected:
     if not reference.lower().endswith(".npz"):
         raise UsageError(f"{reference!r} is not a reference. Choose numpy, opencv or an .npz file.")
     if images is not None:

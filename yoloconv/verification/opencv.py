@@ -13,11 +13,11 @@ from typing import Any
 import cv2
 import numpy as np
 
+from yoloconv.contract.tensors import Array
 from yoloconv.darknet import layers
 from yoloconv.darknet.layers import Layer, Network
 from yoloconv.darknet.weights import Weights, write_weights
 from yoloconv.errors import UsageError, first_line
-from yoloconv.graph.ops import Array
 from yoloconv.verification.references import Expected
 
 _ACTIVATIONS = ("linear", "leaky", "relu", "logistic", "tanh", "swish", "mish")
@@ -93,14 +93,16 @@ def _section(layer: Layer, network: Network) -> tuple[str, dict[str, Any]] | Non
             return "maxpool", {"size": layer.size, "stride": layer.stride_yx[0], "padding": layer.padding}
         case layers.GlobalAverage():
             return "avgpool", {}
-        case layers.Shortcut(weights_type="none", sources=(_, source)) if (
-            network.shape_of(source)[1:] == layer.shape[1:]
+        case layers.Shortcut(weights_type="none", input_layers=(_, earlier)) if (
+            network.shape_of(earlier)[1:] == layer.shape[1:]
         ):
-            return "shortcut", keys | {"from": source - layer.index}
-        case layers.Product(sources=(previous, source)) if network.shape_of(previous).channels == layer.shape.channels:
-            return layer.origin.section, keys | {"from": source - layer.index}
-        case layers.Route() if layer.groups == 1 or len(layer.sources) == 1:
-            return "route", {"layers": _listed(layer.sources), "groups": layer.groups, "group_id": layer.group_id}
+            return "shortcut", keys | {"from": earlier - layer.index}
+        case layers.Product(input_layers=(previous, earlier)) if (
+            network.shape_of(previous).channels == layer.shape.channels
+        ):
+            return layer.origin.section, keys | {"from": earlier - layer.index}
+        case layers.Route() if layer.groups == 1 or len(layer.input_layers) == 1:
+            return "route", {"layers": _listed(layer.input_layers), "groups": layer.groups, "group_id": layer.group_id}
         case layers.Upsample(scale=1) if layer.stride > 0:
             return "upsample", {"stride": layer.stride}
         case layers.Reorg(mode="yolov2"):

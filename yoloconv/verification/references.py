@@ -1,17 +1,19 @@
 """What a model is compared with: the NumPy reference, or rows stored in an .npz file."""
 
+import pickle
 import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
+from yoloconv.contract.tensors import Array
 from yoloconv.darknet.layers import Network
 from yoloconv.darknet.weights import Weights
 from yoloconv.errors import UsageError, first_line
 from yoloconv.files import file_size
-from yoloconv.graph.ops import Array
 from yoloconv.reference.forward import run
 
 
@@ -53,3 +55,19 @@ def from_npz(path: Path) -> Expected:
     if not fits:
         raise UsageError(f"{path}: its arrays have unexpected types or shapes. {layout}")
     return Expected(image, values, index, count)
+
+
+class Shared:
+    """Results that are computed once and read several times. They wait on disk, at up to 10 MB an image."""
+
+    def __init__(self, results: Iterator[Expected], spool: IO[bytes]) -> None:
+        self._results, self._spool, self._count = results, spool, 0
+
+    def __iter__(self) -> Iterator[Expected]:
+        self._spool.seek(0)
+        for _ in range(self._count):
+            yield pickle.load(self._spool)
+        for result in self._results:
+            pickle.dump(result, self._spool)
+            self._count += 1
+            yield result

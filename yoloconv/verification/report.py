@@ -4,7 +4,9 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
-SCORE_LIMITS = {"numpy": 5e-4, "opencv": 2e-3, "fp16": 5e-2}  # OpenCV's batch-norm epsilon differs
+from yoloconv.choices import SCORE_TOLERANCE
+
+SCORE_LIMITS = {"numpy": SCORE_TOLERANCE, "opencv": 2e-3, "fp16": 5e-2}  # OpenCV's batch-norm epsilon differs
 BOX_LIMITS = {"numpy": 5e-3, "opencv": 5e-3, "fp16": 1e-1}  # times (1 + |value|)
 AGREEMENT_LIMIT = 0.75
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from yoloconv.contract.description import DESCRIPTION_KEY
+from yoloconv.contract.tensors import TensorInfo
 from yoloconv.errors import ModelError, first_line
 from yoloconv.formats.onnx.library import onnx
-from yoloconv.formats.summary import Summary, TensorInfo, by_count
-from yoloconv.graph.description import DESCRIPTION_KEY, Description
+from yoloconv.formats.summary import Details, Summary, by_count
 
 
 def summarize(path: Path, list_nodes: bool) -> Summary:
@@ -22,12 +23,11 @@ def summarize(path: Path, list_nodes: bool) -> Summary:
         raise ModelError(f"{path}: has no graph with outputs, so it is not an ONNX model. Is it the right file?")
     stored = {tensor.name for tensor in graph.initializer}  # old files list these as inputs too
     metadata = {_text(entry.key): _text(entry.value) for entry in model.metadata_props}
-    description = metadata.pop(DESCRIPTION_KEY, None)
-    details: dict[str, Any] = {
+    metadata.pop(DESCRIPTION_KEY, None)
+    details: Details = {
         "node_count": len(graph.node),
         "opsets": {_text(entry.domain) or "ai.onnx": entry.version for entry in model.opset_import},
         "metadata": {"producer": f"{model.producer_name} {model.producer_version}".strip(), **metadata},
-        "description": description and Description.from_json(description, path).to_dict(),
     }
     if list_nodes:
         details["nodes"] = [

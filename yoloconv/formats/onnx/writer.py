@@ -1,24 +1,19 @@
 """Write a `Graph` as ONNX. Inputs and outputs keep their layout; maps are channels first inside."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, assert_never
 
 import numpy as np
 
+from yoloconv.contract.description import DESCRIPTION_KEY
 from yoloconv.formats.onnx.library import onnx
 from yoloconv.graph import ops
 from yoloconv.graph.activations import expand
-from yoloconv.graph.description import DESCRIPTION_KEY
 from yoloconv.graph.ops import Graph, Node
 
 _OPSET, _IR_VERSION = 13, 7  # old enough for OpenCV 4, TensorRT 8 and most NPU toolchains
 _TO_NCHW, _TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
 _FUNCTIONS = {"logistic": "Sigmoid"}
-
-
-def write_onnx(graph: Graph, path: Path) -> None:
-    path.write_bytes(to_model(graph).SerializeToString())
 
 
 def to_model(graph: Graph) -> Any:
@@ -101,9 +96,9 @@ class _Translator:
             case ops.Concat():
                 return emit("Concat", *names, axis=axes[op.axis])
             case ops.Slice():
-                source = self._nodes[node.inputs[0]]
+                producer = self._nodes[node.inputs[0]]
                 cut = sorted(
-                    (axis for axis, size in enumerate(node.shape) if size != source.shape[axis]), key=axes.__getitem__
+                    (axis for axis, size in enumerate(node.shape) if size != producer.shape[axis]), key=axes.__getitem__
                 )
                 bounds = {"begin": op.begin, "end": op.end, "axes": axes, "step": op.step}
                 return emit("Slice", *names, *(constant(key, np.take(values, cut)) for key, values in bounds.items()))
@@ -123,16 +118,16 @@ class _Translator:
                 return emit("Softmax", *names, axis=axes[-1])
             case ops.Convert():
                 return emit("Cast", *names, to=onnx.TensorProto.FLOAT)
-            case ops.Composite() | ops.Lookup():
+            case ops.Composite() | ops.Lookup() | ops.Suppress() | ops.Result():
                 raise ValueError(f"{op} has no ONNX form")
             case _:
                 assert_never(op)
 
     def _reshape(self, x: str) -> str:
-        node, source = self._node, self._nodes[self._node.inputs[0]]
-        if len(source.shape) == 3:
+        node, producer = self._node, self._nodes[self._node.inputs[0]]
+        if len(producer.shape) == 3:
             x = self._emit("Transpose", x, perm=_TO_NHWC)
-        if node.shape != source.shape:
+        if node.shape != producer.shape:
             x = self._emit("Reshape", x, self._constant("shape", [-1, *node.shape]))
         if len(node.shape) == 3 and node.name not in self._outputs:
             x = self._emit("Transpose", x, perm=_TO_NCHW)

@@ -1,1 +1,1 @@
-"""Frozen graphs and SavedModels. Importing any module here loads TensorFlow."""
+"""Frozen graphs, text graphs and SavedModels. All modules here but `format` and `names` load TensorFlow."""

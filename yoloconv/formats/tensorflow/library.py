@@ -2,12 +2,10 @@
 
 import os
 
-from yoloconv.formats.quiet import native_stderr_silenced
-
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-with native_stderr_silenced():
-    import tensorflow as tf
-    from tensorflow.core.protobuf import saved_model_pb2
+
+import tensorflow as tf
+from tensorflow.core.protobuf import saved_model_pb2
 
 tf.get_logger().setLevel("ERROR")
 

@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from yoloconv.contract.tensors import Array
 from yoloconv.formats.tensorflow.library import NodeDef, tf
-from yoloconv.graph.ops import Array
-
-DESCRIPTION_ATTRIBUTE = "_yoloconv"  # readers skip attributes that start with an underscore
 
 
 def make_node(op: str, name: str, inputs: Sequence[str], **attributes: Any) -> Any:

@@ -9,32 +9,33 @@ from typing import Any
 from google.protobuf import message, text_format
 
 from yoloconv.errors import ModelError, first_line
-from yoloconv.files import decode_unicode, read_bytes
-from yoloconv.formats.kinds import kind_of, model_file
-from yoloconv.formats.quiet import native_stderr_silenced
+from yoloconv.files import decode_syntax, read_bytes
 from yoloconv.formats.tensorflow.library import GraphDef, SavedModel, tf
-from yoloconv.formats.tensorflow.nodes import DESCRIPTION_ATTRIBUTE
-from yoloconv.graph.description import Description
+from yoloconv.formats.tensorflow.names import SIGNATURE, producer_of
 
 # What TensorFlow raises for a graph that it cannot import or run.
 TENSORFLOW_ERRORS = (tf.errors.OpError, ValueError, TypeError, KeyError, RuntimeError)
 
 
-def read_graph_def(path: Path) -> Any:
-    data, graph_def = read_bytes(path, ModelError), GraphDef()
-    with _decoding(path):
-        if kind_of(path) == "pbtxt":
-            text_format.Parse(decode_unicode(data), graph_def, allow_unknown_field=True)
+def read_graph_def(path: Path, *, as_text: bool = False) -> Any:
+    return parse_graph_def(read_bytes(path, ModelError), path, as_text=as_text)
+
+
+def parse_graph_def(data: bytes, label: object, *, as_text: bool = False) -> Any:
+    graph_def = GraphDef()
+    with _decoding(label):
+        if as_text:
+            text_format.Parse(decode_syntax(data), graph_def, allow_unknown_field=True)
         else:
             graph_def.ParseFromString(data)
-    _check_structure(graph_def, path)
+    _check_structure(graph_def, label)
     return graph_def
 
 
 def read_meta_graph(path: Path) -> Any:
-    """The serving graph of a SavedModel, given its folder or its saved_model.pb."""
+    """The serving graph in a saved_model.pb."""
     with _decoding(path):
-        model = SavedModel.FromString(read_bytes(model_file(path), ModelError))
+        model = SavedModel.FromString(read_bytes(path, ModelError))
     if not model.meta_graphs:
         raise ModelError(f"{path}: holds no graph. Export the SavedModel again.")
     chosen = next((graph for graph in model.meta_graphs if "serve" in graph.meta_info_def.tags), model.meta_graphs[0])
@@ -44,24 +45,8 @@ def read_meta_graph(path: Path) -> Any:
 
 def serving_signature(meta_graph: Any) -> tuple[str, Any] | None:
     keys = sorted(key for key in meta_graph.signature_def if not key.startswith("__"))
-    key = "serving_default" if "serving_default" in keys else next(iter(keys), None)
+    key = SIGNATURE if SIGNATURE in keys else next(iter(keys), None)
     return None if key is None else (key, meta_graph.signature_def[key])
-
-
-def read_description(graph_def: Any, path: object) -> Description | None:
-    for node in graph_def.node:
-        if DESCRIPTION_ATTRIBUTE in node.attr:
-            return Description.from_json(node.attr[DESCRIPTION_ATTRIBUTE].s, path)
-    return None
-
-
-def producer_of(reference: str) -> str:
-    """The node in an input such as "name", "name:1" or "^name"."""
-    return reference.removeprefix("^").partition(":")[0]
-
-
-def tensor_name(reference: str) -> str:
-    return reference if ":" in reference else f"{reference}:0"
 
 
 def import_graph(graph_def: Any, path: object) -> Any:
@@ -83,8 +68,7 @@ def open_session(graph: Any, *, optimize: bool, gpu: bool, threads: int = 0) -> 
     if not optimize:
         config.graph_options.rewrite_options.disable_meta_optimizer = True
         config.graph_options.optimizer_options.opt_level = tf.compat.v1.OptimizerOptions.L0
-    with native_stderr_silenced():
-        return tf.compat.v1.Session(graph=graph, config=config)
+    return tf.compat.v1.Session(graph=graph, config=config)
 
 
 def gist(error: Exception) -> str:
@@ -94,7 +78,7 @@ def gist(error: Exception) -> str:
 
 
 @contextmanager
-def _decoding(path: Path) -> Iterator[None]:
+def _decoding(path: object) -> Iterator[None]:
     try:
         yield
     except (message.DecodeError, text_format.ParseError, UnicodeDecodeError) as cause:
@@ -103,7 +87,7 @@ def _decoding(path: Path) -> Iterator[None]:
         ) from None
 
 
-def _check_structure(graph_def: Any, path: Path) -> None:
+def _check_structure(graph_def: Any, path: object) -> None:
     names = {node.name for node in graph_def.node}
     if not names or not all(node.name and node.op for node in graph_def.node):
         raise ModelError(f"{path}: has no usable nodes, so it is not a TensorFlow graph. Is it the right file?")

@@ -6,11 +6,12 @@ from typing import Any
 
 from tensorflow.python.framework import op_def_registry
 
+from yoloconv.contract.tensors import TensorInfo
 from yoloconv.errors import ModelError
-from yoloconv.formats.summary import TensorInfo
 from yoloconv.formats.tensorflow.library import GraphDef, tf
+from yoloconv.formats.tensorflow.names import producer_of, tensor_name
 from yoloconv.formats.tensorflow.nodes import make_node
-from yoloconv.formats.tensorflow.reader import import_graph, producer_of, tensor_name
+from yoloconv.formats.tensorflow.reader import import_graph
 
 Nodes = dict[str, Any]
 
@@ -82,9 +83,9 @@ def find_outputs(nodes: Nodes) -> list[str]:
         if node.op in _NEVER_OUTPUTS or node.op.startswith(_HOUSEKEEPING) or node.op.endswith("Summary"):
             return False
         if node.op == "Identity" and node.input:
-            source = nodes[producer_of(node.input[0])]
+            producer = nodes[producer_of(node.input[0])]
             waits = any(nodes[producer_of(name)].op.startswith(_HOUSEKEEPING) for name in node.input[1:])
-            if source.op == "Switch" or waits:  # a branch's pivot, or a saver's file name
+            if producer.op == "Switch" or waits:  # a branch's pivot, or a saver's file name
                 return False
         return all(reader.op == "NoOp" or reader.op.endswith("Summary") for reader, _ in readers[node.name])
 

@@ -2,26 +2,23 @@
 
 import math
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from yoloconv.errors import ModelError
-from yoloconv.formats.summary import Summary, TensorInfo, by_count
+from yoloconv.contract.tensors import TensorDetails, TensorInfo
+from yoloconv.formats.summary import Details, NodeEntry, Summary, by_count
 from yoloconv.formats.tensorflow import reader, structure
 from yoloconv.formats.tensorflow.library import tf
-from yoloconv.formats.tensorflow.passes.pipeline import run_passes
+from yoloconv.formats.tensorflow.names import producer_of
 from yoloconv.formats.tensorflow.structure import Nodes, Types
 
 _WEIGHT_TYPES = ("float32", "float16", "bfloat16", "float64", "int8", "uint8", "qint8", "quint8")
 
 
-def summarize(path: Path, kind: str, list_nodes: bool) -> Summary:
-    meta_graph = reader.read_meta_graph(path) if kind == "savedmodel" else None
-    graph_def = meta_graph.graph_def if meta_graph else reader.read_graph_def(path)
+def summarize(format: str, graph_def: Any, list_nodes: bool, meta_graph: Any = None) -> Summary:
     nodes, types = structure.nodes_of(graph_def), Types(graph_def)
-    details: dict[str, Any] = {}
+    details: Details = {}
     serving = reader.serving_signature(meta_graph) if meta_graph else None
     if meta_graph:
         details["tags"] = list(meta_graph.meta_info_def.tags)
@@ -32,7 +29,7 @@ def summarize(path: Path, kind: str, list_nodes: bool) -> Summary:
         }
     if serving:
         inputs, outputs = _from_signature(serving[1].inputs), _from_signature(serving[1].outputs)
-        results = [name for tensor in outputs if (name := reader.producer_of(tensor.details["tensor"])) in nodes]
+        results = [name for tensor in outputs if (name := producer_of(tensor.details["tensor"])) in nodes]
         details["signature"] = serving[0]
     else:
         results = structure.find_outputs(nodes)
@@ -41,23 +38,18 @@ def summarize(path: Path, kind: str, list_nodes: bool) -> Summary:
 
     needed = structure.upstream(nodes, results, through_defaults=True)
     variables = [node for name, node in nodes.items() if node.op in structure.VARIABLES and name in needed]
-    batch_norms = structure.count_batch_norms(nodes)
-    can_fold = batch_norms and not variables and not meta_graph
-    description = reader.read_description(graph_def, path)
     details |= {
         "node_count": len(nodes),
         "variables": len(variables),
         "frozen": not variables,
-        "batch_norms": batch_norms,
-        "foldable_batch_norms": _foldable(graph_def, results) if can_fold else 0,
+        "batch_norms": structure.count_batch_norms(nodes),
         "unknown_ops": types.unknown_ops,
-        "description": description and description.to_dict(),
     }
     if list_nodes:
         details["nodes"] = [_node_entry(node, types) for node in nodes.values()]
     in_functions = _called_ops(graph_def, [nodes[name] for name in needed])
     op_counts = by_count([*(node.op for node in nodes.values()), *in_functions])
-    return Summary(kind, inputs, outputs, op_counts, sum(_parameters(nodes[name]) for name in needed), details)
+    return Summary(format, inputs, outputs, op_counts, sum(_parameters(nodes[name]) for name in needed), details)
 
 
 def _called_ops(graph_def: Any, callers: list[Any]) -> list[str]:
@@ -80,10 +72,10 @@ def _from_signature(side: Any) -> tuple[TensorInfo, ...]:
 
 
 def _input(nodes: Nodes, name: str, types: Types) -> TensorInfo:
-    details: dict[str, Any] = {"op": nodes[name].op}
+    details: TensorDetails = {"op": nodes[name].op}
     if nodes[name].op == "PlaceholderWithDefault":
         behind = structure.upstream(nodes, [name], through_defaults=True) - {name}
-        details["optional"] = all(nodes[source].op in ("Const", "Identity") for source in behind)
+        details["optional"] = all(nodes[producer].op in ("Const", "Identity") for producer in behind)
         default = (
             tf.get_static_value(types.graph.get_operation_by_name(name).inputs[0])
             if types.graph and details["optional"]
@@ -110,14 +102,7 @@ def _parameters(node: Any) -> int:
     return math.prod(size or 0 for size in shape) if shape else 0
 
 
-def _foldable(graph_def: Any, outputs: list[str]) -> int:
-    try:
-        return run_passes(graph_def, outputs).folded_batch_norms
-    except ModelError:
-        return 0
-
-
-def _node_entry(node: Any, types: Types) -> dict[str, Any]:
+def _node_entry(node: Any, types: Types) -> NodeEntry:
     ports = types.ports(node.name)
     first = ports[0].to_dict() if ports else {"dtype": None, "shape": None}
     return {

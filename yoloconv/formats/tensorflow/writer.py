@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, assert_never
 
 import numpy as np
 
+from yoloconv.contract.tensors import Array, Dims
 from yoloconv.formats.tensorflow.library import GraphDef, SavedModel, tf
-from yoloconv.formats.tensorflow.nodes import DESCRIPTION_ATTRIBUTE, make_constant, make_node
+from yoloconv.formats.tensorflow.names import DESCRIPTION_ATTRIBUTE
+from yoloconv.formats.tensorflow.nodes import make_constant, make_node
 from yoloconv.graph import ops
 from yoloconv.graph.activations import expand
-from yoloconv.graph.ops import Array, Graph, Node
+from yoloconv.graph.ops import Graph, Node
 
 _PRODUCER = 134  # TensorFlow 1.15. Below 22, readers take a placeholder's shape less strictly.
 _FUNCTIONS = {
@@ -21,15 +22,13 @@ _FUNCTIONS = {
 }
 
 
-def write_frozen_graph(graph: Graph, path: Path) -> None:
-    # Joined protocol buffers read as their merger, so only one layer is in memory at a time.
-    with path.open("wb") as file:
-        for part in _parts(graph):
-            file.write(part.SerializeToString(deterministic=True))
+def serialized_parts(graph: Graph) -> Iterator[bytes]:
+    """Joined protocol buffers read as their merger, so only one layer need be in memory at a time."""
+    return (part.SerializeToString(deterministic=True) for part in _parts(graph))
 
 
-def write_saved_model(graph: Graph, path: Path) -> None:
-    """`path` is the saved_model.pb. With no variables, it is all that the folder needs."""
+def to_saved_model(graph: Graph) -> bytes:
+    """A saved_model.pb. With no variables, it is all that the folder needs."""
     model = SavedModel(saved_model_schema_version=1)
     meta_graph = model.meta_graphs.add()
     meta_graph.meta_info_def.tags.append(tf.saved_model.SERVING)
@@ -43,14 +42,7 @@ def write_saved_model(graph: Graph, path: Path) -> None:
             side[name].name = f"{name}:0"
             side[name].dtype = _dtype(nodes[name]).as_datatype_enum
             side[name].tensor_shape.CopyFrom(tf.TensorShape([graph.description.batch, *nodes[name].shape]).as_proto())
-    path.write_bytes(model.SerializeToString(deterministic=True))
-
-
-def to_graph_def(graph: Graph) -> Any:
-    graph_def = GraphDef()
-    for part in _parts(graph):
-        graph_def.MergeFrom(part)
-    return graph_def
+    return bytes(model.SerializeToString(deterministic=True))
 
 
 def _parts(graph: Graph) -> Iterator[Any]:
@@ -64,7 +56,7 @@ def _parts(graph: Graph) -> Iterator[Any]:
 
 
 def _dtype(node: Node) -> Any:
-    return tf.as_dtype(node.encoding.dtype if node.encoding else "float32")
+    return tf.as_dtype(node.dtype)
 
 
 class _Emitter:
@@ -138,7 +130,7 @@ class _Emitter:
                 emit("Softmax", *names)
             case ops.Convert():
                 emit("Cast", *names, SrcT=_dtype(inputs[0]), DstT=tf.float32)
-            case ops.Composite() | ops.Lookup():
+            case ops.Composite() | ops.Lookup() | ops.Suppress() | ops.Result():
                 raise ValueError(f"{op} has no TensorFlow form")
             case _:
                 assert_never(op)
@@ -152,7 +144,7 @@ class _Emitter:
         masks = {"begin_mask": 1, "end_mask": 1, "ellipsis_mask": 0, "new_axis_mask": 0, "shrink_axis_mask": 0}
         return self._emit("StridedSlice", x, begin, end, step, Index=tf.int32, **masks)
 
-    def _convolve(self, x: str, op: ops.Conv, shape: ops.Dims) -> str:
+    def _convolve(self, x: str, op: ops.Conv, shape: Dims) -> str:
         if op.depthwise:
             return self._depthwise(x, op, shape)
         if op.groups == 1:
@@ -165,7 +157,7 @@ class _Emitter:
             parts.append(self._convolve(part, replace(op, kernel_oihw=kernel_oihw, groups=1), shape))
         return self._concat(parts, axis=2)
 
-    def _depthwise(self, x: str, op: ops.Conv, shape: ops.Dims) -> str:
+    def _depthwise(self, x: str, op: ops.Conv, shape: Dims) -> str:
         """On the CPU this op ignores dilations and refuses unequal strides, so both are spelt out."""
         filters, _, rows, columns = op.kernel_oihw.shape
         spread = np.zeros(((rows - 1) * op.dilation + 1, (columns - 1) * op.dilation + 1, filters), np.float32)

@@ -7,7 +7,7 @@ import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from yoloconv.graph.ops import Array
+from yoloconv.contract.tensors import Array
 
 _ALIGNMENT = 16  # the schema's force_align for buffers, which its Python classes do not apply
 

@@ -13,7 +13,7 @@ import flatbuffers
 import numpy as np
 from flatbuffers.table import Table
 
-from yoloconv.graph.description import Description
+from yoloconv.contract.description import Description
 
 SUPPRESSION_OP = "TFLite_Detection_PostProcess"
 STANDARD_ENTRY = "TFLITE_METADATA"

@@ -9,25 +9,19 @@ from typing import Any
 
 from ai_edge_litert import schema_py_generated as schema
 
+from yoloconv.contract.description import DESCRIPTION_KEY, Description
 from yoloconv.errors import ModelError, first_line
-from yoloconv.graph.description import DESCRIPTION_KEY, Description
 
 
 @contextmanager
-def opened(source: Path | bytes) -> Iterator[Any]:
+def opened(path: Path) -> Iterator[Any]:
     """The root table. FlatBuffers are read lazily, so damage shows only inside the block."""
     try:
-        if isinstance(source, Path):
-            with source.open("rb") as file:
-                data: Any = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        else:
-            data = source
+        with path.open("rb") as file:
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         yield schema.Model.GetRootAs(data)
     except (struct.error, IndexError, ValueError, TypeError, AttributeError, OverflowError) as cause:
-        raise ModelError(
-            f"{source if isinstance(source, Path) else 'the model'}: is a damaged or cut-off TFLite file "
-            f"({first_line(cause)}). Copy it again."
-        ) from None
+        raise ModelError(f"{path}: is a damaged or cut-off TFLite file ({first_line(cause)}). Copy it again.") from None
 
 
 def text(value: bytes | None) -> str:
@@ -40,7 +34,7 @@ def metadata_entries(model: Any) -> dict[str, bytes]:
     return {name: buffer.DataAsNumpy().tobytes() if buffer.DataLength() else b"" for name, buffer in buffers.items()}
 
 
-def read_description(source: Path | bytes) -> Description | None:
-    with opened(source) as model:
+def read_description(path: Path) -> Description | None:
+    with opened(path) as model:
         stored = metadata_entries(model).get(DESCRIPTION_KEY)
-    return None if stored is None else Description.from_json(stored, source)
+    return None if stored is None else Description.from_json(stored, path)

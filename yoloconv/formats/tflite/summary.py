@@ -2,16 +2,18 @@
 
 import math
 import zipfile
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
-from yoloconv.formats.summary import Summary, TensorInfo, by_count
+from yoloconv.contract.suppression import Suppression
+from yoloconv.contract.tensors import Quantization, TensorDetails, TensorInfo
+from yoloconv.formats.summary import Details, OperatorEntry, Signature, Summary, TensorEntry, by_count
 from yoloconv.formats.tflite.metadata import STANDARD_ENTRY, SUPPRESSION_OP, read_standard_metadata
-from yoloconv.formats.tflite.reader import metadata_entries, opened, read_description, text
-from yoloconv.graph.description import Suppression
+from yoloconv.formats.tflite.reader import metadata_entries, opened, text
 
 _OPS = {number: name for name, number in vars(schema.BuiltinOperator).items() if name.isupper()}
 _TYPES = {number: name.lower() for name, number in vars(schema.TensorType).items() if name.isupper()}
@@ -25,10 +27,12 @@ def summarize(path: Path, list_nodes: bool) -> Summary:
         subgraphs = [model.Subgraphs(index) for index in range(model.SubgraphsLength())]
         main, size = subgraphs[0], path.stat().st_size
         tensors = [
-            [_tensor(model, graph, index, size) for index in range(graph.TensorsLength())] for graph in subgraphs
+            [_tensor(model, number, index, size) for index in range(graph.TensorsLength())]
+            for number, graph in enumerate(subgraphs)
         ]
         operators = [
-            [_operator(graph, index, codes) for index in range(graph.OperatorsLength())] for graph in subgraphs
+            [_operator(model, number, index, codes) for index in range(graph.OperatorsLength())]
+            for number, graph in enumerate(subgraphs)
         ]
         _fill_suppression_shapes(main, operators[0], tensors[0])
         inputs, outputs = (
@@ -38,8 +42,7 @@ def summarize(path: Path, list_nodes: bool) -> Summary:
         standard = entries.get(STANDARD_ENTRY)
         op_counts = by_count(operator["op"] for graph in operators for operator in graph)
         custom = [name for name in op_counts if name not in _OPS.values()]
-        description = read_description(path)
-        details = {
+        details: Details = {
             "tensor_count": sum(map(len, tensors)),
             "operator_count": sum(op_counts.values()),
             "subgraphs": len(subgraphs),
@@ -49,11 +52,9 @@ def summarize(path: Path, list_nodes: bool) -> Summary:
             "metadata_entries": list(entries),
             "metadata": read_standard_metadata(standard) if standard else None,
             "packed_files": _packed_files(path),
-            "description": description and description.to_dict(),
         }
         if list_nodes:
-            for key, listed in (("tensors", tensors), ("operators", operators)):
-                details[key] = [{"subgraph": number, **entry} for number, graph in enumerate(listed) for entry in graph]
+            details["tensors"], details["operators"] = list(chain(*tensors)), list(chain(*operators))
         weights = (tensor for graph in tensors for tensor in graph if tensor["constant"] and _holds_weights(tensor))
         return Summary(
             "tflite", inputs, outputs, op_counts, sum(math.prod(tensor["shape"]) for tensor in weights), details
@@ -69,8 +70,8 @@ def _op_name(code: Any) -> str:
     return text(code.CustomCode()) if number == schema.BuiltinOperator.CUSTOM else _OPS.get(number, f"BUILTIN_{number}")
 
 
-def _tensor(model: Any, graph: Any, index: int, file_bytes: int) -> dict[str, Any]:
-    tensor = graph.Tensors(index)
+def _tensor(model: Any, subgraph: int, index: int, file_bytes: int) -> TensorEntry:
+    tensor = model.Subgraphs(subgraph).Tensors(index)
     if tensor.Buffer() >= max(model.BuffersLength(), 1):
         raise ValueError(f"tensor {index} has no buffer")
     dtype, shape = _TYPES.get(tensor.Type(), "unknown"), _vector(tensor, "Shape")
@@ -84,6 +85,7 @@ def _tensor(model: Any, graph: Any, index: int, file_bytes: int) -> dict[str, An
     bits = _BITS.get(dtype) or int("".join(filter(str.isdigit, dtype.partition("_")[0])) or 0)
     signature = _vector(tensor, "ShapeSignature")
     return {
+        "subgraph": subgraph,
         "index": index,
         "name": text(tensor.Name()),
         "dtype": dtype,
@@ -94,7 +96,7 @@ def _tensor(model: Any, graph: Any, index: int, file_bytes: int) -> dict[str, An
     }
 
 
-def _fill_suppression_shapes(graph: Any, operators: list[dict[str, Any]], tensors: list[dict[str, Any]]) -> None:
+def _fill_suppression_shapes(graph: Any, operators: list[OperatorEntry], tensors: list[TensorEntry]) -> None:
     """Older files leave this op's output shapes empty, but its options fix them."""
     for operator in operators:
         if operator["op"] == SUPPRESSION_OP and graph.Operators(operator["index"]).CustomOptionsLength():
@@ -105,7 +107,7 @@ def _fill_suppression_shapes(graph: Any, operators: list[dict[str, Any]], tensor
                     tensors[index] |= {"shape": list(shape), "bytes": 4 * math.prod(shape)}
 
 
-def _quantization(table: Any) -> dict[str, Any] | None:
+def _quantization(table: Any) -> Quantization | None:
     if table is None or not table.ScaleLength():
         return None
     if table.ScaleLength() > 1:
@@ -113,19 +115,20 @@ def _quantization(table: Any) -> dict[str, Any] | None:
     return {"scale": table.Scale(0), "zero_point": table.ZeroPoint(0) if table.ZeroPointLength() else 0}
 
 
-def _holds_weights(tensor: dict[str, Any]) -> bool:
+def _holds_weights(tensor: TensorEntry) -> bool:
     """Plain integers are shapes and axes; quantized ones are biases."""
     return bool(tensor["shape"]) and (tensor["dtype"] not in ("int32", "int64") or tensor["quantization"] is not None)
 
 
-def _port(tensor: dict[str, Any]) -> TensorInfo:
-    details = {key: tensor[key] for key in ("index", "quantization")}
+def _port(tensor: TensorEntry) -> TensorInfo:
+    details = TensorDetails(index=tensor["index"], quantization=tensor["quantization"])
     return TensorInfo(tensor["name"], tensor["dtype"], tuple(tensor["shape"]), details)
 
 
-def _operator(graph: Any, index: int, codes: list[str]) -> dict[str, Any]:
-    operator = graph.Operators(index)
+def _operator(model: Any, subgraph: int, index: int, codes: list[str]) -> OperatorEntry:
+    operator = model.Subgraphs(subgraph).Operators(index)
     return {
+        "subgraph": subgraph,
         "index": index,
         "op": codes[operator.OpcodeIndex()],
         "inputs": _vector(operator, "Inputs"),
@@ -133,7 +136,7 @@ def _operator(graph: Any, index: int, codes: list[str]) -> dict[str, Any]:
     }
 
 
-def _signature(signature: Any) -> tuple[str, dict[str, list[str]]]:
+def _signature(signature: Any) -> tuple[str, Signature]:
     inputs = [text(signature.Inputs(index).Name()) for index in range(signature.InputsLength())]
     outputs = [text(signature.Outputs(index).Name()) for index in range(signature.OutputsLength())]
     return text(signature.SignatureKey()), {"inputs": inputs, "outputs": outputs}

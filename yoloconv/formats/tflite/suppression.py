@@ -6,20 +6,49 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
+from yoloconv.contract.decoding import Decoded
+from yoloconv.contract.description import Description
+from yoloconv.contract.readings import Rows
+from yoloconv.contract.suppression import SUPPRESSION_RESULTS, Suppression
+from yoloconv.formats.format import Trace
 from yoloconv.formats.tflite.container import Container
 from yoloconv.formats.tflite.metadata import SUPPRESSION_OP
-from yoloconv.graph.description import NMS_OUTPUTS, Description, Suppression
+from yoloconv.graph.builder import Builder
+from yoloconv.graph.ops import Node
 
+# The tensors that enter the op: centre y, centre x, log height, log width; and scores.
+_INPUTS = ("nms/encodings", "nms/scores")
 # On N threads (N > 1), the op's per-class mode never looks at class number N: its workers start
 # at classes 0 to N - 1, and then take N + 1 onwards. So the real classes come after empty ones.
 MOST_THREADS = 32
 _EMPTY_CLASSES = MOST_THREADS + 1
 
 
+def encode_inputs(boxes: Decoded[Node], description: Description) -> tuple[list[Node], tuple[str, ...]]:
+    """Nodes for what the op decodes back into our boxes when its anchors are (0, 0, 1, 1), and its inputs' names."""
+    b = Builder()
+    b.scope("nms")
+    per_pixel = 1 / np.array([[description.width, description.height]])
+    centre = b.linear(boxes.centre_xy, per_pixel)
+    log_size = b.unary("log", b.binary("max", b.linear(boxes.size_wh, per_pixel), 1e-12))
+    encodings = b.concat([b.columns(pair, axis, axis + 1) for pair in (centre, log_size) for axis in (1, 0)], axis=1)
+    b.output(encodings, _INPUTS[0])
+    b.output(boxes.class_scores(b), _INPUTS[1])
+    return b.nodes, _INPUTS
+
+
+def read_inputs(trace: Trace, description: Description) -> Rows:
+    traced = trace(_INPUTS)
+    encodings, scores = (traced[name] for name in _INPUTS)
+    size_wh = np.array([description.width, description.height], np.float32)
+    centre, size = encodings[:, [1, 0]] * size_wh, np.exp(encodings[:, [3, 2]]) * size_wh
+    return Rows(np.hstack([centre, size, np.ones_like(scores[:, :1]), scores]), multiplied=True)
+
+
 def add_suppression(
     file: Container, inputs: Sequence[int], description: Description, settings: Suppression
 ) -> list[int]:
-    """`inputs` are the tensors of `NMS_INPUTS`. Returns those of `NMS_OUTPUTS`."""
+    """From the tensors of `encode_inputs` to those of `SUPPRESSION_RESULTS`."""
     encodings, scores = inputs
     rows, columns = sum(head.rows for head in description.heads), _EMPTY_CLASSES + len(description.names)
     padded = file.tensor("nms/padded_scores", (1, rows, columns), "float32")
@@ -31,7 +60,7 @@ def add_suppression(
     # Apps find these four by position or by ascending index, so they are made in order.
     boxes, classes, best_scores, count = (
         file.tensor(description.node(role), shape, "float32")
-        for role, shape in zip(NMS_OUTPUTS, settings.output_shapes, strict=True)
+        for role, shape in zip(SUPPRESSION_RESULTS, settings.output_shapes, strict=True)
     )
     options = {
         "max_detections": settings.max_detections,

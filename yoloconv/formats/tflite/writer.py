@@ -7,13 +7,15 @@ from typing import Any, assert_never
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
+from yoloconv.contract.decoding import Decoded
+from yoloconv.contract.description import DESCRIPTION_KEY
+from yoloconv.contract.tensors import Array
 from yoloconv.formats.tflite import metadata
 from yoloconv.formats.tflite.container import Container
-from yoloconv.formats.tflite.suppression import add_suppression
+from yoloconv.formats.tflite.suppression import add_suppression, encode_inputs
 from yoloconv.graph import ops
 from yoloconv.graph.activations import expand
-from yoloconv.graph.description import DESCRIPTION_KEY
-from yoloconv.graph.ops import Array, Graph, Node
+from yoloconv.graph.ops import Graph, Node
 
 _BUILTINS = {"max": "MAXIMUM", "min": "MINIMUM"}
 _REDUCERS = {"sum": "SUM", "mean": "MEAN", "max": "REDUCE_MAX"}
@@ -21,23 +23,22 @@ _REDUCERS = {"sum": "SUM", "mean": "MEAN", "max": "REDUCE_MAX"}
 _INT8_VERSIONS = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "RESHAPE": 1, "LEAKY_RELU": 1, "PRELU": 1, "QUANTIZE": 1}
 
 
-def write_tflite(graph: Graph, path: Path, *, leaky_as_prelu: bool = False) -> None:
+def write_tflite(graph: Graph, path: Path) -> None:
     with path.open("w+b") as file:
-        file.write(to_flatbuffer(graph, leaky_as_prelu=leaky_as_prelu))
+        file.write(to_flatbuffer(graph))
         if graph.description.suppression:
             metadata.append_labels(file, graph.description.names)
 
 
-def to_flatbuffer(graph: Graph, *, leaky_as_prelu: bool = False) -> memoryview:
+def to_flatbuffer(graph: Graph) -> memoryview:
     graph = expand(graph, has_softplus=False)
     description = graph.description
-    translator = _Translator(graph, leaky_as_prelu)
+    translator = _Translator(graph)
     for node in graph.nodes:
         translator.translate(node)
     outputs = [translator.indices[name] for name in graph.outputs]
     entries = {DESCRIPTION_KEY: description.to_json().encode()}
     if description.suppression:
-        outputs = add_suppression(translator.file, outputs, description, description.suppression)
         entries[metadata.STANDARD_ENTRY] = metadata.detector_metadata(description)
     inputs = [translator.indices[node.name] for node in graph.nodes if isinstance(node.op, ops.Input)]
     return translator.file.pack(inputs, outputs, entries, description.producer)
@@ -55,18 +56,19 @@ def _kernels_to_halve(graph: Graph) -> set[str]:
 
 
 class _Translator:
-    def __init__(self, graph: Graph, leaky_as_prelu: bool) -> None:
+    def __init__(self, graph: Graph) -> None:
         self.file = Container()
         self.indices: dict[str, int] = {}
         self._nodes = graph.by_name()
         self._description = graph.description
         self._batch = graph.description.batch or 1
-        self._leaky_as_prelu = leaky_as_prelu
+        self._leaky_as_prelu = graph.leaky_as_prelu
+        self._results: list[int] = []
         self._halved = _kernels_to_halve(graph) if graph.description.precision == "fp16" else set()
 
     def translate(self, node: Node) -> None:
         def emit(name: str, *constants: int, **options: Any) -> None:
-            self._emit(node, name, [*(self.indices[source] for source in node.inputs), *constants], **options)
+            self._emit(node, name, [*(self.indices[producer] for producer in node.inputs), *constants], **options)
 
         def integers(label: str, values: Any) -> int:
             return self.file.constant(f"{node.name}/{label}", np.asarray(values, np.int32))
@@ -126,14 +128,26 @@ class _Translator:
             case ops.Convert() if node.encoding:
                 emit("QUANTIZE")
             case ops.Convert():
-                source = self._nodes[node.inputs[0]].encoding
-                emit("DEQUANTIZE", version=2 if source and source.dtype == "int8" else 1)
+                producer = self._nodes[node.inputs[0]].encoding
+                emit("DEQUANTIZE", version=2 if producer and producer.dtype == "int8" else 1)
             case ops.Lookup():
                 self._lookup(node, op.table)
+            case ops.Suppress():
+                self._suppress(node, op)
+            case ops.Result():
+                self.indices[node.name] = self._results[op.position]
             case ops.Composite():
                 raise ValueError(f"{op} has no TFLite form")
             case _:
                 assert_never(op)
+
+    def _suppress(self, node: Node, op: ops.Suppress) -> None:
+        steps, names = encode_inputs(Decoded(*(self._nodes[name] for name in node.inputs)), self._description)
+        for step in steps:
+            self._nodes[step.name] = step
+            self.translate(step)
+        inputs = [self.indices[name] for name in names]
+        self._results = add_suppression(self.file, inputs, self._description, op.settings)
 
     def _output_tensor(self, node: Node) -> int:
         shape, encoding = (self._batch, *node.shape), node.encoding
@@ -168,17 +182,17 @@ class _Translator:
         return index
 
     def _conv(self, node: Node, op: ops.Conv) -> None:
-        source = self._nodes[node.inputs[0]]
+        producer = self._nodes[node.inputs[0]]
         kernel = op.kernel_oihw.transpose((1, 2, 3, 0) if op.depthwise else (0, 2, 3, 1))
-        if op.kernel_scales is not None and source.encoding:
+        if op.kernel_scales is not None and producer.encoding:
             weights = self.file.constant(f"{node.name}/kernel", kernel, op.kernel_scales, axis=3 if op.depthwise else 0)
             bias = self.file.constant(
-                f"{node.name}/bias", op.bias, op.kernel_scales * np.float32(source.encoding.scale)
+                f"{node.name}/bias", op.bias, op.kernel_scales * np.float32(producer.encoding.scale)
             )
         else:
             store = self._half_precision if node.name in self._halved else self.file.constant
             weights, bias = store(f"{node.name}/kernel", kernel), self.file.constant(f"{node.name}/bias", op.bias)
-        inputs = [self.indices[source.name], weights, bias]
+        inputs = [self.indices[producer.name], weights, bias]
         options = {"dilationHFactor": op.dilation, "dilationWFactor": op.dilation, **_window(op)}
         if op.depthwise:
             options |= {"options": "DepthwiseConv2DOptions", "depthMultiplier": node.shape[2] // op.groups}

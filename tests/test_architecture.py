@@ -1,0 +1,127 @@
+"""The shape of the code, as docs/architecture.md gives it."""
+
+import argparse
+import ast
+import graphlib
+import re
+from importlib import import_module
+from typing import get_args, get_type_hints
+
+import pytest
+
+import yoloconv
+from tests.support import ROOT
+from yoloconv import choices
+from yoloconv.batch.writers import writers_for
+from yoloconv.cli.commands import COMMANDS
+from yoloconv.darknet.zoo import OFFICIAL
+from yoloconv.formats.table import FORMATS
+
+LEAVES = {"choices", "errors", "files", "progress", "version"}
+CORE = ("darknet", "contract", "graph", "formats", "engines", "detection", "batch")  # each may use those before it
+JOBS = {
+    "conversion": {"quantization", "verification", "reference"},
+    "verification": {"reference"},
+    "quantization": set(),
+    "evaluation": set(),
+    "optimization": set(),
+    "inspection": {"optimization"},
+}
+MAY_IMPORT = {
+    **{name: {*LEAVES, *CORE[:number]} for number, name in enumerate(CORE)},
+    **{name: {*LEAVES, *CORE, *others} for name, others in JOBS.items()},
+    **dict.fromkeys(LEAVES, frozenset({"errors"})),
+    "reference": {*LEAVES, "darknet"},
+    "cli": {"__init__", "choices"},
+    "__main__": {"cli"},
+    "__init__": {*LEAVES, *CORE, *JOBS},
+}
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path.read_text("utf-8")
+    for path in (ROOT / "yoloconv").rglob("*.py")
+}
+
+
+def package_of(module):
+    return f"{module}.__init__".split(".")[1]
+
+
+def imported_by(code):
+    """Our modules that the code imports anywhere, also inside functions."""
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names if alias.name in MODULES)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0
+            for alias in node.names if node.module in MODULES else ():
+                yield inner if (inner := f"{node.module}.{alias.name}") in MODULES else node.module
+
+
+def forbidden_imports(module, code):
+    own = package_of(module)
+    return {package_of(name) for name in imported_by(code)} - {own, *MAY_IMPORT[own]}
+
+
+def foreign_private_names(code):
+    """Private names that the code uses and does not define."""
+    nodes = list(ast.walk(ast.parse(code)))
+    defined = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    defined |= {node.attr for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)}
+    used = {node.attr for node in nodes if isinstance(node, ast.Attribute)} - defined - {"_replace", "_asdict"}
+    used |= {node.name for node in nodes if isinstance(node, ast.alias)}
+    return {name for name in used if re.fullmatch(r"_[^_].*", name)}
+
+
+def test_import_directions():
+    assert len(MODULES) > 50 and {package_of(module) for module in MODULES} == set(MAY_IMPORT)
+    assert {module: found for module, code in MODULES.items() if (found := forbidden_imports(module, code))} == {}
+
+
+@pytest.mark.parametrize(
+    ("module", "code"),
+    [
+        ("yoloconv.cli.detect", "def run():\n    from yoloconv.batch import journal"),
+        ("yoloconv.evaluation.job", "from yoloconv.conversion.job import convert"),
+        ("yoloconv.inspection", "import yoloconv.cli"),
+        ("yoloconv.files", "from yoloconv.darknet import limits"),
+        ("yoloconv.reference.heads", "from yoloconv.contract.decoding import decode_heads"),
+        ("yoloconv.formats.table", "from yoloconv.engines import table"),
+    ],
+)
+def test_the_import_rule_can_fail(module, code):
+    assert forbidden_imports(module, code)
+
+
+def test_there_is_no_import_circle():
+    graph = {module: set(imported_by(code)) for module, code in MODULES.items()}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_no_module_uses_anothers_private_names():
+    assert foreign_private_names("from a import _b\nc._d()\nself._e = self._e") == {"_b", "_d"}
+    assert {module: found for module, code in MODULES.items() if (found := foreign_private_names(code))} == {}
+
+
+def test_only_the_command_line_prints_exits_or_takes_over_a_stream():
+    for module, code in MODULES.items():
+        if package_of(module) not in ("cli", "__main__"):
+            assert not re.search(r"\b(print|sys\.exit|dup2|redirect_stderr)\(", code), module
+
+
+def test_the_command_line_uses_only_public_names():
+    for module, code in MODULES.items():
+        if package_of(module) == "cli":
+            assert set(re.findall(r"(?<!from )\byoloconv\.(\w+)", code)) <= {*yoloconv.__all__, "cli"}, module
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_mypy_knows_each_option(command):
+    module, parser = import_module(f"yoloconv.cli.{command}"), argparse.ArgumentParser()
+    module.add_arguments(parser)
+    assert {action.dest for action in parser._actions} - {"help"} == set(get_type_hints(module.Arguments))
+
+
+def test_the_tables_have_a_row_for_each_choice():
+    assert set(FORMATS) == set(get_args(choices.FormatName)) == {format.name for format in FORMATS.values()}
+    assert set(OFFICIAL) == set(get_args(choices.Architecture))
+    assert len(set(writers_for(get_args(choices.ResultFormat)))) == len(get_args(choices.ResultFormat))

@@ -1,0 +1,70 @@
+import os
+import sys
+
+import numpy as np
+import pytest
+from fontTools.fontBuilder import FontBuilder
+from fontTools.pens.ttGlyphPen import TTGlyphPen
+
+import yoloconv
+from tests.support import python
+from yoloconv.detection.drawing import class_colour
+
+DRAW = """
+import sys, numpy as np, yoloconv
+def drawn(name):
+    found = yoloconv.Detections(np.array([[.5, .5, .5, .5]]), np.array([.9]), np.array([1]), (400, 400), ("x", name))
+    return yoloconv.draw(np.zeros((400, 400, 3), np.uint8), found)
+np.savez(sys.argv[1], *map(drawn, sys.argv[2:]))
+"""
+
+
+@pytest.mark.parametrize("name", ["star", "звезда", "星", "a\nb\x00" * 99, ""])
+def test_drawing(name):
+    found = yoloconv.Detections(
+        np.array([[0.5, 0.5, 0.5, 0.5]]), np.array([0.9]), np.array([1]), (200, 100), ("x", name)
+    )
+    image = np.zeros((100, 200, 3), np.uint8)
+    drawn = yoloconv.draw(image, found)
+    assert (
+        tuple(drawn[50, 50]) == tuple(drawn[75, 100]) == class_colour(1)
+        and not drawn[50, 100].any()
+        and not image.any()
+    )
+    assert len(np.unique(drawn[10:24].reshape(-1, 3), axis=0)) > 10  # lettering above the box
+    assert yoloconv.draw(image[:3, :3], found[:0]).shape == (3, 3, 3)
+
+
+def write_font(path, widths):
+    """A font in which each letter is a solid block of its own width."""
+    names, glyphs = {letter: f"u{ord(letter):X}" for letter in widths}, {".notdef": TTGlyphPen(None).glyph()}
+    for letter, width in widths.items():
+        pen = TTGlyphPen(None)
+        pen.moveTo((0, 0))
+        for corner in ((0, 700), (width, 700), (width, 0)):
+            pen.lineTo(corner)
+        pen.closePath()
+        glyphs[names[letter]] = pen.glyph()
+    font = FontBuilder(1000)
+    font.setupGlyphOrder(list(glyphs))
+    font.setupCharacterMap({ord(letter): name for letter, name in names.items()})
+    font.setupGlyf(glyphs)
+    font.setupHorizontalMetrics(dict.fromkeys(glyphs, (1000, 0)))
+    font.setupHorizontalHeader(ascent=800, descent=-200)
+    font.setupNameTable({"familyName": "Blocks", "styleName": "Regular"})
+    font.setupPost()
+    font.save(path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only on Linux does the environment say where fonts are")
+def test_other_scripts_are_lettered_by_a_font_that_has_them(tmp_path, monkeypatch):
+    (tmp_path / "fonts").mkdir()
+    write_font(tmp_path / "fonts" / "DejaVuSans.ttf", {"я": 300})
+    write_font(tmp_path / "fonts" / "NotoSans-Regular.ttf", {"星": 900})
+    for variable in ("XDG_DATA_HOME", "XDG_DATA_DIRS"):
+        monkeypatch.setenv(variable, os.fspath(tmp_path))
+    python(DRAW, tmp_path / "out.npz", "я", "星", "ש", "class 1")
+    narrow, wide, unspelt, numbered = np.load(tmp_path / "out.npz").values()
+    np.testing.assert_array_equal(unspelt, numbered)
+    assert not np.array_equal(narrow, numbered) and not np.array_equal(wide, numbered)
+    assert wide.astype(int).sum() < narrow.astype(int).sum()  # the same label, with more black ink

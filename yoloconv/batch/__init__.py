@@ -1,0 +1,1 @@
+"""Many pictures: finding them, video, running on several threads, the journal and the result files."""

@@ -1,0 +1,34 @@
+"""Each list of choices and each default, once. The command line reads them too, so this imports no library."""
+
+from typing import Any, Final, Literal, get_args
+
+from yoloconv.errors import UsageError
+
+Architecture = Literal["yolov3", "yolov3-tiny", "yolov3-spp", "yolov4", "yolov4-tiny"]
+FormatName = Literal["pb", "savedmodel", "tflite", "onnx"]
+Outputs = Literal["boxes", "raw", "nms"]
+InputType = Literal["float32", "uint8", "int8"]
+Quantize = Literal["fp16", "int8"]
+Precision = Literal["float32", Quantize]
+ResizeMode = Literal["stretch", "letterbox", "crop"]
+NmsKind = Literal["default", "greedynms", "diounms"]
+ResultFormat = Literal["darknet", "coco", "yolo", "csv"]
+
+THRESHOLD: Final = 0.25  # this and the next are those of Darknet's `detector test`
+IOU_THRESHOLD: Final = 0.45
+EVALUATION_THRESHOLD: Final = 0.005  # that of its `detector map`
+MAX_DETECTIONS: Final = 10  # what TensorFlow's Android example has room for
+TOP_CLASSES: Final = 5
+MOST_WORKERS: Final = 8  # each LiteRT worker holds a copy of the weights; further cores go to its threads
+SCORE_TOLERANCE: Final = 5e-4
+OPTIMIZE_TOLERANCE: Final = 1e-4
+
+
+def listed(choices: Any) -> str:
+    return ", ".join(map(str, get_args(choices)))
+
+
+def check_choice(name: str, value: object, choices: Any) -> None:
+    """`choices` is one of the types above. None always passes: it asks for the default."""
+    if value is not None and value not in get_args(choices):
+        raise UsageError(f"{name} is {value!r}. Choose from: {listed(choices)}.")

@@ -1,0 +1,39 @@
+"""Pick the command, and parse its options."""
+
+import argparse
+import sys
+from importlib import import_module
+
+import yoloconv
+
+COMMANDS = {
+    "convert": "Convert a Darknet model to a .pb, SavedModel, .tflite or .onnx, and verify it.",
+    "verify": "Compare every box of an exported model with a reference.",
+    "detect": "Find objects in pictures and videos.",
+    "eval": "Measure the mAP of one or more models on labelled images.",
+    "inspect": "Show the inputs, outputs and ops of a model file from any tool.",
+    "optimize": "Strip a frozen graph for inference, and fold its batch norms.",
+    "download": "Fetch the official weights of a bundled architecture.",
+    "demo": "Convert, verify and run a small bundled model. Needs no download.",
+}
+
+
+def run_command(argv: list[str]) -> int:
+    if not argv or argv[0] not in COMMANDS:
+        parser = argparse.ArgumentParser(
+            prog="yoloconv",
+            description="Convert Darknet models to TensorFlow, TFLite and ONNX, verify every box, and run them.",
+            epilog="Start with `yoloconv demo`. `yoloconv COMMAND --help` gives a command's options.",
+        )
+        parser.add_argument("--version", action="version", version=f"yoloconv {yoloconv.__version__}")
+        commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+        for name, summary in COMMANDS.items():
+            commands.add_parser(name, help=summary)
+        parser.parse_args(argv)
+        parser.print_help(sys.stderr)
+        return 2
+    command = import_module(f"yoloconv.cli.{argv[0]}")
+    # No abbreviations: a script that used one would break when a later option made it ambiguous.
+    parser = argparse.ArgumentParser(prog=f"yoloconv {argv[0]}", description=COMMANDS[argv[0]], allow_abbrev=False)
+    command.add_arguments(parser)
+    return int(command.run(parser.parse_intermixed_args(argv[1:], command.Arguments())))

@@ -1,0 +1,177 @@
+"""Print a `Summary`. Each part appears if the summary has it, whatever the file's format."""
+
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from yoloconv.cli.terminal import one_line, say, say_table, shape_text
+
+if TYPE_CHECKING:
+    from yoloconv import Summary
+
+
+def say_summary(file: str, summary: "Summary") -> None:
+    say(one_line(f"{file}: {summary.title}, {summary.parameters:,} parameters"))
+    if "layers" in summary.details:
+        _say_layers(summary)
+    elif "images_seen" in summary.details:
+        _say_header(summary)
+    else:
+        _say_model(summary)
+
+
+def _field(label: str, text: object) -> None:
+    say(
+        textwrap.fill(
+            one_line(text), 110, initial_indent=f"{label + ':':<13}", subsequent_indent=" " * 13, break_on_hyphens=False
+        )
+    )
+
+
+def _some(items: Sequence[object], most: int = 8) -> str:
+    return ", ".join(map(str, items[:most])) + (f", ... ({len(items)} in all)" if len(items) > most else "")
+
+
+def _say_header(summary: "Summary") -> None:
+    details = summary.details
+    _field("Version", details["version"])
+    _field("Images seen", f"{details['images_seen']:,}")
+    _field("Size", f"{details['bytes']:,} bytes")
+    fits = [f"{fit['architecture']} with classes={fit['classes']}" for fit in details["fits"]]
+    _field("Fits", _some(fits) or "no bundled architecture")
+
+
+def _say_layers(summary: "Summary") -> None:
+    def dims(shape_hwc: list[int]) -> str:
+        return f"{shape_hwc[1]}x{shape_hwc[0]}x{shape_hwc[2]}"
+
+    details = summary.details
+    rows = [
+        (
+            layer["index"],
+            layer["line"],
+            layer["type"],
+            layer["settings"],
+            dims(layer["input_shape"]),
+            dims(layer["shape"]),
+            f"{layer['parameters']:,}",
+            f"{layer['bflops']:.3f}",
+        )
+        for layer in details["layers"]
+    ]
+    say()
+    say_table(
+        [("layer", "line", "type", "settings", "input", "output", "parameters", "BFLOPs"), *rows],
+        right=(0, 1, 4, 5, 6, 7),
+    )
+    say()
+    for head in details["heads"]:
+        _field(f"Layer {head['layer']}", _head_text(head["kind"], head["grid_hw"], head["anchors_wh"]))
+    totals = f"{sum(summary.ops.values())} layers, {details['bflops']:.1f} BFLOPs, {details['classes']} classes"
+    _field("Total", totals + (f", {details['boxes']} boxes" if details["boxes"] else ""))
+    _field("Weights", f"{details['weights_bytes']:,} bytes (4 fewer with the old header)")
+
+
+def _head_text(kind: str, grid_hw: Sequence[int], anchors_wh: Sequence[Sequence[float]]) -> str:
+    anchors = " ".join(f"{width:g}x{height:g}" for width, height in anchors_wh)
+    return f"{kind} head, {grid_hw[1]}x{grid_hw[0]} grid" + (f", anchors {anchors}" if anchors else "")
+
+
+def _say_model(summary: "Summary") -> None:
+    details = summary.details
+    for title, tensors in (("Inputs", summary.inputs), ("Outputs", summary.outputs)):
+        say(f"\n{title}:" + ("" if tensors else " none found"))
+        rows = []
+        for tensor in tensors:
+            remarks = (
+                f"index {tensor.details['index']}" if "index" in tensor.details else "",
+                _quantization_text(tensor.details.get("quantization")),
+                f"default {tensor.details.get('default', 'given')}" if tensor.details.get("optional") else "",
+                tensor.meaning or tensor.details.get("op", ""),
+            )
+            rows.append((tensor.name, tensor.dtype, shape_text(tensor.shape), "; ".join(filter(None, remarks))))
+        say_table(rows)
+    say()
+    marks = dict.fromkeys(details.get("custom_ops", ()), " (custom)")
+    marks |= dict.fromkeys(details.get("flex_ops", ()), " (flex)")
+    marks |= dict.fromkeys(details.get("unknown_ops", ()), " (unknown)")
+    counts = ", ".join(f"{count} {op}{marks.get(op, '')}" for op, count in summary.ops.items())
+    _field(f"{sum(summary.ops.values())} ops", counts)
+    for label, text in _facts(summary):
+        _field(label, text)
+    say("\nTo run it in Python:\n\n" + textwrap.indent(details["python"], "    "))
+    _say_listings(summary)
+
+
+def _quantization_text(found: Mapping[str, Any] | None) -> str:
+    if not found:
+        return ""
+    if "scale" in found:
+        return f"scale {found['scale']:g}, zero point {found['zero_point']}"
+    return f"{found['channels']} scales"
+
+
+def _facts(summary: "Summary") -> Iterable[tuple[str, object]]:
+    details = summary.details
+    if "frozen" in details:
+        yield "Frozen", "yes" if details["frozen"] else f"no: {details['variables']} variables"
+    if count := details.get("batch_norms"):
+        yield "Batch norms", f"{count}, of which `yoloconv optimize` can fold {details['foldable_batch_norms']}"
+    if "tensor_count" in details:
+        yield "Tensors", details["tensor_count"]
+    if "opsets" in details:
+        yield "Opsets", _some([f"{domain} {version}" for domain, version in details["opsets"].items()])
+    for key, signature in details.get("signatures", {}).items():
+        yield "Signature", f"{key}: {_some(signature['inputs'])} -> {_some(signature['outputs'])}"
+    if metadata := details.get("metadata"):
+        texts = (
+            f"{key}: {_some(value) if isinstance(value, list) else value[:160]}" for key, value in metadata.items()
+        )
+        yield "Metadata", "; ".join(texts)
+    for name, lines in details.get("packed_files", {}).items():
+        yield "Packed file", f"{name}: {_some(lines)}" if lines else name
+    if made := summary.description:
+        yield "Made by", f"{made.producer}: {made.precision}, outputs {made.outputs}, NMS {made.nms_kind}"
+        yield "Classes", _some(made.names)
+        for number, head in enumerate(made.heads):
+            yield f"Head {number}", _head_text(head.kind, head.grid_hw, head.anchors_wh)
+        for key, value in made.sources.items():
+            yield "Source", f"{key} {value}"
+
+
+def _say_listings(summary: "Summary") -> None:
+    def place(subgraph: int, index: int) -> str:
+        return f"{subgraph}/{index}" if details["subgraphs"] > 1 else str(index)
+
+    details = summary.details
+    if "nodes" in details:
+        say(f"\nNodes ({len(details['nodes'])}):")
+        say_table(
+            (
+                node["name"],
+                node["op"],
+                f"{node['dtype']} {shape_text(node['shape'])}" if node.get("dtype") else "",
+                ", ".join(node["inputs"]),
+            )
+            for node in details["nodes"]
+        )
+    if "tensors" in details:
+        say(f"\nTensors ({len(details['tensors'])}):")
+        tensors = [
+            (
+                place(tensor["subgraph"], tensor["index"]),
+                tensor["name"],
+                tensor["dtype"],
+                "constant" if tensor["constant"] else "",
+                f"{tensor['bytes']:,}",
+                shape_text(tensor["shape"]),
+                _quantization_text(tensor["quantization"]),
+            )
+            for tensor in details["tensors"]
+        ]
+        say_table([("index", "name", "type", "", "bytes", "shape", ""), *tensors], right=(0, 4))
+        say(f"\nOps ({len(details['operators'])}):")
+        operators = [
+            (place(o["subgraph"], o["index"]), o["op"], o["inputs"], o["outputs"]) for o in details["operators"]
+        ]
+        say_table([("index", "op", "inputs", "outputs"), *operators], right=[0])

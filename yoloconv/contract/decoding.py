@@ -1,0 +1,97 @@
+"""The stage after the raw heads: from their maps to box rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Generic
+
+import numpy as np
+
+from yoloconv.contract.algebra import Algebra, T
+from yoloconv.contract.tensors import Array
+from yoloconv.darknet.layers import Decoding, Shape
+
+
+@dataclass(frozen=True)
+class Decoded(Generic[T]):
+    """A row for each box, in pixels of the network's input."""
+
+    centre_xy: T
+    size_wh: T
+    scores: T  # objectness, then the classes
+
+    @property
+    def parts(self) -> tuple[T, T, T]:
+        return self.centre_xy, self.size_wh, self.scores
+
+    def corners(self, b: Algebra[T]) -> tuple[T, T]:
+        half = b.linear(self.size_wh, 0.5)
+        return b.binary("sub", self.centre_xy, half), b.binary("add", self.centre_xy, half)
+
+    def class_scores(self, b: Algebra[T]) -> T:
+        """Objectness times class probability."""
+        return b.binary("mul", b.columns(self.scores, 1, self.scores.shape[1]), b.columns(self.scores, 0, 1))
+
+
+def decode_heads(b: Algebra[T], maps: Sequence[T], heads: Sequence[Decoding], network_input: Shape) -> Decoded[T]:
+    decoded = []
+    for number, (x, head) in enumerate(zip(maps, heads, strict=True)):
+        b.scope(f"decode_{number}")
+        decoded.append((_yolov1 if head.kind == "detection" else _anchored)(b, x, head, network_input).parts)
+    b.scope("rows")
+    return Decoded(*(b.concat(parts, axis=0) for parts in zip(*decoded, strict=True)))
+
+
+def _grid(head: Decoding, network_input: Shape) -> tuple[Array, Array]:
+    """The column and row of each box's cell, and the size of a cell in pixels."""
+    rows, columns = np.indices(head.grid_hw)
+    cells_xy = np.stack([columns.ravel(), rows.ravel()], axis=1).repeat(head.boxes_per_cell, axis=0)
+    return cells_xy, np.array([[network_input.width / head.grid_hw[1], network_input.height / head.grid_hw[0]]])
+
+
+def _anchored(b: Algebra[T], x: T, head: Decoding, network_input: Shape) -> Decoded[T]:
+    # Channels-last memory order is already Darknet's row order: grid row, grid column, anchor.
+    raw = b.reshape(x, head.rows, head.entries)
+    squashed = raw if head.new_coords else b.unary("logistic", raw)
+    step = 2 if head.kind == "gaussian_yolo" else 1  # its means alternate with uncertainties
+    cells_xy, cell_wh = _grid(head, network_input)
+    offset = b.columns(squashed, 0, 2 * step, step)
+    centre = b.linear(offset, head.scale_x_y * cell_wh, (cells_xy - (head.scale_x_y - 1) / 2) * cell_wh)
+
+    anchors = np.tile(head.anchors_wh, (head.rows // head.boxes_per_cell, 1))
+    size = b.columns(raw, 2 * step, 4 * step, step)
+    if head.new_coords:
+        size = b.linear(b.binary("mul", size, size), 4 * anchors)
+    else:
+        size = b.linear(b.unary("exp", size), anchors * cell_wh if head.kind == "region" else anchors)
+    if head.yolo_point != "center":
+        centre = b.binary("add", centre, b.linear(size, 0.5 if head.yolo_point == "left_top" else -0.5))
+
+    if head.kind == "yolo":
+        return Decoded(centre, size, b.columns(squashed, 4, head.entries))
+    objectness = b.columns(squashed, 4 * step, 4 * step + 1)
+    if head.kind == "gaussian_yolo":
+        certainty = b.linear(b.reduce("sum", b.columns(squashed, 1, 8, 2), 1), -0.25, 1)
+        classes = b.binary("mul", b.columns(squashed, 9, head.entries), certainty)
+    else:
+        classes = b.columns(raw, 5, head.entries)
+        classes = b.softmax(classes) if head.softmax else classes
+    if head.zero_weak_objectness:
+        objectness = b.binary("mul", objectness, b.unary("floor", b.binary("add", objectness, 0.5)))
+    return Decoded(centre, size, b.concat([objectness, classes], axis=1))
+
+
+def _yolov1(b: Algebra[T], x: T, head: Decoding, network_input: Shape) -> Decoded[T]:
+    flat = b.reshape(x, -1)
+    cells = head.rows // head.boxes_per_cell
+    classes_end = cells * head.classes
+    classes = b.reshape(b.columns(flat, 0, classes_end), cells, head.classes)
+    classes = b.softmax(classes) if head.softmax else classes
+    classes = b.reshape(b.concat([classes] * head.boxes_per_cell, axis=1), head.rows, head.classes)
+    objectness = b.reshape(b.columns(flat, classes_end, classes_end + head.rows), head.rows, 1)
+    box = b.reshape(b.columns(flat, classes_end + head.rows, flat.shape[0]), head.rows, 4)
+    cells_xy, cell_wh = _grid(head, network_input)
+    centre = b.linear(b.columns(box, 0, 2), cell_wh, cells_xy * cell_wh)
+    size = b.columns(box, 2, 4)
+    size = b.binary("mul", size, size) if head.sqrt else size
+    size = b.linear(size, np.array([[network_input.width, network_input.height]]))
+    return Decoded(centre, size, b.concat([objectness, classes], axis=1))

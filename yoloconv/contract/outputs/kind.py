@@ -1,0 +1,59 @@
+"""What every kind of output says of itself."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+from yoloconv.choices import InputType, Precision
+from yoloconv.contract.algebra import Algebra, T
+from yoloconv.contract.decoding import Decoded, decode_heads
+from yoloconv.contract.readings import Reading
+from yoloconv.contract.suppression import Suppression
+from yoloconv.contract.tensors import Array
+from yoloconv.darknet.layers import Decoding, Shape
+
+
+class OutputBuilder(Algebra[T], Protocol[T]):
+    """The further steps that make sense only in a graph."""
+
+    def output(self, x: T, role: str) -> T:
+        """Give the tensor that was made last its public name."""
+
+    def copy(self, x: T, role: str) -> T:
+        """An output with the values of an inner tensor, which keeps its own name."""
+
+    def suppress(self, boxes: Decoded[T], settings: Suppression) -> Sequence[T]:
+        """The outputs of `SUPPRESSION_RESULTS`."""
+
+
+@dataclass(frozen=True)
+class OutputKind(ABC):
+    input_shape: Shape
+    heads: tuple[Decoding, ...]
+
+    integer: ClassVar[bool] = False  # whether an int8 model gives these outputs in integers
+
+    @property
+    @abstractmethod
+    def tensors(self) -> dict[str, str]:
+        """Each output's role, which is its name unless it is renamed, with its meaning in a line."""
+
+    @abstractmethod
+    def make(self, b: OutputBuilder[T], maps: Sequence[T]) -> Sequence[T]:
+        """Those outputs, from the input of each head or from a classifier's last map."""
+
+    @abstractmethod
+    def read(self, arrays: Mapping[str, Array]) -> Sequence[Reading]:
+        """One image's outputs by role, read back. Outputs that repeat each other give a reading each."""
+
+    @property
+    def essential(self) -> tuple[str, ...]:
+        """The roles that are enough for one reading."""
+        return tuple(self.tensors)
+
+    def default_input_type(self, precision: Precision) -> InputType:
+        return "int8" if self.integer and precision == "int8" else "float32"
+
+    def decode(self, b: Algebra[T], maps: Sequence[T]) -> Decoded[T]:
+        return decode_heads(b, maps, self.heads, self.input_shape)

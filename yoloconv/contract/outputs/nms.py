@@ -1,0 +1,35 @@
+"""`nms`: the objects that are left after suppression, as phone and Raspberry Pi apps expect them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from yoloconv.choices import InputType, Precision
+from yoloconv.contract.algebra import T
+from yoloconv.contract.boxes import Candidates, centres
+from yoloconv.contract.outputs.kind import OutputBuilder, OutputKind
+from yoloconv.contract.readings import Objects
+from yoloconv.contract.suppression import SUPPRESSION_RESULTS, Suppression
+from yoloconv.contract.tensors import Array
+
+
+@dataclass(frozen=True)
+class Nms(OutputKind):
+    settings: Suppression
+
+    @property
+    def tensors(self) -> dict[str, str]:
+        return SUPPRESSION_RESULTS
+
+    def default_input_type(self, precision: Precision) -> InputType:
+        return "uint8"  # those apps normalise a float input in their own way
+
+    def make(self, b: OutputBuilder[T], maps: Sequence[T]) -> Sequence[T]:
+        return b.suppress(self.decode(b, maps), self.settings)
+
+    def read(self, arrays: Mapping[str, Array]) -> Sequence[Objects]:
+        boxes_yxyx, classes, scores, count = (arrays[role] for role in self.tensors)
+        size_wh = np.tile((self.input_shape.width, self.input_shape.height), 2)
+        found = Candidates(centres(boxes_yxyx[:, [1, 0, 3, 2]]) * size_wh, scores, classes.astype(np.int64))
+        return [Objects(found.take(slice(int(count))))]

@@ -1,0 +1,1 @@
+"""Turn Darknet files into verified exports."""

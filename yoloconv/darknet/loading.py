@@ -1,0 +1,139 @@
+"""Load a Darknet model from whatever the user has, finding the files that were not named."""
+
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from yoloconv.darknet import bundled
+from yoloconv.darknet.diagnosis import check_pair, fitting_architectures
+from yoloconv.darknet.layers import Network, Size, size_wh
+from yoloconv.darknet.names import find_names, numbered_names, read_names
+from yoloconv.darknet.parser import parse
+from yoloconv.darknet.sections import Cfg, looks_like_weights, read_cfg
+from yoloconv.darknet.weights import Weights, read_header, read_weights
+from yoloconv.darknet.zoo import OFFICIAL, download
+from yoloconv.errors import NamesError, UsageError, WeightsError, warn
+from yoloconv.files import StrPath, read_bytes, sha256_of
+from yoloconv.progress import Progress
+
+
+@dataclass(frozen=True)
+class DarknetModel:
+    network: Network
+    weights: Weights
+    names: tuple[str, ...]
+    stem: str  # for naming an export
+    files: tuple[Path, ...]  # all that were read
+    checksums: dict[str, str]  # for the description
+
+
+class RandomWeights(NamedTuple):
+    """What stands in for a weights file."""
+
+    seed: int
+    draw: Callable[[Network, int], Weights]
+
+
+def is_weights(path: Path) -> bool:
+    return path.suffix.lower() == ".weights" or (
+        path.is_file() and looks_like_weights(read_bytes(path, WeightsError, 16))
+    )
+
+
+def load_darknet(
+    cfg: StrPath | None,
+    weights: StrPath | None,
+    *,
+    names: StrPath | None = None,
+    size: Size | None = None,
+    random: RandomWeights | None = None,
+    progress: Progress | None = None,
+) -> DarknetModel:
+    """Either of `cfg` and `weights` may be missing."""
+    if cfg is not None and weights is None and is_weights(Path(cfg)):
+        cfg, weights = None, cfg
+    weights_path = None if weights is None else Path(weights)
+    if weights_path and random:
+        raise UsageError("both a weights file and --random-weights were given. Drop one of them.")
+    if cfg is not None:
+        cfg_path = bundled.find_cfg(cfg)
+        sections = read_cfg(cfg_path)
+    elif weights_path:
+        cfg_path, sections = _cfg_for(weights_path)
+    else:
+        raise UsageError("the Darknet files are missing. Give the cfg and the weights.")
+    network = parse(sections, size_wh(size))
+    if random is None:
+        weights_path = weights_path or _weights_for(cfg_path, progress)
+        check_pair(weights_path, sections, network)
+    asked_names = None if names is None else _read_names(names, network)
+
+    checksums = {"cfg_sha256": sha256_of(cfg_path)}
+    if weights_path:
+        with ThreadPoolExecutor(1) as pool:
+            checksum = pool.submit(sha256_of, weights_path)
+            values = read_weights(weights_path, network)
+        checksums["weights_sha256"] = checksum.result()
+    else:
+        assert random
+        values = random.draw(network, random.seed)
+        checksums["random_weights_seed"] = str(random.seed)
+
+    files = [cfg_path, *([weights_path] if weights_path else [])]
+    names_path, class_names = asked_names or _names_nearby(files, network, checksums)
+    named_by = [Path(names)] if names else []
+    return DarknetModel(network, values, class_names, files[-1].stem, (*files, names_path, *named_by), checksums)
+
+
+def _beside(path: Path, suffix: str) -> Path | None:
+    """The file of the same stem, allowing for the endings that Darknet gives its checkpoints."""
+    stems = (path.stem, re.sub(r"_(final|best|last|ema|\d+)$", "", path.stem))
+    return next((found for stem in stems if (found := path.with_name(stem + suffix)).is_file()), None)
+
+
+def _cfg_for(weights: Path) -> tuple[Path, Cfg]:
+    header = read_header(weights)
+    if path := _beside(weights, ".cfg"):
+        return path, read_cfg(path)
+    fits = fitting_architectures(header)
+    if len(fits) != 1:
+        found = f"could be {' or '.join(map(str, fits))}" if fits else "fits no bundled architecture"
+        raise WeightsError(
+            f"{weights}: has no {weights.stem}.cfg beside it, and its size of {header.file_bytes:,} bytes {found}. "
+            "Give the cfg that it was trained with."
+        )
+    warn(
+        f"{weights}: has no cfg beside it. By its size it is {fits[0]}, so the bundled cfg is used. The anchors, "
+        "masks and input size are assumed: if the training used others, boxes will have wrong sizes, so give its cfg."
+    )
+    return bundled.bundled_cfg(fits[0].architecture), fits[0].cfg
+
+
+def _weights_for(cfg: Path, progress: Progress | None) -> Path:
+    if cfg.resolve().parent == bundled.CFG_FOLDER and cfg.stem in OFFICIAL:
+        return download(cfg.stem, progress=progress)
+    if (beside := cfg.with_suffix(".weights")).is_file():
+        return beside
+    raise UsageError(f"{cfg}: has no {beside.name} beside it. Name the weights too, or use --random-weights.")
+
+
+def _read_names(given: StrPath, network: Network) -> tuple[Path, tuple[str, ...]]:
+    path = find_names(given)
+    return path, read_names(path, network.classes, allow_surplus=not network.heads)
+
+
+def _names_nearby(files: list[Path], network: Network, checksums: dict[str, str]) -> tuple[Path, tuple[str, ...]]:
+    nearby = (_beside(file, suffix) for suffix in (".names", ".data") for file in reversed(files))
+    candidates = list(dict.fromkeys(path for path in nearby if path))
+    for path in candidates:
+        try:
+            return _read_names(path, network)
+        except NamesError as error:
+            warn(f"{error} This file was only found beside the model, so it is left out.")
+    official = any(entry.sha256 == checksums.get("weights_sha256") for entry in OFFICIAL.values())
+    if network.classes == 80 and not candidates and (official or files[0].resolve().parent == bundled.CFG_FOLDER):
+        return _read_names(bundled.COCO_NAMES, network)
+    return files[0], numbered_names(network.classes)

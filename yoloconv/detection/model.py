@@ -1,0 +1,54 @@
+"""A model that is ready to run: a file, its engine, and what its tensors mean."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from yoloconv.contract.description import Description
+from yoloconv.contract.readings import Reading
+from yoloconv.contract.tensors import Array
+from yoloconv.engines.runner import Runner
+from yoloconv.errors import ModelError
+from yoloconv.formats.file import ModelFile
+
+
+class Model:
+    """Images are [height, width, channels] from 0 to 255, of the network's size."""
+
+    def __init__(self, file: ModelFile, runner: Runner, description: Description, roles: Sequence[str]) -> None:
+        """`roles` are the outputs to fetch."""
+        self.file, self.runner, self.description, self.roles = file, runner, description, tuple(roles)
+        self._kind = description.output_kind
+        for name in map(description.node, roles):
+            if not runner.has(name):
+                raise ModelError(f"the output {name!r} is missing. `yoloconv inspect` lists the model's outputs.")
+
+    @property
+    def fixed_batch(self) -> int | None:
+        return self.runner.input.shape[0] if self.runner.input.shape else None
+
+    def outputs(self, images: Sequence[Array]) -> Iterator[dict[str, Array]]:
+        """Each image's outputs by role."""
+        size, names = self.fixed_batch or len(images), {role: self.description.node(role) for role in self.roles}
+        for start in range(0, len(images), size):
+            group = images[start : start + size]
+            batch = self._batch(group)
+            arrays = self.runner.run(batch, list(names.values()))
+            for name, array in arrays.items():
+                if array.shape[:1] != batch.shape[:1]:
+                    raise ModelError(f"the output {name!r} has shape {list(array.shape)} for a batch of {len(batch)}.")
+            for number in range(len(group)):
+                yield {role: arrays[name][number] for role, name in names.items()}
+
+    def read(self, images: Sequence[Array]) -> Iterator[Sequence[Reading]]:
+        return map(self._kind.read, self.outputs(images))
+
+    def trace(self, image: Array, names: Collection[str] | None) -> Mapping[str, Array]:
+        """As `Runner.trace`, for one image."""
+        return {name: array[0] for name, array in self.runner.trace(self._batch([image]), names).items()}
+
+    def _batch(self, images: Sequence[Array]) -> Array:
+        """A model with a fixed batch size gets the last image again until the batch is full."""
+        filled = [*images, *[images[-1]] * ((self.fixed_batch or 0) - len(images))]
+        stacked = filled[0][None] if len(filled) == 1 else np.stack(filled)
+        return self.description.input_encoding.feed(stacked.astype(np.float32, copy=False))

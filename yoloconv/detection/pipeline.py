@@ -1,0 +1,81 @@
+"""The steps from a picture to its objects."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, assert_never
+
+import numpy as np
+
+from yoloconv.contract.boxes import Candidates
+from yoloconv.contract.readings import ClassScores, Objects, Reading, Rows
+from yoloconv.contract.tensors import Array
+from yoloconv.detection.detections import Detections
+from yoloconv.detection.model import Model
+from yoloconv.detection.resize import Placement, fit
+from yoloconv.detection.settings import Settings
+from yoloconv.detection.suppression import score_rows, suppress
+from yoloconv.engines.runner import EngineOptions, usable_cores
+from yoloconv.engines.table import open_runner
+from yoloconv.formats.file import ModelFile
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """Any number of threads may call it at once. A pickle holds the model's bytes, so it works on any machine."""
+
+    model: Model
+    settings: Settings
+    model_bytes: int
+    threads: int | None = None  # as the user asked; None is the cores of whichever machine runs it
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopened, (self.model.file.in_memory(), self.model.roles, self.settings, self.model_bytes, self.threads)
+
+    def detect(self, images: Sequence[Array]) -> list[Detections]:
+        """Run the images as one batch, where the model's batch size is free."""
+        if not images:
+            return []
+        inputs, placements = zip(*map(self.prepare, images), strict=True)
+        results = []
+        for image, placement, reading in zip(images, placements, self.run(inputs), strict=True):
+            found = self.candidates(reading, placement)
+            found = self.suppress(found) if isinstance(reading, Rows) else found
+            results.append(Detections(*found, (image.shape[1], image.shape[0]), self.settings.description.names))
+        return results
+
+    def prepare(self, image: Array) -> tuple[Array, Placement]:
+        description = self.settings.description
+        return fit(image, description.input_shape, description.resize)
+
+    def run(self, inputs: Sequence[Array]) -> Iterator[Reading]:
+        return (readings[0] for readings in self.model.read(inputs))
+
+    def candidates(self, reading: Reading, placement: Placement) -> Candidates:
+        """What scores high enough, with boxes in fractions of the image."""
+        match reading:
+            case Rows():
+                found = score_rows(reading.centred, self.settings.threshold, self.settings.description)
+            case Objects():
+                found = reading.found.take(reading.found.scores > self.settings.threshold)
+            case ClassScores():
+                best = np.argsort(-reading.values, kind="stable")[: self.settings.top]
+                return Candidates(np.tile([0.5, 0.5, 1, 1], (len(best), 1)), reading.values[best], best)
+            case _:
+                assert_never(reading)
+        return found._replace(boxes=placement.to_fractions(found.boxes))
+
+    def suppress(self, found: Candidates) -> Candidates:
+        description = self.settings.description
+        return suppress(found, self.settings.iou_threshold, description.nms_kind, description.beta_nms)
+
+    def ready(self, workers: int, batch: int | None) -> int:
+        """Get ready for that many concurrent calls, and return how many images each should carry."""
+        self.model.runner.prepare(workers)
+        return self.model.fixed_batch or batch or 1
+
+
+def _reopened(
+    file: ModelFile, roles: Sequence[str], settings: Settings, model_bytes: int, threads: int | None
+) -> Pipeline:
+    runner = open_runner(file, EngineOptions(threads or usable_cores()))
+    return Pipeline(Model(file, runner, settings.description, roles), settings, model_bytes, threads)

@@ -1,0 +1,125 @@
+"""Run TFLite files under LiteRT."""
+
+import queue
+import threading
+import warnings
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+
+from yoloconv.contract.tensors import Array, TensorInfo
+from yoloconv.engines.runner import EngineOptions, Runner
+from yoloconv.errors import ModelError, first_line
+from yoloconv.formats.file import ModelFile
+from yoloconv.formats.tflite.suppression import MOST_THREADS
+from yoloconv.graph.ops import Encoding
+
+
+def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
+    return LiteRtRunner(file, options)
+
+
+def sees_gpu() -> bool:
+    return False
+
+
+class LiteRtRunner:
+    """An interpreter serves one caller at a time, so there is a pool of them."""
+
+    engine = "LiteRT"
+
+    def __init__(self, file: ModelFile, options: EngineOptions) -> None:
+        self._content, self._label, self._threads = file.content, file.label, options.threads
+        if file.description and file.description.suppression:
+            self._threads = min(self._threads, MOST_THREADS)
+        self._pool: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._lock = threading.RLock()
+        self._callers = 0
+        self._tracer: Any = None
+        unprepared = self._open(1, allocate=False)
+        self._input = unprepared.get_input_details()[0]
+        self._outputs = {details["name"]: details for details in unprepared.get_output_details()}
+        self.input = TensorInfo(
+            self._input["name"], np.dtype(self._input["dtype"]).name, tuple(self._input["shape"].tolist())
+        )
+
+    def has(self, name: str) -> bool:
+        return name in self._outputs
+
+    def prepare(self, callers: int) -> None:
+        with self._lock:
+            if callers != self._callers:
+                self._pool = queue.SimpleQueue()  # frees the old ones first: each holds a copy of the weights
+                for _ in range(callers):
+                    self._pool.put(self._open(max(self._threads // callers, 1)))
+                self._callers = callers
+
+    def run(self, batch: Array, names: Sequence[str]) -> dict[str, Array]:
+        with self._lock:
+            self.prepare(self._callers or 1)
+            pool = self._pool
+        interpreter = pool.get()
+        try:
+            return self._invoke(interpreter, batch, [self._outputs[name] for name in names])
+        finally:
+            pool.put(interpreter)
+
+    def trace(self, batch: Array, names: Collection[str] | None) -> dict[str, Array]:
+        if self._tracer is None:
+            with warnings.catch_warnings(action="ignore"):  # that keeping tensors is meant for debugging
+                self._tracer = self._open(self._threads, experimental_preserve_all_tensors=True)
+        tensors = self._tracer.get_tensor_details()
+        wanted = [t for t in tensors if (len(t["shape"]) == 4 if names is None else t["name"] in names)]
+        return self._invoke(self._tracer, batch, wanted)
+
+    def _open(self, threads: int, allocate: bool = True, **options: Any) -> Any:
+        content = self._content
+        where = {"model_path": str(content)} if isinstance(content, Path) else {"model_content": content}
+        try:
+            interpreter = Interpreter(num_threads=threads, **where, **options)
+            if allocate:
+                interpreter.allocate_tensors()
+        except (ValueError, RuntimeError) as cause:
+            raise ModelError(f"{self._label}: LiteRT cannot load this model: {first_line(cause)}") from None
+        return interpreter
+
+    def _invoke(self, interpreter: Any, batch: Array, wanted: Sequence[dict[str, Any]]) -> dict[str, Array]:
+        encoding = _encoding(self._input)
+        pixels = encoding.encode(batch) if encoding else np.asarray(batch, self._input["dtype"])
+        try:
+            interpreter.set_tensor(self._input["index"], pixels)
+            interpreter.invoke()
+            arrays = [interpreter.get_tensor(details["index"]) for details in wanted]
+        except (ValueError, RuntimeError) as cause:
+            raise ModelError(f"{self._label}: LiteRT cannot run this model: {first_line(cause)}") from None
+        return {
+            details["name"]: encoding.decode(array) if (encoding := _encoding(details)) else array
+            for details, array in zip(wanted, arrays, strict=True)
+        }
+
+
+def run_each(model: bytes, inputs: Sequence[Array]) -> Array:
+    """A one-output model's result for each row of the inputs, with no encoding or decoding."""
+    interpreter = Interpreter(model_content=model, num_threads=1)
+    interpreter.allocate_tensors()
+    indices, output = (
+        [details["index"] for details in interpreter.get_input_details()],
+        interpreter.get_output_details()[0],
+    )
+    results = np.empty((len(inputs[0]), *output["shape"][1:]), output["dtype"])
+    for row in range(len(results)):
+        for index, values in zip(indices, inputs, strict=True):
+            interpreter.set_tensor(index, values[row : row + 1])
+        interpreter.invoke()
+        results[row] = interpreter.tensor(output["index"])()[0]
+    return results
+
+
+def _encoding(details: dict[str, Any]) -> Encoding | None:
+    scale, zero_point = details["quantization"]
+    if not scale or details["dtype"] not in (np.int8, np.uint8):
+        return None
+    return Encoding("int8" if details["dtype"] == np.int8 else "uint8", scale, zero_point)

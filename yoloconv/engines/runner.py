@@ -1,0 +1,45 @@
+"""The protocol that all engines share."""
+
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from yoloconv.contract.tensors import Array, TensorInfo
+
+
+@dataclass(frozen=True)
+class EngineOptions:
+    threads: int
+    # A few exact runs: on the CPU, whose float32 is never swapped for TF32, and with no slow set-up.
+    verifying: bool = False
+
+
+class Runner(Protocol):
+    """Arrays go in and come out by name, as real values: integer encodings are the runner's business."""
+
+    engine: str  # its name for the user
+    input: TensorInfo
+
+    def has(self, name: str) -> bool:
+        """Whether `run` can return this tensor."""
+
+    def prepare(self, callers: int) -> None:
+        """Get ready for that many threads to call `run` at once."""
+
+    def run(self, batch: Array, names: Sequence[str]) -> dict[str, Array]:
+        """The named outputs for a batch in the model's own input encoding."""
+
+    def trace(self, batch: Array, names: Collection[str] | None) -> dict[str, Array]:
+        """Those of the named inner tensors that exist, or all feature maps. Maps are channels last."""
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, which in a container can be far fewer than the machine's."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return max(1, min(cores, round(int(quota) / int(period))))
+    except (OSError, ValueError):  # no such control group, or a quota of "max"
+        return cores

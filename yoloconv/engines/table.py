@@ -1,0 +1,70 @@
+"""The engines, and the choice between them."""
+
+import importlib.util
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from yoloconv.choices import FormatName
+from yoloconv.engines.runner import EngineOptions, Runner
+from yoloconv.errors import ModelError
+from yoloconv.formats.file import ModelFile
+from yoloconv.formats.format import Format
+
+
+class EngineModule(Protocol):
+    def open_runner(self, file: ModelFile, options: EngineOptions) -> Runner: ...
+
+    def sees_gpu(self) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Engine:
+    formats: tuple[str, ...]  # the names of those that it runs
+    converts_to: FormatName  # what Darknet files become for it, in memory
+    packages: tuple[str, ...]  # that it needs for those
+    load: Callable[[], EngineModule]
+
+    @property
+    def installed(self) -> bool:
+        return all(importlib.util.find_spec(package) for package in self.packages)
+
+
+def _litert() -> EngineModule:
+    from yoloconv.engines import litert
+
+    return litert
+
+
+def _onnxruntime() -> EngineModule:
+    from yoloconv.engines import onnxruntime
+
+    return onnxruntime
+
+
+def _tensorflow() -> EngineModule:
+    from yoloconv.engines import tensorflow
+
+    return tensorflow
+
+
+ENGINES = {  # the most wanted first
+    "litert": Engine(("tflite",), "tflite", ("ai_edge_litert",), _litert),
+    "onnxruntime": Engine(("onnx",), "onnx", ("onnxruntime", "onnx"), _onnxruntime),
+    "tensorflow": Engine(("pb", "pbtxt", "savedmodel"), "pb", ("tensorflow",), _tensorflow),
+}
+
+
+def choose_engine(format: Format | None) -> Engine:
+    """For a file of this format, or with None for Darknet files, which any engine can run."""
+    able = [engine for engine in ENGINES.values() if format is None or format.name in engine.formats]
+    if format and not able:
+        raise ModelError(f"no engine runs a {format.title}.")
+    if format is None and (shutil.which("nvidia-smi") or shutil.which("rocm-smi")):  # asking an engine costs seconds
+        return next((engine for engine in able if engine.installed and engine.load().sees_gpu()), able[0])
+    return able[0]
+
+
+def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
+    return choose_engine(file.format).load().open_runner(file, options)

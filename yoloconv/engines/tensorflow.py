@@ -1,0 +1,128 @@
+"""Run frozen graphs and SavedModels in a TensorFlow session."""
+
+import io
+import tempfile
+import zipfile
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from yoloconv.contract.tensors import Array, TensorInfo
+from yoloconv.engines.runner import EngineOptions, Runner
+from yoloconv.errors import ModelError, first_line
+from yoloconv.files import read_bytes
+from yoloconv.formats.file import ModelFile
+from yoloconv.formats.tensorflow import reader
+from yoloconv.formats.tensorflow.format import SavedModel, TextGraph
+from yoloconv.formats.tensorflow.library import tf
+from yoloconv.formats.tensorflow.names import tensor_name
+from yoloconv.formats.tensorflow.nodes import make_node
+
+
+def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
+    if not isinstance(file.format, SavedModel):
+        return _open_graph(file, options)
+    if isinstance(file.content, Path):
+        return _open_saved_model(file, file.content, options)
+    with tempfile.TemporaryDirectory() as folder:
+        zipfile.ZipFile(io.BytesIO(file.content)).extractall(folder)
+        return _open_saved_model(file, Path(folder), options)
+
+
+def sees_gpu() -> bool:
+    return bool(tf.config.list_physical_devices("GPU"))
+
+
+def _open_graph(file: ModelFile, options: EngineOptions) -> Runner:
+    data = read_bytes(file.content, ModelError) if isinstance(file.content, Path) else file.content
+    graph_def = reader.parse_graph_def(data, file.label, as_text=isinstance(file.format, TextGraph))
+    del data
+    kernels = _lift_kernels(graph_def) if file.description and options.verifying else {}
+    graph = reader.import_graph(graph_def, file.label)
+    del graph_def  # as large as the file
+    return TensorFlowRunner(_session(graph, options), file, {}, kernels)
+
+
+def _open_saved_model(file: ModelFile, path: Path, options: EngineOptions) -> Runner:
+    main_file = file.format.main_file(path)
+    meta_graph, session, aliases = reader.read_meta_graph(main_file), _session(tf.Graph(), options), {}
+    if serving := reader.serving_signature(meta_graph):
+        aliases = {key: info.name for key, info in (*serving[1].inputs.items(), *serving[1].outputs.items())}
+    tags = list(meta_graph.meta_info_def.tags)
+    del meta_graph, serving
+    try:
+        with session.graph.as_default():
+            tf.compat.v1.saved_model.load(session, tags, str(main_file.parent))
+    except (*reader.TENSORFLOW_ERRORS, OSError) as cause:
+        raise ModelError(f"{file.label}: TensorFlow cannot load this SavedModel: {first_line(cause)}") from None
+    return TensorFlowRunner(session, file, aliases, {})
+
+
+class TensorFlowRunner:
+    engine = "TensorFlow"
+
+    def __init__(self, session: Any, file: ModelFile, aliases: dict[str, str], kernels: dict[str, Array]) -> None:
+        self._session, self._aliases, self._label, self._kernels = session, aliases, file.label, kernels
+        if not self.has(name := file.input_name):
+            raise ModelError(
+                f"{file.label}: has no node named {name!r}. `yoloconv inspect` lists its inputs and outputs."
+            )
+        tensor = self._tensor(name)
+        self.input = TensorInfo(
+            name, tensor.dtype.name, None if tensor.shape.rank is None else tuple(tensor.shape.as_list())
+        )
+
+    def has(self, name: str) -> bool:
+        try:
+            self._tensor(name)
+        except (KeyError, ValueError):
+            return False
+        return True
+
+    def prepare(self, callers: int) -> None:
+        """A session takes concurrent calls as it is."""
+
+    def run(self, batch: Array, names: Sequence[str]) -> dict[str, Array]:
+        pixels = batch.round() if self.input.dtype == "uint8" else batch
+        try:
+            fetches = {name: self._tensor(name) for name in names}
+            return dict(self._session.run(fetches, {self._tensor(self.input.name): pixels, **self._kernels}))
+        except reader.TENSORFLOW_ERRORS as cause:
+            raise ModelError(f"{self._label}: TensorFlow cannot run this graph: {reader.gist(cause)}") from None
+
+    def trace(self, batch: Array, names: Collection[str] | None) -> dict[str, Array]:
+        if names is None:
+            weights = {"Const", "Placeholder", "PlaceholderWithDefault"}
+            names = [
+                op.name
+                for op in self._session.graph.get_operations()
+                if op.type not in weights and op.outputs and op.outputs[0].shape.rank == 4
+            ]
+        return self.run(batch, [name for name in names if self.has(name)])
+
+    def _tensor(self, name: str) -> Any:
+        return self._session.graph.get_tensor_by_name(self._aliases.get(name, tensor_name(name)))
+
+
+def _lift_kernels(graph_def: Any) -> dict[str, Array]:
+    """Turn the large constants into feeds of the same values.
+
+    Importing a constant copies it five times, which takes longer than a verification's few runs.
+    """
+    kernels = {}
+    for node in graph_def.node:
+        if node.op == "Const" and node.attr["dtype"].type == tf.float32:
+            tensor = node.attr["value"].tensor
+            shape, data = tf.TensorShape(tensor.tensor_shape), tensor.tensor_content
+            if len(data) == 4 * (shape.num_elements() or 0) > 2**20:
+                kernels[f"{node.name}:0"] = np.frombuffer(data, "<f4").reshape(shape.as_list())
+                node.CopyFrom(make_node("Placeholder", node.name, [], dtype=tf.float32, shape=shape))
+    return kernels
+
+
+def _session(graph: Any, options: EngineOptions) -> Any:
+    return reader.open_session(
+        graph, optimize=not options.verifying, gpu=not options.verifying, threads=options.threads
+    )

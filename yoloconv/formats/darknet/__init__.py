@@ -1,0 +1,1 @@
+"""Darknet's own files, as `inspect` sees them."""

@@ -1,0 +1,50 @@
+"""A model as an engine gets it: on disk or in memory, with its format and description."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from yoloconv.contract.description import Description
+from yoloconv.errors import ModelError
+from yoloconv.formats.format import ExportFormat, ModelFormat
+from yoloconv.formats.table import recognise
+from yoloconv.graph.ops import Graph
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    format: ModelFormat
+    content: Path | bytes
+    description: Description | None  # None for another tool's file
+    label: str  # for messages
+    stamp: tuple[int, int] | None = None  # of the file when it was opened
+
+    @classmethod
+    def open(cls, path: Path) -> "ModelFile":
+        format = recognise(path)
+        if not isinstance(format, ModelFormat):
+            raise ModelError(
+                f"{path}: is a Darknet {format.name} file, where an exported model was expected. Convert it first."
+            )
+        return cls(format, path.absolute(), format.read_description(path), str(path), _stamp(format.main_file(path)))
+
+    @classmethod
+    def of(cls, graph: Graph, format: ExportFormat) -> "ModelFile":
+        return cls(format, format.to_bytes(graph), graph.description, "the converted model")
+
+    @property
+    def input_name(self) -> str:
+        return self.description.node("inputs") if self.description else "inputs"
+
+    def in_memory(self) -> "ModelFile":
+        """The same model, for a process that may not see its path."""
+        if isinstance(self.content, bytes):
+            return self
+        file = self.format.main_file(self.content)
+        if not file.is_file() or _stamp(file) != self.stamp:
+            raise ModelError(f"{self.label}: has changed since it was opened. Open it again.")
+        return replace(self, content=self.format.contents(self.content), stamp=None)
+
+
+def _stamp(file: Path) -> tuple[int, int]:
+    status = file.stat()
+    return status.st_size, status.st_mtime_ns

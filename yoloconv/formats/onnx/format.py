@@ -1,0 +1,42 @@
+"""The ONNX format."""
+
+import re
+from pathlib import Path
+
+from yoloconv.contract.description import DESCRIPTION_KEY, Description
+from yoloconv.formats import snippets, wire
+from yoloconv.formats.format import Abilities, ExportFormat
+from yoloconv.formats.summary import Summary
+from yoloconv.graph.ops import Graph
+
+_METADATA_PROPS = 14  # the field of ModelProto
+
+
+class Onnx(ExportFormat):
+    name, title, label, suffix = "onnx", "ONNX model", "ONNX", ".onnx"
+    abilities = Abilities()
+
+    def recognises(self, start: bytes) -> bool:
+        """It has no signature, but starts with its IR version."""
+        return bool(re.match(rb"\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", start))
+
+    def read_description(self, path: Path) -> Description | None:
+        stored = wire.find_entry(path, (_METADATA_PROPS,), DESCRIPTION_KEY)
+        return None if stored is None else Description.from_json(bytes(stored), path)
+
+    def summarize(self, path: Path, list_nodes: bool) -> Summary:
+        from yoloconv.formats.onnx.summary import summarize
+
+        return summarize(path, list_nodes)
+
+    def to_bytes(self, graph: Graph) -> bytes:
+        from yoloconv.formats.onnx.writer import to_model
+
+        return bytes(to_model(graph).SerializeToString())
+
+    def python_lines(self, path: Path, summary: Summary) -> list[str]:
+        return [
+            "import onnxruntime",
+            f"model = onnxruntime.InferenceSession({str(path)!r})",
+            f"outputs = model.run({[tensor.name for tensor in summary.outputs]!r}, {snippets.feeds(summary)})",
+        ]

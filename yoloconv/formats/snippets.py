@@ -1,0 +1,27 @@
+"""Parts of the Python lines that run a file, which all formats share."""
+
+from collections.abc import Callable
+
+from yoloconv.contract.tensors import TensorInfo
+from yoloconv.formats.summary import Summary
+
+
+def examples(summary: Summary) -> list[tuple[TensorInfo, str]]:
+    """Each input that has to be fed, with an expression for a value."""
+    return [(tensor, _example(tensor)) for tensor in summary.inputs if not tensor.details.get("optional")]
+
+
+def feeds(summary: Summary, key: Callable[[str], str] = str) -> str:
+    return "{" + ", ".join(f"{key(tensor.name)!r}: {value}" for tensor, value in examples(summary)) + "}"
+
+
+def _example(tensor: TensorInfo) -> str:
+    if tensor.dtype == "string":
+        data = "open('YOUR_FILE', 'rb').read()"
+        return f"[{data}]" if tensor.shape else data
+    shape = (
+        [1, 224, 224, 3]
+        if tensor.shape is None
+        else [size or (224 if axis else 1) for axis, size in enumerate(tensor.shape)]
+    )
+    return f"np.zeros({shape}, {tensor.dtype!r})"

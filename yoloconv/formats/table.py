@@ -1,0 +1,38 @@
+"""The formats, and telling them apart by a file's content."""
+
+from pathlib import Path
+
+from yoloconv.choices import FormatName
+from yoloconv.errors import ModelError
+from yoloconv.files import identify_impostor, read_bytes
+from yoloconv.formats.darknet.format import CFG, WEIGHTS
+from yoloconv.formats.format import ExportFormat, Format
+from yoloconv.formats.onnx.format import Onnx
+from yoloconv.formats.tensorflow.format import FrozenGraph, SavedModel, TextGraph
+from yoloconv.formats.tensorflow.names import SAVED_MODEL_FILE
+from yoloconv.formats.tflite.format import TfLite
+
+FORMATS: dict[FormatName, ExportFormat] = {
+    "tflite": TfLite(),
+    "savedmodel": SavedModel(),
+    "onnx": Onnx(),
+    "pb": FrozenGraph(),
+}
+READ_ONLY: tuple[Format, ...] = (WEIGHTS, TextGraph(), CFG)
+
+
+def recognise(path: Path) -> Format:
+    if path.is_dir():
+        if (path / SAVED_MODEL_FILE).is_file():
+            return FORMATS["savedmodel"]
+        raise ModelError(f"{path}: is a folder without {SAVED_MODEL_FILE}, so not a SavedModel. Give a model file.")
+    start = read_bytes(path, ModelError, 2**16)
+    impostor = identify_impostor(start[:512])
+    for format in (*FORMATS.values(), *(() if impostor else READ_ONLY)):  # a web page may quote a cfg
+        if format.recognises(start):
+            return format
+    if impostor:
+        raise ModelError(f"{path}: {impostor}.")
+    raise ModelError(
+        f"{path}: is not a model file (.pb, .pbtxt, SavedModel, .tflite, .onnx, .cfg or .weights). Is it the right one?"
+    )

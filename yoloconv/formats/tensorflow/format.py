@@ -1,0 +1,157 @@
+"""TensorFlow's three formats. Protocol buffers have no signature, so they are known by their first fields."""
+
+import io
+import re
+import zipfile
+from pathlib import Path
+
+from yoloconv.contract.description import Description
+from yoloconv.errors import ModelError, UsageError
+from yoloconv.files import decode_syntax
+from yoloconv.formats import snippets, wire
+from yoloconv.formats.format import Abilities, ExportFormat, ModelFormat
+from yoloconv.formats.summary import Summary
+from yoloconv.formats.tensorflow.names import DESCRIPTION_ATTRIBUTE, SAVED_MODEL_FILE, SIGNATURE, tensor_name
+from yoloconv.graph.ops import Graph
+
+_NODE_ATTRIBUTES = (1, 5)  # the fields from a GraphDef to its nodes' attributes
+_GRAPH_DEFS = (2, 2)  # and from a SavedModel to its graphs
+
+
+class FrozenGraph(ExportFormat):
+    name, title, label, suffix = "pb", "TensorFlow graph", ".pb", ".pb"
+    abilities = Abilities()
+
+    def recognises(self, start: bytes) -> bool:
+        """A node, which starts with its name and op. The tag of a node is also a line break, but not that of an op."""
+        return start[:1] == b"\x0a" and b"\x12" in start[:512]
+
+    def read_description(self, path: Path) -> Description | None:
+        return _description(path, _NODE_ATTRIBUTES)
+
+    def summarize(self, path: Path, list_nodes: bool) -> Summary:
+        from yoloconv.formats.tensorflow import reader, summary
+
+        return summary.summarize(self.name, reader.read_graph_def(path), list_nodes)
+
+    def to_bytes(self, graph: Graph) -> bytes:
+        from yoloconv.formats.tensorflow.writer import serialized_parts
+
+        return b"".join(serialized_parts(graph))
+
+    def write(self, graph: Graph, path: Path) -> None:
+        from yoloconv.formats.tensorflow.writer import serialized_parts
+
+        with path.open("wb") as file:
+            file.writelines(serialized_parts(graph))
+
+    def python_lines(self, path: Path, summary: Summary) -> list[str]:
+        return _session_lines(
+            summary, f"graph_def = tf.compat.v1.GraphDef.FromString(open({str(path)!r}, 'rb').read())"
+        )
+
+
+class TextGraph(ModelFormat):
+    name, title = "pbtxt", "TensorFlow graph, as text"
+
+    def recognises(self, start: bytes) -> bool:
+        return bool(re.search(r"^\s*(node|versions|library)\s*:?\s*[{<]", decode_syntax(start), re.MULTILINE))
+
+    def read_description(self, path: Path) -> Description | None:
+        from yoloconv.formats.tensorflow import reader
+
+        attributes = (node.attr for node in reader.read_graph_def(path, as_text=True).node)
+        stored = next((found[DESCRIPTION_ATTRIBUTE].s for found in attributes if DESCRIPTION_ATTRIBUTE in found), None)
+        return None if stored is None else Description.from_json(stored, path)
+
+    def summarize(self, path: Path, list_nodes: bool) -> Summary:
+        from yoloconv.formats.tensorflow import reader, summary
+
+        return summary.summarize(self.name, reader.read_graph_def(path, as_text=True), list_nodes)
+
+    def python_lines(self, path: Path, summary: Summary) -> list[str]:
+        parse = f"graph_def = text_format.Parse(open({str(path)!r}).read(), tf.compat.v1.GraphDef())"
+        return _session_lines(summary, "from google.protobuf import text_format", parse)
+
+
+class SavedModel(ExportFormat):
+    """Its path is the folder, or the saved_model.pb in it. In memory it is a zip archive of the folder."""
+
+    name, title, label, suffix = "savedmodel", "TensorFlow SavedModel", "SavedModel", ""
+    abilities = FrozenGraph.abilities
+
+    def recognises(self, start: bytes) -> bool:
+        return start.startswith(b"\x08\x01\x12")  # schema version 1, then a MetaGraphDef
+
+    def main_file(self, path: Path) -> Path:
+        return path if path.is_file() else path / SAVED_MODEL_FILE
+
+    def read_description(self, path: Path) -> Description | None:
+        return _description(self.main_file(path), (*_GRAPH_DEFS, *_NODE_ATTRIBUTES))
+
+    def summarize(self, path: Path, list_nodes: bool) -> Summary:
+        from yoloconv.formats.tensorflow import reader, summary
+
+        meta_graph = reader.read_meta_graph(self.main_file(path))
+        return summary.summarize(self.name, meta_graph.graph_def, list_nodes, meta_graph)
+
+    def contents(self, path: Path) -> bytes:
+        main = self.main_file(path)
+        files = [main, *(file for name in ("variables", "assets") for file in (main.parent / name).rglob("*"))]
+        return _zipped(
+            {file.relative_to(main.parent).as_posix(): file.read_bytes() for file in files if file.is_file()}
+        )
+
+    def to_bytes(self, graph: Graph) -> bytes:
+        from yoloconv.formats.tensorflow.writer import to_saved_model
+
+        return _zipped({SAVED_MODEL_FILE: to_saved_model(graph)})
+
+    def write(self, graph: Graph, path: Path) -> None:
+        from yoloconv.formats.tensorflow.writer import to_saved_model
+
+        path.write_bytes(to_saved_model(graph))
+
+    def check_target(self, path: Path) -> None:
+        others = (entry for entry in path.glob("*") if entry.name != SAVED_MODEL_FILE and entry.name[0] != ".")
+        if path.is_file() or any(others):
+            raise UsageError(f"{path}: holds something other than an earlier export. Choose a new folder.")
+
+    def python_lines(self, path: Path, summary: Summary) -> list[str]:
+        signature = summary.details.get("signature", SIGNATURE)
+        return [
+            "import tensorflow as tf",
+            f"model = tf.saved_model.load({str(self.main_file(path).parent)!r})",
+            f"feeds = {snippets.feeds(summary)}",
+            f"outputs = model.signatures[{signature!r}](**{{k: tf.constant(v) for k, v in feeds.items()}})",
+        ]
+
+
+def _description(path: Path, route: tuple[int, ...]) -> Description | None:
+    if (attribute := wire.find_entry(path, route, DESCRIPTION_ATTRIBUTE)) is None:
+        return None
+    try:
+        return Description.from_json(bytes(next(wire.fields(attribute, 2), b"")), path)  # AttrValue's `s`
+    except (IndexError, ValueError):
+        raise ModelError(f"{path}: its yoloconv description is damaged. Convert it again.") from None
+
+
+def _zipped(files: dict[str, bytes]) -> bytes:
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return packed.getvalue()
+
+
+def _session_lines(summary: Summary, *parsing: str) -> list[str]:
+    lines = [
+        "import tensorflow as tf",
+        *parsing,
+        "with tf.Graph().as_default(), tf.compat.v1.Session() as session:",
+        "    tf.import_graph_def(graph_def, name='')",
+    ]
+    if summary.details.get("variables"):
+        lines.append("    # Not frozen: restore its variables from a checkpoint here, or the next line fails.")
+    fetches = [tensor_name(tensor.name) for tensor in summary.outputs]
+    return [*lines, f"    outputs = session.run({fetches!r}, {snippets.feeds(summary, tensor_name)})"]

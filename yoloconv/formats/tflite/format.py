@@ -1,0 +1,62 @@
+"""The TFLite format."""
+
+from pathlib import Path
+
+from yoloconv.contract.description import Description
+from yoloconv.contract.readings import Rows
+from yoloconv.formats import snippets
+from yoloconv.formats.format import Abilities, ExportFormat, Trace
+from yoloconv.formats.summary import Summary
+from yoloconv.graph.ops import Graph
+
+
+class TfLite(ExportFormat):
+    name, title, label, suffix = "tflite", "TFLite model", "TFLite", ".tflite"
+    abilities = Abilities(
+        outputs=("boxes", "raw", "nms"),
+        precisions=("float32", "fp16", "int8"),
+        input_types=("float32", "uint8", "int8"),
+        leaky_as_prelu=True,
+        free_batch=False,
+    )
+
+    def recognises(self, start: bytes) -> bool:
+        return start[4:8] == b"TFL3"
+
+    def read_description(self, path: Path) -> Description | None:
+        from yoloconv.formats.tflite.reader import read_description
+
+        return read_description(path)
+
+    def summarize(self, path: Path, list_nodes: bool) -> Summary:
+        from yoloconv.formats.tflite.summary import summarize
+
+        return summarize(path, list_nodes)
+
+    def to_bytes(self, graph: Graph) -> bytes:
+        from yoloconv.formats.tflite.writer import to_flatbuffer
+
+        return bytes(to_flatbuffer(graph))
+
+    def write(self, graph: Graph, path: Path) -> None:
+        from yoloconv.formats.tflite.writer import write_tflite
+
+        write_tflite(graph, path)
+
+    def rows_before_suppression(self, trace: Trace, description: Description) -> Rows:
+        from yoloconv.formats.tflite.suppression import read_inputs
+
+        return read_inputs(trace, description)
+
+    def python_lines(self, path: Path, summary: Summary) -> list[str]:
+        return [
+            "from ai_edge_litert.interpreter import Interpreter",
+            f"model = Interpreter({str(path)!r})",
+            "model.allocate_tensors()",
+            *(
+                f"model.set_tensor(model.get_input_details()[{number}]['index'], {value})"
+                for number, (_, value) in enumerate(snippets.examples(summary))
+            ),
+            "model.invoke()",
+            "outputs = [model.get_tensor(output['index']) for output in model.get_output_details()]",
+        ]

@@ -1,0 +1,54 @@
+"""Pick a small field out of a large protocol buffer.
+
+The protobuf library can only parse a whole message, which would copy all the weights.
+"""
+
+import mmap
+from collections.abc import Iterator
+from pathlib import Path
+
+from yoloconv.errors import ModelError
+
+
+def find_entry(path: Path, route: tuple[int, ...], key: str) -> memoryview | None:
+    """The value for `key` in the maps or key-value lists that the field numbers in `route` lead to."""
+    with path.open("rb") as file:
+        data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    try:
+        for entry in fields(data, *route):
+            if bytes(next(fields(entry, 1), b"")) == key.encode():
+                return memoryview(bytes(next(fields(entry, 2), b"")))  # a copy, so that the file is let go
+    except (IndexError, ValueError):
+        raise ModelError(f"{path}: is damaged or cut off. Copy it again.") from None
+    return None
+
+
+def fields(message: memoryview, number: int, *deeper: int) -> Iterator[memoryview]:
+    """Each string or inner message with this field number, or those that `deeper` leads to within them."""
+    position = 0
+    while position < len(message):
+        tag, position = _varint(message, position)
+        match tag & 7:
+            case 0:
+                position = _varint(message, position)[1]
+            case 1 | 5:
+                position += 8 if tag & 7 == 1 else 4
+            case 2:
+                size, start = _varint(message, position)
+                position = start + size
+                if position > len(message):
+                    raise ValueError("a field runs past the end")
+                if tag >> 3 == number:
+                    yield from fields(message[start:position], *deeper) if deeper else [message[start:position]]
+            case _:
+                raise ValueError("an unknown wire type")
+
+
+def _varint(message: memoryview, position: int) -> tuple[int, int]:
+    value = 0
+    for shift in range(0, 70, 7):
+        value |= (message[position] & 127) << shift
+        position += 1
+        if message[position - 1] < 128:
+            return value, position
+    raise ValueError("a number of more than 64 bits")

@@ -1,0 +1,124 @@
+"""The `optimize` job."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from yoloconv.choices import OPTIMIZE_TOLERANCE
+from yoloconv.contract.tensors import TensorInfo
+from yoloconv.errors import ModelError, UsageError, VerificationError
+from yoloconv.files import StrPath, refuse_overwriting, staged
+from yoloconv.formats.format import Format
+from yoloconv.formats.summary import by_count
+from yoloconv.formats.table import recognise
+from yoloconv.formats.tensorflow.format import FrozenGraph, TextGraph
+
+
+@dataclass(frozen=True)
+class Optimization:
+    """What `optimize` did. `max_error` is None if the result was not verified."""
+
+    path: Path
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    ops_before: dict[str, int]
+    ops_after: dict[str, int]
+    folded_batch_norms: int
+    left_alone: tuple[str, ...]  # a sentence for each thing that could not be proven safe
+    max_error: float | None
+
+
+def optimize(
+    model: StrPath,
+    output: StrPath,
+    *,
+    outputs: Sequence[str] = (),
+    inputs: Sequence[str] = (),
+    values: Mapping[str, object] | None = None,
+    input_shapes: Mapping[str, Sequence[int | None]] | None = None,
+    samples: Mapping[str, StrPath] | None = None,
+    verify: bool = True,
+    tolerance: float = OPTIMIZE_TOLERANCE,
+) -> Optimization:
+    """Strip a frozen graph for inference and fold its constants and batch norms.
+
+    `outputs` are found automatically unless named. `inputs` cuts the graph at inner nodes. `values`
+    fixes inputs such as a training switch, `input_shapes` restores lost shapes, and `samples` gives
+    files to test on. If the two graphs disagree, nothing is written and `VerificationError` is raised.
+    """
+    path, target = Path(model), Path(output)
+    sample_paths = {name: Path(path) for name, path in (samples or {}).items()}
+    if not isinstance(format := recognise(path), FrozenGraph | TextGraph):
+        raise ModelError(
+            f"{path}: is a {format.name} model, and only a frozen TensorFlow graph (.pb) can be optimized."
+        )
+    if target.suffix.lower() != ".pb":
+        raise UsageError(f"{target}: the result is a binary frozen graph. Give it the suffix .pb.")
+    if not 0 <= tolerance < 1:
+        raise UsageError(f"the tolerance is {tolerance}. Use a small fraction, such as 1e-4.")
+    refuse_overwriting(target, [path, *sample_paths.values()])
+
+    from yoloconv.formats.tensorflow import reader, structure
+    from yoloconv.optimization import agreement, interface
+    from yoloconv.optimization.passes.cleanup import training_switches
+    from yoloconv.optimization.passes.fusion import unfolded_batch_norms
+    from yoloconv.optimization.passes.pipeline import run_passes
+
+    original = reader.read_graph_def(path, as_text=isinstance(format, TextGraph))
+    nodes = structure.nodes_of(original)
+    outputs, inputs = ([names] if isinstance(names, str) else list(names) for names in (outputs, inputs))
+    for option, names in (("--outputs", outputs), ("--inputs", inputs), ("--set", list(values or ()))):
+        interface.check_names(nodes, option, names)
+    outputs = outputs or structure.find_outputs(nodes)
+    if not outputs:
+        raise UsageError(f"{path}: has no node that looks like an output. Name them with --outputs.")
+    try:
+        before = interface.settled(original, outputs, inputs, values or {}, input_shapes or {})
+        graph = run_passes(before, outputs)
+        after = graph.to_graph_def()
+        types = structure.Types(after)
+        results = tuple(port for name in graph.outputs for port in types.ports(name))
+        error = None
+        if verify:
+            feeds, fetched = agreement.make_feeds(before, sample_paths), [port.name for port in results]
+            old = agreement.run_graph(before, feeds, fetched, "the original graph")
+            new = agreement.run_graph(after, feeds, fetched, "the optimized graph")
+            error, worst = max(zip(map(agreement.difference, old, new), fetched, strict=True), default=(0.0, ""))
+            if not error <= tolerance:
+                raise VerificationError(
+                    f"{target} was not written: the output {worst!r} differs from the original's by {error:.1e} (limit "
+                    f"{tolerance:g}). If it has dropout or another random op, fix its switch with --set NAME=VALUE."
+                )
+    except ModelError as cause:
+        raise ModelError(f"{path}: {cause}") from None
+    with staged(target) as scratch:
+        scratch.write_bytes(after.SerializeToString(deterministic=True))
+
+    switches = [
+        f"{name} still chooses between branches. Fix it with --set {name}=false." for name in training_switches(graph)
+    ]
+    unknown = [f"{op} is an op that this TensorFlow does not know." for op in types.unknown_ops]
+    return Optimization(
+        target,
+        tuple(types.ports(name)[0] for name in structure.find_inputs(graph.nodes, outputs)),
+        results,
+        by_count(node.op for node in original.node),
+        by_count(node.op for node in after.node),
+        graph.folded_batch_norms,
+        (*switches, *unknown, *unfolded_batch_norms(graph)),
+        error,
+    )
+
+
+def foldable_batch_norms(path: Path, format: Format) -> int:
+    """How many `optimize` would fold with no options."""
+    if not isinstance(format, FrozenGraph | TextGraph):
+        return 0
+    from yoloconv.formats.tensorflow import reader, structure
+    from yoloconv.optimization.passes.pipeline import run_passes
+
+    graph_def = reader.read_graph_def(path, as_text=isinstance(format, TextGraph))
+    try:
+        return run_passes(graph_def, structure.find_outputs(structure.nodes_of(graph_def))).folded_batch_norms
+    except ModelError:
+        return 0
