@@ -2,12 +2,14 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, settings
 
 import yoloconv
 from yoloconv.darknet.parser import parse
@@ -21,6 +23,7 @@ from yoloconv.verification.check import open_exactly
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT / "tests" / "data"
 PROBES = DATA / "probes"
+FAULTS = DATA / "faults"
 DEMO = ROOT / "weights" / "shapes.weights"
 SAMPLES = ROOT / "weights" / "samples"
 SHARED = Path(os.environ.get("YOLOCONV_TEST_DATA", ROOT.parent / "shared"))
@@ -109,5 +112,37 @@ def python(code, *arguments, cwd=None):
     return done.stdout
 
 
+def copies(folder, *names, picture=SAMPLES / "scene-1.jpg"):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(picture, folder / name)
+    return folder
+
+
+def files_in(folder):
+    """Those that a user sees."""
+    found = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    return sorted(name for name in found if not name.startswith(".yoloconv."))
+
+
+def stop_after(count):
+    def progress(done, total):
+        if done == count:
+            raise KeyboardInterrupt
+
+    return progress
+
+
 def records(folder):
     return [json.loads(line) for line in (folder / "detections.jsonl").read_text().splitlines()]
+
+
+def examples(count):
+    """For a seeded property test. `make sweep` runs many more."""
+    return settings(
+        max_examples=count * int(os.environ.get("YOLOCONV_TEST_EXAMPLES", "1")),
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+    )

@@ -12,12 +12,12 @@ import pytest
 import yoloconv
 from tests.support import ROOT
 from yoloconv import choices
-from yoloconv.batch.writers import writers_for
+from yoloconv.batch.writers import WRITERS
 from yoloconv.cli.commands import COMMANDS
 from yoloconv.darknet.zoo import OFFICIAL
 from yoloconv.formats.table import FORMATS
 
-LEAVES = {"choices", "errors", "files", "progress", "version"}
+LEAVES = {"choices", "errors", "files", "progress", "signatures", "version"}
 CORE = ("darknet", "contract", "graph", "formats", "engines", "detection", "batch")  # each may use those before it
 JOBS = {
     "conversion": {"quantization", "verification", "reference"},
@@ -124,4 +124,4 @@ def test_mypy_knows_each_option(command):
 def test_the_tables_have_a_row_for_each_choice():
     assert set(FORMATS) == set(get_args(choices.FormatName)) == {format.name for format in FORMATS.values()}
     assert set(OFFICIAL) == set(get_args(choices.Architecture))
-    assert len(set(writers_for(get_args(choices.ResultFormat)))) == len(get_args(choices.ResultFormat))
+    assert set(WRITERS) == set(get_args(choices.ResultFormat))

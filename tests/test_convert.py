@@ -15,6 +15,7 @@ from tests.support import DATA, DEMO, SAMPLES, SUFFIXES, make_model, outputs_of,
 from yoloconv.contract.description import Description
 from yoloconv.darknet.layers import Shape
 from yoloconv.darknet.loading import load_darknet
+from yoloconv.files import staged
 from yoloconv.formats.table import FORMATS
 from yoloconv.formats.tensorflow.library import tf
 from yoloconv.formats.tensorflow.reader import read_graph_def
@@ -111,6 +112,20 @@ def test_onnx_runs_in_the_installed_opencv(demo_exports):
     np.testing.assert_allclose(
         net.forward("detections")[0], outputs_of(demo_exports[".pb"], image)[0]["detections"], rtol=1e-3, atol=1e-3
     )
+
+
+def test_a_byte_input_of_onnx_goes_straight_into_a_cast(tmp_path):
+    path = yoloconv.convert(*TWO_HEADS, tmp_path / "m.onnx", input_type="uint8")[0].path
+    assert [node["op"] for node in yoloconv.inspect(path, nodes="").details["nodes"] if "inputs" in node["inputs"]] == [
+        "Cast"
+    ]
+
+
+def test_a_file_is_made_in_a_folder_of_ordinary_permissions(tmp_path):
+    (tmp_path / "plain").mkdir()
+    with staged(tmp_path / "m.pb") as scratch:
+        scratch.touch()
+        assert scratch.parent.stat().st_mode == (tmp_path / "plain").stat().st_mode
 
 
 def test_random_weights_are_seeded_and_well_scaled(tmp_path):

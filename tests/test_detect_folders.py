@@ -3,14 +3,14 @@
 import csv
 import json
 import os
-import shutil
 
 import cv2
 import numpy as np
 import pytest
 
 import yoloconv
-from tests.support import DEMO, NET, SAMPLES, head, make_model, python, records
+from tests.support import DEMO, NET, SAMPLES, copies, files_in, head, make_model, python, records, stop_after
+from yoloconv.batch.spreadsheets import as_text
 from yoloconv.detection.images import read_image
 
 SCENE = SAMPLES / "scene-1.jpg"
@@ -21,31 +21,12 @@ def model(demo_exports):
     return demo_exports[".tflite"]
 
 
-def copies(folder, *names):
-    for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(SCENE, folder / name)
-    return folder
-
-
-def files_in(folder):
-    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-
-
 def make_video(path, frames=6):
     writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 12, (416, 416))
     for _ in range(frames):
         writer.write(cv2.imread(str(SCENE)))
     writer.release()
     return path
-
-
-def stop_after(count):
-    def progress(done, total):
-        if done == count:
-            raise KeyboardInterrupt
-
-    return progress
 
 
 def test_all_result_formats_agree(model, tmp_path, cli):
@@ -87,6 +68,43 @@ def test_a_coco_model_gets_cocos_category_ids(tmp_path):
     ids = {one["name"]: entry["category_id"] for one, entry in zip(found, entries, strict=True)}
     some = {"person": 1, "fire hydrant": 11, "stop sign": 13, "dog": 18, "backpack": 27, "toilet": 70, "toothbrush": 90}
     assert len(set(ids.values())) == 80 and {name: ids[name] for name in some} == some
+
+
+def test_a_custom_model_of_80_classes_counts_from_1(tmp_path):
+    def the_last_class(weights):
+        weights[1]["kernel"][:], weights[1]["bias"][:] = 0, [0, 0, 0, 0, 9, *[-9] * 79, 9]
+
+    _, weights = make_model(tmp_path, NET + "[avgpool]\n" + head(80, "9,9", "0"), the_last_class)
+    (tmp_path / "own.names").write_text("\n".join(["person", *(f"part {number}" for number in range(79))]))
+    for names in (None, tmp_path / "own.names"):
+        yoloconv.detect(yoloconv.Detector(weights, names=names), SCENE, tmp_path / "out", formats=["coco"])
+        assert [entry["category_id"] for entry in json.loads((tmp_path / "out" / "coco.json").read_text())] == [80]
+
+
+@pytest.mark.parametrize(
+    ("names", "ids", "warning"),
+    [
+        (["img_3.jpg", "img_7 (1).jpg", "img_7.jpg"], [3, 8, 7], r"img_7 \(1\).jpg, end in no number.*from 8 up"),
+        (["a/0.jpg", "b/0.jpg"], [1, 2], "counts from 1"),
+    ],
+)
+def test_image_ids_that_are_not_the_files_numbers_are_announced(names, ids, warning, demo_detector, tmp_path):
+    with pytest.warns(yoloconv.YoloconvWarning, match=warning):
+        yoloconv.detect(demo_detector, copies(tmp_path / "in", *names), tmp_path / "out", formats=["coco"])
+    entries = json.loads((tmp_path / "out" / "coco.json").read_text())
+    assert list({entry["file_name"]: entry["image_id"] for entry in entries}.values()) == ids
+
+
+@pytest.mark.parametrize(
+    "value", ["March 1", "1 Mar", "SEPT2", "Dec-20", "3 mai", "3月1日", "12:30 PM", "1e5", "50%", "€5", "#N/A", "TRUE"]
+)
+def test_what_a_spreadsheet_would_convert_is_marked_as_text(value):
+    assert as_text(value) == f"'{value}"
+
+
+@pytest.mark.parametrize("value", ["march", "class_1", "marker 1", "5 euro", "photos/2024-01-02.jpg", "dog"])
+def test_other_text_is_left_alone(value):
+    assert as_text(value) == value
 
 
 @pytest.mark.parametrize(("workers", "batch"), [(1, 3), (3, 1)])

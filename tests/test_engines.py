@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import yoloconv
@@ -46,6 +47,15 @@ def test_darknet_files_go_to_an_engine_that_sees_a_gpu(driver, with_gpu, missing
     copy = pickle.loads(pickle.dumps(detector))
     assert detector.engine == copy.engine == engine
     same(copy(SCENES[1]), demo_detector(SCENES[1]))
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+@pytest.mark.parametrize("provider", ["CUDAExecutionProvider", "MIGraphXExecutionProvider"])
+def test_a_gpu_provider_that_is_only_compiled_in_is_not_taken_for_a_gpu(provider, demo_exports, monkeypatch):
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [provider, "CPUExecutionProvider"])
+    assert not ENGINES["onnxruntime"].load().sees_gpu()
+    with pytest.warns(yoloconv.YoloconvWarning, match=f"could not start {provider}, so it runs on the CPU"):
+        yoloconv.Detector(demo_exports[".onnx"])
 
 
 @pytest.mark.parametrize("name", ["m.pb", "m.tflite", "m.onnx", "served"])

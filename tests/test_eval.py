@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import yoloconv
-from tests.support import SAMPLES, SHARED, needs_shared, trained
+from tests.support import DEMO, FAULTS, SAMPLES, SHARED, needs_shared, trained
 from yoloconv.evaluation.job import average_precisions
-from yoloconv.evaluation.labels import Truth
+from yoloconv.evaluation.truths import Truth
 
 
 @pytest.fixture(scope="module")
@@ -115,3 +115,19 @@ def test_the_command(demo_exports, cli):
 def test_yolov4_tiny_scores_as_measured_elsewhere():
     """48.8 is the AP50 of this model on these images by TensorFlow's converter and pycocotools."""
     assert yoloconv.evaluate(trained("yolov4-tiny"), SHARED / "coco" / "images").map50 == pytest.approx(0.488, abs=0.01)
+
+
+def test_a_diverged_checkpoint_is_marked_and_the_others_are_measured(tmp_path, cli):
+    data = bytearray(DEMO.read_bytes())
+    data[20:24] = np.float32(np.nan).tobytes()
+    (tmp_path / "nan.weights").write_bytes(data)
+    command = ("eval", tmp_path / "nan.weights", DEMO, SAMPLES, "--cfg", DEMO.with_suffix(".cfg"))
+    outcome = cli(*command)
+    failed, measured = (line.split() for line in outcome.out.splitlines()[1:3])
+    assert outcome.status == 1 and "diverged" in outcome.err and "failed" in failed and float(measured[4]) > 90
+    assert ["error" in entry for entry in json.loads(cli(*command, "--json").out)] == [True, False]
+
+
+def test_a_video_is_refused(cli):
+    outcome = cli("eval", DEMO, FAULTS / "videos" / "intact" / "trimmed-90.mp4")
+    assert outcome.status == 2 and "is a video" in outcome.err

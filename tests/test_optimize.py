@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import yoloconv
-from tests.support import SHARED, needs_shared
+from tests.support import FAULTS, SHARED, needs_shared
 from yoloconv.formats.tensorflow.library import tf
 from yoloconv.formats.tensorflow.reader import read_graph_def
 from yoloconv.optimization.agreement import run_graph
@@ -222,6 +222,51 @@ def test_a_wrong_rewrite_is_not_written(tmp_path, monkeypatch, cli):
     monkeypatch.setattr(pipeline, "PASSES", (drop_batch_norms,))
     outcome = cli("optimize", build(tmp_path, lambda x: fused(conv(x))), "-o", tmp_path / "out.pb")
     assert outcome.status == 1 and "differs from the original" in outcome.err and not (tmp_path / "out.pb").exists()
+
+
+def gained_attributes(original, result):
+    known = {
+        (node.op, key)
+        for body in (original.node, *(f.node_def for f in original.library.function))
+        for node in body
+        for key in node.attr
+    }
+    ops = {op for op, _ in known}
+    return {(node.op, key) for node in result.node for key in node.attr if node.op in ops} - known
+
+
+def test_a_graph_of_tensorflow_1_gains_no_attribute(tmp_path):
+    source = FAULTS / "graphs" / "frozen-in-tf1.15.pb"
+    result = optimized(source, tmp_path, values={"training": False})
+    assert (
+        result.folded_batch_norms > 0
+        and gained_attributes(read_graph_def(source), read_graph_def(result.path)) == set()
+    )
+
+
+def test_inlining_adds_no_attribute(tmp_path):
+    source = build(tmp_path, lambda x: tf.function(lambda x: conv(x)[:, 0, 0] @ values(4, 2), autograph=False)(x))
+    original = read_graph_def(source)
+    for node in original.library.function[0].node_def:  # as an older release wrote them
+        for key in ("grad_a", "grad_b", "explicit_paddings"):
+            node.attr.pop(key, None)
+    source.write_bytes(original.SerializeToString())
+    result = optimized(source, tmp_path, {"x": noise(1, 8, 8, 3)})
+    assert result.ops_after["MatMul"] == 1 and gained_attributes(original, read_graph_def(result.path)) == set()
+
+
+def test_updates_of_frozen_variables_are_repaired(tmp_path, cli):
+    source = FAULTS / "graphs" / "ref-switch.pb"
+    assert "4 nodes still update variables that were frozen. `yoloconv optimize`" in cli("inspect", source).out
+    with pytest.warns(yoloconv.YoloconvWarning, match="checked against that repaired graph"):
+        result = optimized(source, tmp_path, values={"training": False})
+    assert result.max_error < 1e-5 and result.folded_batch_norms == 1
+    assert set(result.ops_after) <= {"Placeholder", "Const", "Pad", "Conv2D", "BiasAdd", "Relu", "Identity"}
+
+
+def test_batch_norm_as_darkflow_writes_it(tmp_path):
+    source = FAULTS / "graphs" / "divide-norm.pb"
+    assert yoloconv.inspect(source).details["batch_norms"] == optimized(source, tmp_path).folded_batch_norms == 1
 
 
 def test_our_own_export_keeps_its_description(demo_exports, tmp_path):

@@ -1,30 +1,18 @@
 """Seeded property tests. `make sweep` runs many more examples."""
 
-import os
 import tempfile
 from pathlib import Path
 
-from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import yoloconv
-from tests.support import PROBES, SUFFIXES, head, make_model
+from tests.support import PROBES, SUFFIXES, examples, head, make_model
 from yoloconv.darknet.context import ACTIVATIONS
 from yoloconv.darknet.parser import try_parse
 from yoloconv.darknet.sections import split_sections
 
-SCALE = int(os.environ.get("YOLOCONV_TEST_EXAMPLES", "1"))
 NAMES = sorted(path.stem for path in PROBES.glob("*.cfg"))
-
-
-def examples(count):
-    return settings(
-        max_examples=count * SCALE,
-        derandomize=True,
-        deadline=None,
-        database=None,
-        suppress_health_check=list(HealthCheck),
-    )
 
 
 def section(name, **keys):

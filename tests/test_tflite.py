@@ -10,9 +10,12 @@ from ai_edge_litert.interpreter import Interpreter
 
 import yoloconv
 from tests.support import CONV, DEMO, NET, PROBES, SAMPLES, head, make_model, needs_shared, outputs_of, probe, trained
+from yoloconv.contract.description import Description
 from yoloconv.conversion import job as conversion
 from yoloconv.detection.images import read_image
 from yoloconv.formats.tflite import suppression
+from yoloconv.formats.tflite.writer import to_flatbuffer
+from yoloconv.graph import ops
 
 SCENE = SAMPLES / "scene-1.jpg"
 ALL_PROBES = sorted(path.stem for path in PROBES.glob("*.npz"))
@@ -48,6 +51,33 @@ def test_ops_versions_and_alignment(demo_exports):
     assert all(
         (model.Buffers(index).DataAsNumpy().ctypes.data - start) % 16 == 0 for index in range(1, model.BuffersLength())
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "quantize", "version", "warning"),
+    [
+        ("conv_stride2", "int8", "1.14.0", None),
+        ("conv_stride2", "fp16", "1.15.0", None),
+        ("activations_common", "int8", "2.8.0", "CAST version 3"),
+        ("conv_groups", None, "2.9.0", "CONV_2D version 6"),
+    ],
+)
+def test_the_oldest_runtime_is_recorded_and_shown(name, quantize, version, warning, tmp_path, cli):
+    options = [
+        *(["--quantize", quantize] if quantize else []),
+        *(["--calibration", SAMPLES] if quantize == "int8" else []),
+    ]
+    printed = cli("convert", *probe(name), "-o", tmp_path / "m.tflite", "--no-verify", *options).err
+    assert f"needs TFLite {version} or later" in printed and warning in printed if warning else "needs" not in printed
+    assert f"TFLite {version} or later" in cli("inspect", tmp_path / "m.tflite").out
+
+
+@pytest.mark.parametrize(("scale", "version"), [(0.5, 2), (0.25, 3)])
+def test_int8_mul_has_a_later_version_when_it_scales_up(scale, version):
+    x = ops.Node("inputs", ops.Input(), (), (4,), encoding=ops.Encoding("int8", 0.5, 0))
+    y = ops.Node("y", ops.Binary("mul"), ("inputs", "inputs"), (4,), encoding=ops.Encoding("int8", scale, 0))
+    data = bytes(to_flatbuffer(ops.Graph((x, y), ("y",), Description(4, 1, 1, ()))))
+    assert schema.Model.GetRootAs(data).OperatorCodes(0).Version() == version
 
 
 def test_outputs_have_one_order_by_name_position_and_index(tmp_path):

@@ -25,6 +25,7 @@ from tests.support import (
 from yoloconv.conversion import job as conversion
 from yoloconv.darknet import loading
 from yoloconv.formats.tensorflow.format import FrozenGraph
+from yoloconv.formats.tensorflow.library import tf
 from yoloconv.formats.tensorflow.names import DESCRIPTION_ATTRIBUTE
 from yoloconv.formats.tensorflow.reader import read_graph_def
 from yoloconv.graph import layers as lowering
@@ -97,6 +98,48 @@ def test_a_mistake_fails_and_names_its_layer(mistake, suffix, files, tmp_path, m
     outcome = cli("verify", path, "--cfg", files[0], "--weights", files[1], "--json")
     report = json.loads(outcome.out, parse_constant=pytest.fail)
     assert (outcome.status, report["passed"], report["layer"]) == (1, False, layer)
+
+
+@pytest.mark.parametrize("outputs", ["boxes", "raw", "nms"])
+@pytest.mark.parametrize("quantize", ["fp16", "int8"])
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_rounding_hides_no_mistake_from_convert(mistake, quantize, outputs, files, tmp_path, monkeypatch):
+    faulty_lower, layer = MISTAKES[mistake]
+    monkeypatch.setattr(conversion, "lower", faulty_lower)
+    calibration = SAMPLES if quantize == "int8" else None
+    with pytest.raises(yoloconv.VerificationError, match=rf"first layer that differs is layer {layer} \["):
+        yoloconv.convert(*files, tmp_path / "m.tflite", quantize=quantize, outputs=outputs, calibration=calibration)
+
+
+def test_only_weights_that_are_finite_on_no_picture_are_called_diverged(tmp_path):
+    def huge_boxes(weights):
+        weights[2]["bias"][2::8] = 200
+
+    with pytest.raises(yoloconv.VerificationError, match="lively, dull and blank pictures: the weights are diverged"):
+        yoloconv.convert(*make_model(tmp_path, edit=huge_boxes), tmp_path / "m.tflite")
+
+
+def test_a_large_onnx_of_another_size(tmp_path):
+    files = make_model(tmp_path, NET + CONV + "[conv]\nfilters=400\n[conv]\nfilters=400\nsize=3\npad=1\n" + head())
+    (export,) = yoloconv.convert(*files, tmp_path / "m.onnx", size=16, verify=False)
+    result = yoloconv.verify(export.path, *files)
+    assert export.size_bytes > 2**22 and (result.passed, result.boxes) == (True, 128)
+
+
+def test_the_shipped_graph_is_what_runs(tmp_path, monkeypatch):
+    files = make_model(tmp_path, NET + CONV + "[conv]\nfilters=200\n[conv]\nfilters=200\nsize=3\npad=1\n" + head())
+    path, imported, import_graph_def = (
+        yoloconv.convert(*files, tmp_path / "m.pb", verify=False)[0].path,
+        [],
+        tf.import_graph_def,
+    )
+
+    def watched(graph_def, **options):
+        imported.append(graph_def.SerializeToString(deterministic=True))
+        return import_graph_def(graph_def, **options)
+
+    monkeypatch.setattr(tf, "import_graph_def", watched)
+    assert yoloconv.verify(path, *files).passed and imported == [path.read_bytes()]
 
 
 def test_a_right_model_passes(files, tmp_path, cli):

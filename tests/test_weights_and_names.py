@@ -102,7 +102,7 @@ def test_weights_alone_use_the_files_beside_them(tmp_path):
 
 def test_weights_alone_are_recognised_by_size(tmp_path):
     three_classes = 35434956 - 4 * 3 * 77 * (513 + 257)
-    with pytest.warns(YoloconvWarning, match="yolov3-tiny with classes=3.*anchors.*assumed"):
+    with pytest.warns(YoloconvWarning, match="yolov3-tiny with classes=3.*anchors.*kind of head are assumed"):
         assert load_darknet(blank_weights(tmp_path / "a.weights", three_classes), None).network.classes == 3
     with pytest.raises(WeightsError, match="fits no bundled architecture"):
         load_darknet(blank_weights(tmp_path / "b.weights", three_classes + 4), None)
@@ -110,7 +110,8 @@ def test_weights_alone_are_recognised_by_size(tmp_path):
 
 def test_bundled_cfg_brings_the_coco_names(tmp_path):
     weights = write_seeded_weights(np.load(DATA / "stock" / "yolov4-tiny.npz"), tmp_path / "w.weights")
-    names = load_darknet("yolov4-tiny", weights).names
+    with pytest.warns(YoloconvWarning, match="COCO's names are assumed"):
+        names = load_darknet("yolov4-tiny", weights).names
     assert (len(names), names[0], names[16], names[79]) == (80, "person", "dog", "toothbrush")
 
 

@@ -55,10 +55,13 @@ def warn(message: str) -> None:
     warnings.warn(message, YoloconvWarning, stacklevel=3)
 
 
-def missing_extra(package: str, extra: str, purpose: str) -> UsageError:
+def missing_package(package: str, purpose: str, cause: ImportError, extra: str | None = None) -> UsageError:
+    """`package` is its name for pip, and `extra` is the one of ours that brings it."""
+    state = "is not installed" if isinstance(cause, ModuleNotFoundError) else "does not load"
+    other_way = f", or install yoloconv with its [{extra}] extra" if extra else ""
     return UsageError(
-        f"{purpose} needs the package {package}, which is not installed. "
-        f"Run `pip install {package}`, or install yoloconv with its [{extra}] extra."
+        f"{purpose} needs the package {package}, which {state} ({first_line(cause)}). "
+        f"Run `pip install {package}`{other_way}."
     )
 
 

@@ -4,9 +4,9 @@ import hashlib
 import json
 import logging
 import os
+import secrets
 import shutil
 import stat
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -56,8 +56,8 @@ def decode_syntax(data: bytes) -> str:
     return data.decode(json.detect_encoding(data), "replace")
 
 
-def read_lines(path: Path, error: type[YoloconvError], max_bytes: int) -> list[str]:
-    """The lines of a file of names, paths or labels, in any encoding and with any line ending."""
+def read_text(path: Path, error: type[YoloconvError], max_bytes: int) -> str:
+    """A file of names, paths or labels, in any encoding."""
     from bs4.dammit import UnicodeDammit
 
     if file_size(path, error) > max_bytes:
@@ -68,41 +68,20 @@ def read_lines(path: Path, error: type[YoloconvError], max_bytes: int) -> list[s
     text, encoding = decoded.unicode_markup or "", str(decoded.original_encoding)
     if "\0" in text:
         raise error(f"{path}: is not a text file. Is it the right file?")
-    lines = split_lines(text)
     if text and (not encoding.startswith("utf") or decoded.contains_replacement_characters):
-        example = next((line for line in lines if not line.isascii()), "")
+        example = next((line for line in split_lines(text) if not line.isascii()), "")[:80]
         warn(f"{path}: is not UTF-8, and was read as {encoding}. If {example!r} is misspelt, save it as UTF-8.")
-    return lines
+    return text
+
+
+def read_lines(path: Path, error: type[YoloconvError], max_bytes: int) -> list[str]:
+    return split_lines(read_text(path, error, max_bytes))
 
 
 def split_lines(text: str) -> list[str]:
     """Split at LF, or at CR in a file without LF. `str.splitlines` also splits inside names."""
     text = text.replace("\ufeff", "").rstrip("\x1a")  # marks left by joining files on Windows
     return [line.rstrip("\r") for line in text.split("\n" if "\n" in text else "\r")]
-
-
-def identify_impostor(start: bytes) -> str | None:
-    """What a file really is, with the remedy, if its first bytes show a common mix-up."""
-    text = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
-    if not start:
-        return "is empty (0 bytes). Copy or download it again"
-    if text.startswith((b"<!doctype", b"<html", b"<head", b"<?xml", b"<!--")):
-        return "is an HTML page, saved in place of the file. Download it again from a direct link"
-    if text.startswith(b"version https://git-lfs"):
-        return "is a Git LFS pointer, not the file itself. Run `git lfs pull` in its repository"
-    if start.startswith(b"PK\x03\x04"):
-        if b"data.pkl" in start:
-            return "is a PyTorch checkpoint. Export it with PyTorch's own tools"
-        return "is a zip archive (or a PyTorch checkpoint). Unpack it and give the file inside"
-    if start.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04\x95", b"\x80\x05\x95")):
-        return "is a PyTorch checkpoint or another pickle. Export it with PyTorch's own tools"
-    if start.startswith(b"\x1f\x8b\x08"):
-        return "is a gzip archive. Unpack it and give the file inside"
-    if start.startswith(b"\x89HDF"):
-        return "is a Keras .h5 file. Give the Darknet files that it was made from"
-    if start.startswith((b"\xff\xd8\xff", b"\x89PNG")):
-        return "is a picture. Check the order of the arguments"
-    return None
 
 
 def refuse_overwriting(target: Path, inputs: Iterable[Path]) -> None:
@@ -125,7 +104,8 @@ def staged(target: Path) -> Iterator[Path]:
     created = [folder for folder in target.parents if not folder.exists()]
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=".yoloconv-", dir=target.parent))
+        # Not `mkdtemp`: on Windows, its owner-only permissions would pass to the result.
+        (scratch := target.parent / f".yoloconv.{secrets.token_hex(8)}").mkdir()
     except OSError as cause:
         raise UsageError(f"{target}: cannot be written ({cause.strerror}). Choose another output.") from None
     try:

@@ -2,18 +2,14 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from yoloconv.batch.sources import RUN_FILE
 from yoloconv.batch.stream import Item
 from yoloconv.detection.detections import Detections
 from yoloconv.errors import UsageError
-from yoloconv.files import staged
-
-JOURNAL_FILE = "detections.jsonl"
-FORMAT_VERSION = 1
 
 Record = dict[str, Any]
 
@@ -32,65 +28,64 @@ def to_line(item: Item, detections: Detections) -> str:
         }
         for found, relative in zip(detections, detections.relative_boxes.round(6).tolist(), strict=True)
     ]
-    record |= {"real_path": item.source.real_path, "output_name": item.source.name}
+    record |= {"real_path": item.source.real_path, "output_name": item.source.name, "file_bytes": item.file_bytes}
     return json.dumps(record) + "\n"
 
 
-class Records:
-    """A folder's records, read anew for each pass over them."""
+@dataclass(slots=True)
+class Entry:
+    """The lines of one source."""
 
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / JOURNAL_FILE
+    output_name: str
+    file_bytes: int | None  # the first release did not record it
+    is_video: bool
+    start: int
+    end: int
+    finished: bool = False
+
+
+class Journal:
+    """Iterate over it for the records, which are read anew for each pass."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
 
     def __iter__(self) -> Iterator[Record]:
-        with self._path.open("rb") as file:
-            yield from map(json.loads, file)
+        with self.path.open("rb") as file:
+            yield from (json.loads(line) for line in file if line.endswith(b"\n"))
 
+    def entries(self) -> dict[str, Entry]:
+        """By real path. Half a line at the end, which an interruption can leave, belongs to none."""
+        found: dict[str, Entry] = {}
+        position = 0
+        with self.path.open("rb") as file:
+            for number, line in enumerate(file, 1):
+                if not line.endswith(b"\n"):
+                    break
+                try:
+                    record = json.loads(line)
+                    entry = found.get(record["real_path"])
+                    if entry is None or entry.end != position or not record.get("frame"):
+                        entry = Entry(record["output_name"], record.get("file_bytes"), "frame" in record, position, 0)
+                    found[record["real_path"]] = entry
+                except (ValueError, KeyError, TypeError):
+                    raise UsageError(
+                        f"{self.path}:{number}: is damaged. Delete that line, or run without --resume."
+                    ) from None
+                entry.end = position = position + len(line)
+                entry.finished = record.get("last_frame", True)
+        return found
 
-def start(folder: Path, settings: dict[str, Any], resume: bool) -> dict[str, str]:
-    """Make the folder ready. Returns the output name of each real path that is already done."""
-    run = json.loads(json.dumps({"format_version": FORMAT_VERSION, "settings": settings}))
-    if resume and (folder / JOURNAL_FILE).exists():
-        _check_same_run(folder, run)
-        return _recover(folder / JOURNAL_FILE)
-    # The old results go first: new settings must never be found beside them.
-    with staged(folder / JOURNAL_FILE) as scratch:
-        scratch.touch()
-    with staged(folder / RUN_FILE) as scratch:
-        scratch.write_text(json.dumps(run), encoding="ascii")
-    return {}
-
-
-def _check_same_run(folder: Path, run: Record) -> None:
-    try:
-        earlier = json.loads((folder / RUN_FILE).read_bytes())
-        changed = [key for key, value in run["settings"].items() if earlier["settings"].get(key, value) != value]
-        later = earlier["format_version"] > FORMAT_VERSION
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        raise UsageError(f"{folder}: cannot resume without a readable {RUN_FILE}. Run without --resume.") from None
-    if later:
-        raise UsageError(f"{folder}: was written by a later yoloconv. Upgrade it to resume.")
-    if changed:
-        listed = ", ".join("model" if key == "sources" else key for key in changed)
-        raise UsageError(
-            f"{folder}: cannot resume, because the earlier run differed in: {listed}. "
-            "Use the same model and options, or another folder."
-        )
-
-
-def _recover(path: Path) -> dict[str, str]:
-    """Cut off what an interruption left unfinished: half a line, or some of a video's frames."""
-    done, end, position = {}, 0, 0
-    with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
-            if not line.endswith(b"\n"):
-                break
-            position += len(line)
-            try:
-                record = json.loads(line)
-                if record.get("last_frame", True):
-                    done[record["real_path"]], end = record["output_name"], position
-            except (ValueError, KeyError, AttributeError):
-                raise UsageError(f"{path}:{number}: is damaged. Delete that line, or run without --resume.") from None
-    os.truncate(path, end)
-    return done
+    def keep(self, entries: Iterable[Entry], scratch: Path) -> None:
+        """Only these lines, in this order."""
+        spans = [(entry.start, entry.end) for entry in entries]
+        ends = [0, *(end for _, end in spans)]
+        if [start for start, _ in spans] == ends[:-1]:
+            os.truncate(self.path, ends[-1])
+            return
+        with self.path.open("rb") as old, scratch.open("wb") as new:
+            for start, end in spans:
+                old.seek(start)
+                while old.tell() < end:
+                    new.write(old.readline())
+        os.replace(scratch, self.path)

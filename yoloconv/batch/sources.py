@@ -1,20 +1,30 @@
-"""Expand what the user names (files, folders, globs and list files) into pictures and videos."""
+"""Expand what the user names (files, folders, globs, lists and .data files) into pictures and videos."""
 
 import glob
+import mimetypes
 import os
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from yoloconv.darknet.names import find_written
+from yoloconv.batch.layout import PICTURES_FOLDER, RUN_FILE, SET_ASIDE_FOLDER, unique_name
+from yoloconv.darknet.names import file_named_in
+from yoloconv.darknet.written_paths import find_written
 from yoloconv.detection.images import IMAGE_SUFFIXES
 from yoloconv.errors import UsageError, warn
-from yoloconv.files import Paths, StrPath, as_paths, read_lines
+from yoloconv.files import Paths, as_paths, read_lines
 
-VIDEO_SUFFIXES = frozenset((".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv"))
-RUN_FILE = "yoloconv-run.json"  # marks a folder of results
+VIDEO_SUFFIXES = frozenset(
+    (
+        *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".asf", ".flv", ".ogv", ".mxf"),
+        *(".mts", ".m2ts", ".ts", ".3gp", ".3g2", ".vob", ".h264", ".264", ".h265", ".hevc", ".mjpeg", ".mjpg"),
+    )
+)
+_CAMERA_SUFFIXES = (".arw", ".cr2", ".cr3", ".dav", ".dng", ".exr", ".jxl", ".nef", ".orf", ".raf", ".raw", ".rw2")
 _LIST_SUFFIXES = (".txt", ".list")
 _LIST_BYTES = 2**30
+_CALIBRATION_IMAGES = 128  # of a training list, which may name a hundred thousand
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,96 +35,145 @@ class Source:
 
     @property
     def is_video(self) -> bool:
-        return Path(self.path).suffix.lower() in VIDEO_SUFFIXES
+        return _is_video(Path(self.path))
 
 
 def find_sources(sources: Paths, output_folder: Path | None = None, *, videos: bool = True) -> list[Source]:
     """Each file once, in a fixed order, and none from the output folder."""
-    suffixes = IMAGE_SUFFIXES | VIDEO_SUFFIXES if videos else IMAGE_SUFFIXES
-    output = output_folder.resolve() if output_folder else None
-    found: dict[str, Path] = {}
-    roots = set()
+    search = _Search(videos, output_folder)
     for given in as_paths(sources):
-        usable = False
-        for root, path, named in _expand(given, suffixes, output):
-            real = os.path.realpath(path)
-            if output and Path(real).is_relative_to(output):
-                if named:
-                    raise UsageError(f"{path}: lies in the output folder {output_folder}. Choose another -o.")
-                continue
-            usable = True
-            found.setdefault(real, path)
-            roots.add(os.path.abspath(root))  # noqa: PTH100 (resolving links would change the names)
-        if not usable:
-            raise UsageError(f"{given}: has no pictures{' or videos' if videos else ''}. Check the path.")
-    if not found:
+        search.add(given)
+    if not search.found:
         raise UsageError("no pictures were given. Name a file, a folder, a glob or a list file.")
-    return list(_named(found, roots))
+    if search.passed_over:
+        warn(f"these look like pictures or video, and were left out: {search.passed_over_text}.")
+    if search.repeats:
+        count, example = len(search.repeats), search.repeats[0]
+        warn(f"{count} of the entries, such as {example}, lead to a file that is already listed. It is used once.")
+    return list(_named(search.found, search.roots))
 
 
 def find_images(sources: Paths | None) -> list[Path]:
     return [] if sources is None else [Path(source.path) for source in find_sources(sources, videos=False)]
 
 
-def name_key(name: StrPath) -> str:
-    """Equal for two names whose result files would collide, even on a case-blind file system."""
-    return str(Path(name).with_suffix("")).casefold()
-
-
-def _expand(given: Path, suffixes: frozenset[str], output: Path | None) -> Iterator[tuple[Path, Path, bool]]:
-    """The folder that names are relative to, each file, and whether the user named it outright."""
-    if given.is_dir():
-        if output and given.resolve().is_relative_to(output):
-            raise UsageError(f"{given}: is the output folder or lies in it. Choose another -o.")
-        yield from ((given, path, False) for path in _walk(given, suffixes, output))
-    elif given.suffix.lower() in _LIST_SUFFIXES and given.exists():
-        for line in read_lines(given, UsageError, _LIST_BYTES):
-            if (written := line.strip().strip('"')) and not written.startswith("#"):
-                path = find_written(written, given) or Path(written)  # a missing file is reported in its turn
-                yield path.parent, path, True
-    elif given.exists():
-        yield given.parent, given, True
-    elif matches := sorted(glob.glob(str(given), recursive=True)):  # noqa: PTH207 (the pattern may be absolute)
-        for match in map(Path, matches):
-            if match.is_dir():
-                yield from ((match, path, False) for path in _walk(match, suffixes, output))
-            elif match.suffix.lower() in suffixes:
-                yield match.parent, match, False
-    else:
-        raise UsageError(f"{given}: no such file or folder, and no file matches it as a pattern. Check the path.")
-
-
-def _walk(top: Path, suffixes: frozenset[str], output: Path | None) -> Iterator[Path]:
-    def unreadable(error: OSError) -> None:
-        warn(f"{error.filename}: skipped ({error.strerror}).")
-
-    visited = {output}
-    for name, folders, files in os.walk(top, onerror=unreadable, followlinks=True):
-        folder = Path(name)
-        if (real := folder.resolve()) in visited or (RUN_FILE in files and folder != top):
-            folders.clear()
+def find_calibration_images(sources: Paths | None) -> list[Path]:
+    """A .data file gives some of its training images, so that its validation images stay unseen."""
+    found = []
+    for given in as_paths(sources or ()):
+        if given.suffix.lower() != ".data":
+            found.append(given)
             continue
-        visited.add(real)
-        # Hidden entries are thumbnails, checkpoints and macOS's "._" companions.
-        folders[:] = sorted(entry for entry in folders if not entry.startswith(".") and entry != "__MACOSX")
-        for file in sorted(files):
-            if not file.startswith(".") and Path(file).suffix.lower() in suffixes:
-                yield folder / file
+        listed = find_images(training := file_named_in(given, "train", "valid"))
+        found += listed[:: -(-len(listed) // _CALIBRATION_IMAGES)]
+        warn(f"{given}: calibration uses up to {_CALIBRATION_IMAGES} images, spread evenly over {training}.")
+    return find_images(None if sources is None else found)
 
 
-def _named(found: dict[str, Path], roots: set[str]) -> Iterator[Source]:
+class _Search:
+    def __init__(self, videos: bool, output_folder: Path | None) -> None:
+        self.found: dict[str, Path] = {}  # by real path
+        self.roots: set[Path] = set()
+        self.repeats: list[Path] = []
+        self.passed_over: Counter[str] = Counter()
+        self._videos, self._output_folder = videos, output_folder
+        self._output = output_folder.resolve() if output_folder else None
+
+    @property
+    def passed_over_text(self) -> str:
+        return ", ".join(f"{count} {suffix}" for suffix, count in self.passed_over.most_common())
+
+    def add(self, given: Path) -> None:
+        own = set()
+        for root, path, named in self._expand(given):
+            real = os.path.realpath(path)
+            if self._output and real.startswith(os.path.join(self._output, "")):  # noqa: PTH118 (adds the separator)
+                if named:
+                    raise UsageError(f"{path}: lies in the output folder {self._output_folder}. Choose another -o.")
+                continue
+            if named and not self._videos and _is_video(path):
+                raise UsageError(f"{path}: is a video, and this job takes pictures. Save its frames as pictures.")
+            if real in own:
+                self.repeats.append(path)
+            own.add(real)
+            self.found.setdefault(real, path)
+            self.roots.add(root)
+        if not own:
+            others = f", only {self.passed_over_text}. Save those as JPEG" if self.passed_over else ". Check the path"
+            raise UsageError(f"{given}: has no pictures{' or videos' if self._videos else ''}{others}.")
+
+    def _expand(self, given: Path) -> Iterator[tuple[Path, Path, bool]]:
+        """The folder that names are relative to, each file, and whether the user named it outright."""
+        suffix = given.suffix.lower()
+        if given.is_dir():
+            if self._output and given.resolve().is_relative_to(self._output):
+                raise UsageError(f"{given}: is the output folder or lies in it. Choose another -o.")
+            yield from ((given, path, False) for path in self._walk(given))
+        elif suffix in (*_LIST_SUFFIXES, ".data") and given.exists():
+            listing = file_named_in(given, "valid") if suffix == ".data" else given
+            lines = (line.strip().strip('"') for line in read_lines(listing, UsageError, _LIST_BYTES))
+            paths = find_written([line for line in lines if line and line[0] != "#"], listing)
+            yield from ((path.parent, path, True) for path in paths)  # a missing file is reported in its turn
+        elif given.exists():
+            yield given.parent, given, True
+        elif matches := sorted(glob.glob(str(given), recursive=True)):  # noqa: PTH207 (the pattern may be absolute)
+            walked: set[Path] = set()  # a pattern with ** matches both a folder and what is in it
+            for match in map(Path, matches):
+                if walked.isdisjoint(match.parents) and match.is_dir():
+                    walked.add(match)
+                    yield from ((match, path, False) for path in self._walk(match))
+                elif walked.isdisjoint(match.parents) and self._wanted(match):
+                    yield match.parent, match, False
+        else:
+            raise UsageError(f"{given}: no such file or folder, and no file matches it as a pattern. Check the path.")
+
+    def _walk(self, top: Path) -> Iterator[Path]:
+        def unreadable(error: OSError) -> None:
+            warn(f"{error.filename}: skipped ({error.strerror}).")
+
+        visited = {self._output}
+        for name, folders, files in os.walk(top, onerror=unreadable, followlinks=True):
+            folder = Path(name)
+            if (real := folder.resolve()) in visited:
+                folders.clear()
+                continue
+            visited.add(real)
+            results = (PICTURES_FOLDER, SET_ASIDE_FOLDER) if RUN_FILE in files and folder != top else ()
+            # Hidden entries are thumbnails, checkpoints and macOS's "._" companions.
+            folders[:] = sorted(entry for entry in folders if entry[0] != "." and entry not in ("__MACOSX", *results))
+            yield from filter(self._wanted, (folder / file for file in sorted(files) if file[0] != "."))
+
+    def _wanted(self, path: Path) -> bool:
+        suffix = path.suffix.lower()
+        if suffix == ".ts" and not _is_transport_stream(path):
+            return False
+        if suffix in IMAGE_SUFFIXES or (self._videos and suffix in VIDEO_SUFFIXES):
+            return True
+        kind = mimetypes.guess_type(f"name{suffix}", strict=False)[0] or ""
+        if suffix in VIDEO_SUFFIXES or suffix in _CAMERA_SUFFIXES or kind.startswith(("image/", "video/")):
+            self.passed_over[suffix] += 1
+        return False
+
+
+def _is_video(path: Path) -> bool:
+    return path.suffix.lower() in VIDEO_SUFFIXES
+
+
+def _is_transport_stream(path: Path) -> bool:
+    """TypeScript has the same suffix. A stream's packets of 188 bytes each start with a G."""
+    if not path.is_file() or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        return file.read(3 * 188)[::188] == b"GGG"
+
+
+def _named(found: dict[str, Path], roots: set[Path]) -> Iterator[Source]:
     """Names keep the folders below the sources' common one. Stems are unique too, for the label files."""
     try:
-        common = os.path.commonpath(list(roots))
+        common = os.path.commonpath([os.path.abspath(root) for root in roots])  # noqa: PTH100 (links keep their names)
     except ValueError:  # several drives
         common = None
     taken: set[str] = set()
     for real, path in found.items():
         absolute = Path(os.path.abspath(path))  # noqa: PTH100
-        name = wanted = absolute.relative_to(common or absolute.anchor)
-        count = 1
-        while (key := name_key(name)) in taken:
-            count += 1
-            name = wanted.with_stem(f"{wanted.stem}-{count}")
-        taken.add(key)
-        yield Source(str(path), real, name.as_posix())
+        yield Source(str(path), real, unique_name(absolute.relative_to(common or absolute.anchor), taken))

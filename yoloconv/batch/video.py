@@ -1,58 +1,167 @@
-"""Read and write video through OpenCV."""
+"""Read and write video through PyAV. This module is imported only when there is a video."""
 
-import os
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
-import cv2
 import numpy as np
 
 from yoloconv.detection.images import MAX_PIXELS, Pixels
-from yoloconv.errors import ImageError
-from yoloconv.files import file_size, staged
+from yoloconv.errors import ImageError, first_line, missing_package
+from yoloconv.files import file_size
 
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # damage is reported once, in our own words
+try:
+    import av
+except ImportError as cause:
+    raise missing_package("av", "Video", cause) from None
+
+_TICK = Fraction(1, 90_000)  # seconds; MPEG's clock, which divides the usual frame rates
+_USUAL_RATE = Fraction(25)
+_BT601, _LIMITED_RANGE = 6, 1  # what RGB is converted to. Players guess otherwise for large frames unless told.
+
+
+@dataclass(frozen=True)
+class Frame:
+    pixels: Pixels  # RGB, upright
+    seconds: float  # since the first frame
+    duration: float
+    pixel_aspect: Fraction  # width over height, which camcorders do not keep at 1
 
 
 class VideoReader:
-    def __init__(self, path: Path) -> None:
-        file_size(path, ImageError)
-        self._path = path
-        # An absolute path, so that FFmpeg never takes the name for a URL.
-        self._capture = cv2.VideoCapture(str(path.absolute()))
-        self.fps = fps if 0 < (fps := self._capture.get(cv2.CAP_PROP_FPS)) < 1000 else 25.0
-        self.declared_frames = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
-        if self._capture.get(cv2.CAP_PROP_FRAME_WIDTH) * self._capture.get(cv2.CAP_PROP_FRAME_HEIGHT) > MAX_PIXELS:
-            raise ImageError(f"{path}: its frames have more than the limit of {MAX_PIXELS:,} pixels. Scale it down.")
+    """Iterate over it once. A damaged video gives the frames that it has, and then raises `ImageError`."""
 
-    def frames(self) -> Iterator[tuple[Pixels, bool]]:
-        """Each RGB frame, and whether it is the last."""
+    def __init__(self, path: Path) -> None:
+        if file_size(path, ImageError) == 0:
+            raise ImageError(f"{path}: is empty (0 bytes). Copy it again.")
+        self._path, self._fault, self._end_seconds = path, "", 0.0
+        self.declared_frames = 0  # known once it has started, and only an estimate
+
+    def __iter__(self) -> Iterator[Frame]:
         count = 0
         try:
-            more, frame = self._capture.read()
-            while more:
-                rgb = np.asarray(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB), np.uint8)
-                more, frame = self._capture.read()
-                count += 1
-                yield rgb, not more
-        finally:
-            self._capture.release()
+            # An open file, so that FFmpeg takes any name, and never takes a name or a playlist for a URL.
+            with (
+                self._path.open("rb") as file,
+                av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="replace") as container,
+            ):
+                for frame in self._frames(container):
+                    count += 1
+                    yield frame
+        except (av.FFmpegError, OSError, ValueError) as cause:
+            self._fault = getattr(cause, "strerror", None) or first_line(cause)
         if count == 0:
-            raise ImageError(f"{self._path}: is damaged, or a kind of video that OpenCV cannot decode. Save it as MP4.")
-        if count < 0.9 * self.declared_frames - 2:  # containers only estimate their length
-            raise ImageError(f"{self._path}: ends after {count} of {self.declared_frames} frames. It may be cut off.")
+            raise ImageError(
+                f"{self._path}: is damaged, or not a video in a known format ({self._fault or 'it has no frames'}). "
+                "Copy it again, or save it as MP4."
+            )
+        if self._fault:
+            raise ImageError(f"{self._path}: is damaged, and gave {count} frames ({self._fault}). It may be cut off.")
+
+    def _frames(self, container: Any) -> Iterator[Frame]:
+        if (stream := container.streams.best("video")) is None or stream.codec_context is None:
+            raise ValueError("it has no video track that can be decoded")
+        if stream.width * stream.height > MAX_PIXELS:
+            raise ImageError(
+                f"{self._path}: its frames have more than the limit of {MAX_PIXELS:,} pixels. Scale it down."
+            )
+        usual = float(1 / (stream.average_rate or stream.guessed_rate or _USUAL_RATE))
+        self.declared_frames = stream.frames or round((container.duration or 0) / av.time_base / usual)
+        aspect, origin, previous = stream.sample_aspect_ratio or Fraction(1), None, -usual
+        for frame in self._decoded(container, stream):
+            if frame.time is not None and (origin is None or frame.time - origin <= previous):
+                origin = frame.time - previous - usual  # the first frame, or a clock that started again
+            previous = previous + usual if frame.time is None or origin is None else frame.time - origin
+            turns = round(frame.rotation / 90)
+            pixels = np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), turns))
+            duration = float(frame.duration * frame.time_base) if frame.duration and frame.time_base else usual
+            yield Frame(pixels, max(previous, 0.0), duration, 1 / aspect if turns % 2 else aspect)
+        self._check_length(container, stream, usual)
+
+    def _decoded(self, container: Any, stream: Any) -> Iterator[Any]:
+        for packet in container.demux():
+            if (stamp := packet.dts if packet.pts is None else packet.pts) is not None and packet.time_base:
+                self._end_seconds = max(self._end_seconds, float((stamp + (packet.duration or 0)) * packet.time_base))
+            if packet.stream is not stream:
+                continue
+            try:
+                frames = packet.decode()
+            except av.FFmpegError as cause:  # the frames after it may be whole
+                self._fault, frames = cause.strerror or "a frame cannot be decoded", []
+            if packet.is_corrupt or any(frame.is_corrupt for frame in frames):
+                self._fault = "a frame is incomplete"
+            yield from frames
+
+    def _check_length(self, container: Any, stream: Any, frame_seconds: float) -> None:
+        """A file that was cut between two packets shows only by ending, in all its tracks, before its header says."""
+        kind = container.format.name
+        if kind == "avi":
+            declared = float(stream.frames * stream.time_base)
+        elif kind.startswith(("matroska", "mov")):  # the lengths of the other containers are estimates
+            declared = (container.duration or 0) / av.time_base
+        else:
+            return
+        if declared - self._end_seconds > max(2.5 * frame_seconds, 0.15):
+            self._fault = self._fault or f"it ends after {self._end_seconds:.1f} of {declared:.1f} seconds"
 
 
 class VideoWriter:
-    """An MP4 that appears only when the `ExitStack` closes without an error."""
+    """H.264 in 4:2:0 with its index first, which browsers play. Each frame keeps its time."""
 
-    def __init__(self, stack: ExitStack, path: Path, fps: float, frame: Pixels) -> None:
-        scratch = stack.enter_context(staged(path))
-        self._writer = cv2.VideoWriter(str(scratch), cv2.VideoWriter.fourcc(*"mp4v"), fps, frame.shape[1::-1])
-        stack.callback(self._writer.release)
-        if not self._writer.isOpened():
-            raise ImageError(f"{path}: this OpenCV cannot write the video. Use --no-pictures.")
+    def __init__(self, stack: ExitStack, path: Path, first: Frame) -> None:
+        """The file is whole once `finish` has returned. `stack` closes it in any case."""
+        self._last_tick, self._durations = -1, dict[int, int]()
+        height, width = first.pixels.shape[:2]
+        with _writing():
+            self._container = av.open(f"file:{path.absolute()}", "w", format="mp4", options={"movflags": "+faststart"})
+            stack.callback(self._abandon)
+            rate = Fraction(1 / first.duration).limit_denominator(1001)
+            # Without B-frames, the order and times of the packets are those of the frames.
+            self._stream: Any = self._container.add_stream("h264", rate, {"preset": "veryfast", "crf": "20", "bf": "0"})
+            self._stream.width, self._stream.height = width + width % 2, height + height % 2
+            self._stream.pix_fmt, self._stream.time_base = "yuv420p", _TICK
+            codec = self._stream.codec_context
+            codec.time_base, codec.sample_aspect_ratio = _TICK, first.pixel_aspect
+            codec.colorspace, codec.color_range = _BT601, _LIMITED_RANGE
 
-    def write(self, frame_rgb: Pixels) -> None:
-        self._writer.write(cv2.cvtColor(frame_rgb, cv2.COLOR_RGB2BGR))
+    def write(self, frame: Frame) -> None:
+        height, width = frame.pixels.shape[:2]
+        even = (
+            np.pad(frame.pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
+            if height % 2 or width % 2
+            else frame.pixels
+        )
+        made = av.VideoFrame.from_ndarray(even, format="rgb24")
+        made.time_base = _TICK
+        made.pts = self._last_tick = max(round(frame.seconds / _TICK), self._last_tick + 1)
+        self._durations[self._last_tick] = max(round(frame.duration / _TICK), 1)
+        with _writing():
+            self._mux(self._stream.encode(made))
+
+    def finish(self) -> None:
+        with _writing():
+            self._mux(self._stream.encode())
+            self._container.close()
+
+    def _mux(self, packets: list[Any]) -> None:
+        for packet in packets:
+            packet.duration = self._durations.pop(packet.pts, 0)
+            self._container.mux(packet)
+
+    def _abandon(self) -> None:
+        with suppress(av.FFmpegError):
+            self._container.close()
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    """A fault of the disk stays an `OSError`, which ends the run. Any other concerns this video alone."""
+    try:
+        yield
+    except av.FFmpegError as cause:
+        if isinstance(cause, OSError):
+            raise
+        raise ImageError(f"its annotated copy cannot be written ({first_line(cause)}). Use --no-pictures.") from None

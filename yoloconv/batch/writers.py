@@ -1,33 +1,35 @@
-"""The other result formats. Each is made from the finished journal, so it covers resumed runs too."""
+"""The other result formats. Each is made from the finished records, so it covers resumed runs too."""
 
 import csv
+import io
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
 from typing import Any, cast
 
 from yoloconv.batch.journal import Record
+from yoloconv.batch.layout import LABELS_FOLDER
+from yoloconv.batch.spreadsheets import as_text
 from yoloconv.choices import ResultFormat, listed
-from yoloconv.errors import UsageError
-from yoloconv.files import staged
+from yoloconv.darknet.names import are_cocos, numbered_names
+from yoloconv.errors import UsageError, warn
+
+Files = Iterator[tuple[str, Iterable[bytes]]]  # each one's name in the folder, and its content
+Writer = Callable[[Iterable[Record], Sequence[str]], Files]  # from the records and the class names
 
 _COCO_IDS = [number for number in range(1, 91) if number not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
-# What a spreadsheet would take for a formula, a number, a date or a truth value.
-_NOT_TEXT = re.compile(
-    r"\s*[=+\-@].*|[\t\r].*|[$(]?[\d.][\d\s.,:/eE%+\-)]*|true|false|[a-z]{3,9}-\d+", re.DOTALL | re.IGNORECASE
-)
 
 
-def _write_array(path: Path, entries: Iterable[Any]) -> None:
-    with staged(path) as scratch, scratch.open("w", encoding="ascii") as file:
-        file.write("[")
-        for number, entry in enumerate(entries):
-            file.write(f"{',' if number else ''}\n{json.dumps(entry)}")
-        file.write("\n]\n")
+def _array(entries: Iterable[Any]) -> Iterator[bytes]:
+    yield b"["
+    for number, entry in enumerate(entries):
+        yield f"{',' if number else ''}\n{json.dumps(entry)}".encode()
+    yield b"\n]\n"
 
 
-def _darknet(folder: Path, records: Iterable[Record], names: Sequence[str]) -> None:
+def _darknet(records: Iterable[Record], names: Sequence[str]) -> Files:
     def entry(number: int, record: Record) -> Record:
         objects = [
             {
@@ -42,68 +44,84 @@ def _darknet(folder: Path, records: Iterable[Record], names: Sequence[str]) -> N
         ]
         return {"frame_id": number, "filename": record["image"], "objects": objects}
 
-    _write_array(folder / "darknet.json", (entry(*pair) for pair in enumerate(records, 1)))
+    yield "darknet.json", _array(entry(*pair) for pair in enumerate(records, 1))
 
 
-def _coco(folder: Path, records: Iterable[Record], names: Sequence[str]) -> None:
-    """An image's id is the number that its name ends in, as in COCO, if each has its own. Else they count from 1."""
-    matches = (re.search(r"[0-9]{1,15}$", Path(record["image"]).stem) for record in records)
-    numbers = [int(match[0]) if match else None for match in matches]
-    image_ids = numbers if None not in numbers and len(set(numbers)) == len(numbers) else range(1, len(numbers) + 1)
-    is_coco = len(names) == 80 and names[0] in ("person", "class_0")
-    entries = (
-        {
-            "image_id": image_id,
-            "file_name": record["image"],
-            "category_id": _COCO_IDS[found["class_id"]] if is_coco else found["class_id"] + 1,
-            "bbox": [x0, y0, round(x1 - x0, 2), round(y1 - y0, 2)],
-            "score": found["score"],
-        }
-        for image_id, record in zip(image_ids, records, strict=True)
-        for found in record["detections"]
-        for x0, y0, x1, y1 in [found["box"]]
-    )
-    _write_array(folder / "coco.json", entries)
+def _coco(records: Iterable[Record], names: Sequence[str]) -> Files:
+    def entries() -> Iterator[Record]:
+        if tuple(names) == numbered_names(80):
+            warn("coco.json: the classes are unnamed, so category_id is class_id + 1. For COCO's, add --names coco.")
+        category_ids = _COCO_IDS if are_cocos(names) else range(1, len(names) + 1)
+        for image_id, record in zip(_image_ids(records), records, strict=True):
+            for found in record["detections"]:
+                x0, y0, x1, y1 = found["box"]
+                yield {
+                    "image_id": image_id,
+                    "file_name": record["image"],
+                    "category_id": category_ids[found["class_id"]],
+                    "bbox": [x0, y0, round(x1 - x0, 2), round(y1 - y0, 2)],
+                    "score": found["score"],
+                }
+
+    yield "coco.json", _array(entries())
 
 
-def _yolo(folder: Path, records: Iterable[Record], names: Sequence[str]) -> None:
+def _image_ids(records: Iterable[Record]) -> Sequence[int]:
+    """The number that each name ends in, as in COCO, where most have one of their own. Else they count from 1."""
+    images = [record["image"] for record in records]
+    numbers = [int(match[0]) if (match := re.search(r"[0-9]{1,15}$", Path(name).stem)) else None for name in images]
+    counts = Counter(numbers)
+    odd = [index for index, number in enumerate(numbers) if number is None or counts[number] > 1]
+    if 2 * len(odd) >= len(numbers):
+        if len(odd) < len(numbers) or (len(set(images)) > 1 and set(numbers) != {None}):
+            warn(f"coco.json: image_id counts from 1, since names like {images[odd[0]]} have no number of their own.")
+        return range(1, len(numbers) + 1)
+    ids = [number or 0 for number in numbers]
+    for spare, index in enumerate(odd, max(ids) + 1):
+        ids[index] = spare
+    if odd:
+        warn(
+            f"coco.json: {len(odd)} of the names, such as {images[odd[0]]}, end in no number of their own, and get an "
+            f"image_id from {ids[odd[0]]} up. The others keep their numbers."
+        )
+    return ids
+
+
+def _yolo(records: Iterable[Record], names: Sequence[str]) -> Files:
     for record in records:
-        name = Path(record["output_name"]).with_suffix("")
-        path = folder / "labels" / (f"{name}/{record['frame']:06d}.txt" if "frame" in record else f"{name}.txt")
+        stem = PurePosixPath(LABELS_FOLDER, record["output_name"]).with_suffix("")
         lines, width, height = [], record["width"], record["height"]
         for found in record["detections"]:
             x0, y0, x1, y1 = found["box"]
             box = ((x0 + x1) / 2 / width, (y0 + y1) / 2 / height, (x1 - x0) / width, (y1 - y0) / height)
-            lines.append(f"{found['class_id']} {' '.join(f'{value:.6f}' for value in box)}\n")
-        with staged(path) as scratch:
-            scratch.write_text("".join(lines), encoding="ascii")
+            lines.append(f"{found['class_id']} {' '.join(f'{value:.6f}' for value in box)}\n".encode())
+        yield f"{stem}/{record['frame']:06d}.txt" if "frame" in record else f"{stem}.txt", lines
 
 
-def _csv(folder: Path, records: Iterable[Record], names: Sequence[str]) -> None:
-    def as_text(value: str) -> str:
-        return f"'{value}" if _NOT_TEXT.fullmatch(value) else value
+def _csv(records: Iterable[Record], names: Sequence[str]) -> Files:
+    def encoded(rows: Iterable[Sequence[object]]) -> bytes:
+        csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+        return text.getvalue().encode(errors="backslashreplace")
 
-    # Without the byte order mark, Excel reads UTF-8 as a legacy encoding.
-    with (
-        staged(folder / "detections.csv") as scratch,
-        scratch.open("w", encoding="utf-8-sig", errors="backslashreplace", newline="") as file,
-    ):
-        table = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        table.writerow(["image", "frame", "class_id", "name", "score", "x0", "y0", "x1", "y1"])
+    def chunks() -> Iterator[bytes]:
+        yield "\ufeff".encode()  # without the byte order mark, Excel reads UTF-8 as a legacy encoding
+        yield encoded([["image", "frame", "class_id", "name", "score", "x0", "y0", "x1", "y1"]])
         for record in records:
-            for found in record["detections"]:
-                place = [as_text(record["image"]), record.get("frame", "")]
-                table.writerow([*place, found["class_id"], as_text(found["name"]), found["score"], *found["box"]])
+            place = [as_text(record["image"]), record.get("frame", "")]
+            yield encoded(
+                [*place, found["class_id"], as_text(found["name"]), found["score"], *found["box"]]
+                for found in record["detections"]
+            )
+
+    yield "detections.csv", chunks()
 
 
-Writer = Callable[[Path, Iterable[Record], Sequence[str]], None]  # the folder, the records and the class names
-
-_WRITERS: dict[ResultFormat, Writer] = {"darknet": _darknet, "coco": _coco, "yolo": _yolo, "csv": _csv}
+WRITERS: dict[ResultFormat, Writer] = {"darknet": _darknet, "coco": _coco, "yolo": _yolo, "csv": _csv}
 
 
-def writers_for(formats: Iterable[str]) -> list[Writer]:
+def check_formats(formats: Iterable[str]) -> list[ResultFormat]:
     wanted = [name for name in dict.fromkeys([formats] if isinstance(formats, str) else formats) if name != "jsonl"]
     for name in wanted:
-        if name not in _WRITERS:
+        if name not in WRITERS:
             raise UsageError(f"{name!r} is not a result format. Choose from: jsonl, {listed(ResultFormat)}.")
-    return [_WRITERS[cast(ResultFormat, name)] for name in wanted]
+    return cast(list[ResultFormat], wanted)

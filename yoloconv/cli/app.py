@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,8 @@ from typing import Any
 from yoloconv import VerificationError, YoloconvError, YoloconvWarning
 from yoloconv.cli.commands import run_command
 from yoloconv.cli.terminal import note
+
+_MOST_ALIKE = 3  # warnings that differ only in the file
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,6 +39,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 141
         except OSError as error:
             note(f"error: {error}. Check the path, its permissions and the free space.")
+            return 2
+        except ImportError as error:  # a library that no command can do without
+            note(f"error: a library does not load ({error}). Install yoloconv again, in a new environment.")
             return 2
         except MemoryError:
             note("error: the machine ran out of memory. Use a smaller --size, --batch or --workers.")
@@ -66,11 +72,15 @@ def _terminal_manners() -> Iterator[None]:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     shown: set[str] = set()
+    alike: Counter[str] = Counter()
 
     def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
         if issubclass(category, YoloconvWarning) and str(message) not in shown:
             shown.add(str(message))
-            note(f"warning: {message}")
+            cause = str(message).partition(": ")[2] or str(message)  # what follows the file's name
+            alike[cause] += 1
+            if alike[cause] <= _MOST_ALIKE:
+                note(f"warning: {message}")
 
     in_main_thread = threading.current_thread() is threading.main_thread()
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler) if in_main_thread else None
@@ -80,5 +90,8 @@ def _terminal_manners() -> Iterator[None]:
             warnings.showwarning = show
             yield
     finally:
+        for cause, count in alike.items():
+            if count > _MOST_ALIKE:
+                note(f"warning: and {count - _MOST_ALIKE} more files: {cause}")
         if previous is not None:
             signal.signal(signal.SIGTERM, previous)

@@ -157,7 +157,7 @@ def _report(export: "yoloconv.Export") -> None:
     description = export.description
     weights = ", random weights" if "random_weights_seed" in description.sources else ""
     facts = f"{size_text(export.size_bytes)}, {description.precision}, {len(description.names)} classes{weights}"
-    say(f"Wrote {export.path} ({facts})\n")
+    say(f"Wrote {export.path} ({facts})\n from {', '.join(map(str, export.made_from))}\n")
     say_table((t.name, t.dtype, shape_text(t.shape), t.meaning) for t in (*export.inputs, *export.outputs))
     say(f"\n{export.verification or 'Not verified.'}\n\nTo run it in Python:\n")
     say(textwrap.indent(export.python, "    "))

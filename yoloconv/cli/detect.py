@@ -25,7 +25,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "model", metavar="MODEL", help="an exported model, a .weights file, or a bundled name such as yolov3"
     )
     parser.add_argument(
-        "sources", metavar="SOURCE", nargs="+", help="pictures, videos, folders, globs, or a .txt list of files"
+        "sources",
+        metavar="SOURCE",
+        nargs="+",
+        help="pictures, videos, folders, globs, a .txt list of files, or a .data file",
     )
     parser.add_argument(
         "-o", "--output", default="detections", metavar="FOLDER", help="where the results go (default: detections)"

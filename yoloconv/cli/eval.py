@@ -5,7 +5,7 @@ import argparse
 import yoloconv
 from yoloconv.choices import EVALUATION_THRESHOLD
 from yoloconv.cli import options
-from yoloconv.cli.terminal import progress_bar, say, say_json, say_table, size_text
+from yoloconv.cli.terminal import note, progress_bar, say, say_json, say_table, size_text
 
 
 class Arguments(options.DetectorArguments):
@@ -32,28 +32,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: Arguments) -> int:
-    results = [(model, _evaluate(model, arguments)) for model in arguments.models]
+    results: dict[int, yoloconv.Evaluation] = {}
+    errors: dict[int, str] = {}
+    for number, model in enumerate(arguments.models):
+        try:
+            results[number] = _evaluate(model, arguments)
+        except (yoloconv.WeightsError, yoloconv.ModelError, yoloconv.CfgError) as error:
+            if len(arguments.models) == 1:
+                raise
+            note(f"error: {error}")
+            errors[number] = str(error)
     if arguments.json:
-        entries = [{"model": model, **result.to_dict()} for model, result in results]
+        entries = [
+            {"model": model, **(results[number].to_dict() if number in results else {"error": errors[number]})}
+            for number, model in enumerate(arguments.models)
+        ]
         say_json(entries if len(entries) > 1 else entries[0])
     else:
-        if len(results) == 1:
-            classes = [(c.name, c.objects, f"{100 * c.map50:.1f}", f"{100 * c.map:.1f}") for c in results[0][1].classes]
+        if len(arguments.models) == 1:
+            classes = [(c.name, c.objects, f"{100 * c.map50:.1f}", f"{100 * c.map:.1f}") for c in results[0].classes]
             say_table([("class", "objects", "AP50", "AP50-95"), *classes], right=(1, 2, 3))
             say()
-        rows = [
-            (
-                model,
-                size_text(r.model_bytes),
-                r.images,
-                f"{100 * r.map50:.1f}",
-                f"{100 * r.map:.1f}",
-                f"{r.images_per_second:.1f}",
-            )
-            for model, r in results
-        ]
+        rows = [(model, *_cells(results.get(number))) for number, model in enumerate(arguments.models)]
         say_table([("model", "size", "images", "mAP50", "mAP50-95", "images/s"), *rows], right=range(1, 6))
-    return 1 if any(result.failures for _, result in results) else 0
+    return 1 if errors or any(result.failures for result in results.values()) else 0
+
+
+def _cells(r: "yoloconv.Evaluation | None") -> tuple[object, ...]:
+    if r is None:
+        return "-", "-", "failed", "-", "-"
+    return (
+        size_text(r.model_bytes),
+        r.images,
+        f"{100 * r.map50:.1f}",
+        f"{100 * r.map:.1f}",
+        f"{r.images_per_second:.1f}",
+    )
 
 
 def _evaluate(model: str, arguments: Arguments) -> "yoloconv.Evaluation":

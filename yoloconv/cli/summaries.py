@@ -115,10 +115,14 @@ def _facts(summary: "Summary") -> Iterable[tuple[str, object]]:
     details = summary.details
     if "frozen" in details:
         yield "Frozen", "yes" if details["frozen"] else f"no: {details['variables']} variables"
+    if count := details.get("stale_updates"):
+        yield "Cannot load", f"{count} nodes still update variables that were frozen. `yoloconv optimize` repairs them."
     if count := details.get("batch_norms"):
         yield "Batch norms", f"{count}, of which `yoloconv optimize` can fold {details['foldable_batch_norms']}"
     if "tensor_count" in details:
         yield "Tensors", details["tensor_count"]
+    if version := details.get("min_runtime_version"):
+        yield "Needs", f"TFLite {version} or later"
     if "opsets" in details:
         yield "Opsets", _some([f"{domain} {version}" for domain, version in details["opsets"].items()])
     for key, signature in details.get("signatures", {}).items():

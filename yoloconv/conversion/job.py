@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
-from yoloconv.batch.sources import find_images
+from yoloconv.batch.sources import find_calibration_images, find_images
 from yoloconv.choices import FormatName, InputType, Outputs, Quantize, ResizeMode, check_choice
 from yoloconv.contract.description import Description
 from yoloconv.contract.suppression import Suppression
@@ -27,7 +27,7 @@ from yoloconv.graph.lower import lower
 from yoloconv.graph.ops import Graph
 from yoloconv.progress import Progress
 from yoloconv.reference.synthetic import seeded
-from yoloconv.verification.check import check, open_exactly
+from yoloconv.verification.check import Terms, check, open_exactly
 from yoloconv.verification.job import expectations
 from yoloconv.verification.references import Expected, Shared
 from yoloconv.verification.report import Verification
@@ -44,6 +44,7 @@ class Export:
     outputs: tuple[TensorInfo, ...]
     size_bytes: int
     verification: Verification | None
+    made_from: tuple[Path, ...] = ()  # the cfg, weights and names, also those that were found and not named
 
     @property
     def python(self) -> str:
@@ -98,7 +99,7 @@ def convert(
         images=images,
         tolerance=tolerance,
     )
-    pictures = _Pictures(find_images(request.calibration), find_images(request.images))
+    pictures = _Pictures(find_calibration_images(request.calibration), find_images(request.images))
     random = seeded(seed) if random_weights else None
     darknet = load_darknet(cfg, weights, names=names, size=size, random=random, progress=progress)
     targets = targets or [default_target(darknet.stem, request.formats[0])]
@@ -118,6 +119,8 @@ def _export(darknet: DarknetModel, request: Request, pictures: _Pictures, target
     if request.quantize == "int8":
         from yoloconv.quantization.int8 import to_int8
 
+        if request.verify:
+            _verify_unrounded(graph, darknet, (pictures.test or pictures.calibration)[:1], targets[0])
         graph = to_int8(graph, lambda: network_inputs(pictures.calibration, description))
     with ExitStack() as stack:
         expected: Iterable[Expected] = ()
@@ -130,8 +133,10 @@ def _export(darknet: DarknetModel, request: Request, pictures: _Pictures, target
         del graph  # it holds a copy of the weights, and the engines are about to make theirs
         if request.verify:
             pairs = zip(exports, scratch_files, strict=True)
-            exports = [_verified(*pair, darknet, expected, request.tolerance) for pair in pairs]
-    return exports
+            own_images = bool(pictures.test or pictures.calibration)
+            terms = Terms("numpy", request.tolerance, darknet, not own_images, needs_objects=not pictures.test)
+            exports = [_verified(*pair, expected, terms) for pair in pairs]
+    return [replace(export, made_from=darknet.files) for export in exports]
 
 
 def _started(results: Iterator[Expected], stack: ExitStack) -> Iterator[Expected]:
@@ -151,12 +156,19 @@ def _write(graph: Graph, target: Target, scratch: Path) -> Export:
     return Export(target.path, ends.format, graph.description, ends.inputs, ends.outputs, scratch.stat().st_size, None)
 
 
-def _verified(
-    export: Export, scratch: Path, darknet: DarknetModel, expected: Iterable[Expected], tolerance: float | None
-) -> Export:
+def _verify_unrounded(graph: Graph, darknet: DarknetModel, paths: Sequence[Path], target: Target) -> None:
+    """int8 would hide a small mistake in a layer, so the float graph that it starts from is held to every row."""
+    description = replace(graph.description, precision="float32")
+    file = ModelFile.of(replace(graph, description=description), target.format)
+    expected = expectations(darknet, description, paths)
+    result = check(file, open_exactly(file), description, expected, Terms("numpy", None, darknet))
+    if not result.passed:
+        raise VerificationError(f"{target.path} was not written: it is wrong even before rounding.\n{result}")
+
+
+def _verified(export: Export, scratch: Path, expected: Iterable[Expected], terms: Terms) -> Export:
     file = ModelFile.open(scratch)
-    description = file.description or export.description
-    result = check(file, open_exactly(file), description, expected, "numpy", tolerance, darknet)
+    result = check(file, open_exactly(file), file.description or export.description, expected, terms)
     if not result.passed:
         raise VerificationError(f"{export.path} was not written.\n{result}")
     return replace(export, verification=result)

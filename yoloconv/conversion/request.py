@@ -77,6 +77,7 @@ class Request:
             batch=self.batch,
             renamed=dict(self.rename),
             suppression=self._built_in_suppression,
+            sources=own.sources | ({"values_sha256": darknet.values_sha256()} if self.quantize == "int8" else {}),
         )
         input_type = self.input_type or description.output_kind.default_input_type(self.precision)
         if description.suppression and description.channels not in (1, 3):

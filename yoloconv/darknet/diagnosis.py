@@ -34,7 +34,7 @@ def fitting_architectures(header: Header) -> list[Fit]:
 def check_pair(path: Path, cfg: Cfg, network: Network) -> None:
     """Raise, with the likely cause, unless the file has exactly the bytes that the network needs."""
     header = read_header(path)
-    if header.payload_bytes != 4 * network.parameters:
+    if header.fitted_to(network) is None:
         raise WeightsError(f"{describe_mismatch(path, header, network)}\n{_likely_cause(cfg, network, header)}")
 
 
@@ -54,7 +54,7 @@ def _likely_cause(cfg: Cfg, network: Network, header: Header) -> str:
         )
     for channels in (1, 3, 4):
         other = try_parse(Cfg(cfg.path, cfg.net.with_value("channels", channels), cfg.layers), _size_wh(network))
-        if other and 4 * other.parameters == header.payload_bytes:
+        if other and header.fitted_to(other):
             return f"These weights fit this cfg with channels={channels} in [net]."
     end = layer_at(network, header.payload_bytes)
     if end and end[1] and header.payload_bytes:
@@ -76,6 +76,10 @@ def _fitting_classes(cfg: Cfg, network: Network, header: Header) -> int | None:
     larger = try_parse(with_classes(cfg, network, network.classes + 1), _size_wh(network))
     if larger is None or larger.parameters <= network.parameters:
         return None
-    more, rest = divmod(header.payload_bytes - 4 * network.parameters, 4 * (larger.parameters - network.parameters))
-    classes = network.classes + more
-    return classes if rest == 0 and classes >= 1 else None
+    for reading in header.readings:
+        more, rest = divmod(
+            reading.payload_bytes - 4 * network.parameters, 4 * (larger.parameters - network.parameters)
+        )
+        if rest == 0 and network.classes + more >= 1:
+            return network.classes + more
+    return None

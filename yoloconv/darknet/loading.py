@@ -1,5 +1,6 @@
 """Load a Darknet model from whatever the user has, finding the files that were not named."""
 
+import hashlib
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,8 +10,9 @@ from typing import NamedTuple
 
 from yoloconv.darknet import bundled
 from yoloconv.darknet.diagnosis import check_pair, fitting_architectures
-from yoloconv.darknet.layers import Network, Size, size_wh
+from yoloconv.darknet.layers import Network, Size, SizeWH, size_wh
 from yoloconv.darknet.names import find_names, numbered_names, read_names
+from yoloconv.darknet.options import Options
 from yoloconv.darknet.parser import parse
 from yoloconv.darknet.sections import Cfg, looks_like_weights, read_cfg
 from yoloconv.darknet.weights import Weights, read_header, read_weights
@@ -28,6 +30,15 @@ class DarknetModel:
     stem: str  # for naming an export
     files: tuple[Path, ...]  # all that were read
     checksums: dict[str, str]  # for the description
+    cfg_size_wh: SizeWH  # as the cfg has it, whatever size the network was given
+
+    def values_sha256(self) -> str:
+        """Of the numbers alone, in whatever kind of file they came."""
+        digest = hashlib.sha256()
+        for layer, blocks in zip(self.network.layers, self.weights, strict=True):
+            for name in layer.blocks:
+                digest.update(blocks[name].tobytes())
+        return digest.hexdigest()
 
 
 class RandomWeights(NamedTuple):
@@ -85,7 +96,10 @@ def load_darknet(
     files = [cfg_path, *([weights_path] if weights_path else [])]
     names_path, class_names = asked_names or _names_nearby(files, network, checksums)
     named_by = [Path(names)] if names else []
-    return DarknetModel(network, values, class_names, files[-1].stem, (*files, names_path, *named_by), checksums)
+    net = Options(sections.path, sections.net, None)
+    stated_wh = net.integer("width", 0), net.integer("height", 0)
+    read = tuple(dict.fromkeys((*files, names_path, *named_by)))
+    return DarknetModel(network, values, class_names, files[-1].stem, read, checksums, stated_wh)
 
 
 def _beside(path: Path, suffix: str) -> Path | None:
@@ -107,7 +121,8 @@ def _cfg_for(weights: Path) -> tuple[Path, Cfg]:
         )
     warn(
         f"{weights}: has no cfg beside it. By its size it is {fits[0]}, so the bundled cfg is used. The anchors, "
-        "masks and input size are assumed: if the training used others, boxes will have wrong sizes, so give its cfg."
+        "masks, input size and kind of head are assumed: a Gaussian_yolo or new_coords model can have the same size. "
+        "If the training used others, the boxes will be wrong, so give its cfg."
     )
     return bundled.bundled_cfg(fits[0].architecture), fits[0].cfg
 
@@ -135,5 +150,7 @@ def _names_nearby(files: list[Path], network: Network, checksums: dict[str, str]
             warn(f"{error} This file was only found beside the model, so it is left out.")
     official = any(entry.sha256 == checksums.get("weights_sha256") for entry in OFFICIAL.values())
     if network.classes == 80 and not candidates and (official or files[0].resolve().parent == bundled.CFG_FOLDER):
+        if not official and "weights_sha256" in checksums:
+            warn(f"{files[-1]}: has 80 classes and no names file, so COCO's names are assumed. If not, use --names.")
         return _read_names(bundled.COCO_NAMES, network)
     return files[0], numbered_names(network.classes)

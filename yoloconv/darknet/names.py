@@ -1,11 +1,18 @@
 """Class names, from a .names file or from the one that a .data file points to."""
 
-from pathlib import Path, PureWindowsPath
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
 
 from yoloconv.darknet import limits
 from yoloconv.darknet.bundled import COCO_NAMES
+from yoloconv.darknet.written_paths import find_written
 from yoloconv.errors import NamesError, warn
-from yoloconv.files import StrPath, identify_impostor, read_bytes, read_lines
+from yoloconv.files import StrPath, read_bytes, read_lines
+from yoloconv.signatures import identify_impostor
+
+_DARKNET_SPELLING = {"motorcycle": "motorbike", "airplane": "aeroplane", "couch": "sofa", "tv": "tvmonitor"}
 
 
 def read_data(path: Path) -> dict[str, str]:
@@ -18,24 +25,16 @@ def read_data(path: Path) -> dict[str, str]:
     return options
 
 
-def find_written(written: str, referrer: Path) -> Path | None:
-    """Find a path written in a .data or list file.
-
-    Darknet takes it from its working folder, but these files travel: so also try each folder
-    above the file, and at last the file's own folder with ever shorter ends of the path.
-    """
-    parts = PureWindowsPath(written).parts  # understands both kinds of slash
-    relative = written.replace("\\", "/")
-    folders = referrer.absolute().parents
-    candidates = [Path(written), Path(relative), *(folder / relative for folder in folders)]
-    candidates += [folders[0].joinpath(*parts[start:]) for start in range(1, len(parts))]
-    for candidate in candidates:
-        try:
-            if candidate.is_file():
-                return candidate
-        except OSError:  # a name that is too long, for one
-            continue
-    return None
+def file_named_in(data: Path, *keys: str) -> Path:
+    """The file that the first of these keys in a .data file points to."""
+    options = read_data(data)
+    key = next((key for key in keys if key in options), None)
+    if key is None:
+        raise NamesError(f"{data}: has no {keys[0]}= line. Add one, or give the file that it would name.")
+    (found,) = find_written([options[key].strip('"')], data)
+    if not os.path.isfile(found):  # noqa: PTH113 (the name may be too long for pathlib)
+        raise NamesError(f"{data}: {key}={options[key]} was not found. Correct the path, or give that file itself.")
+    return found
 
 
 def find_names(given: StrPath) -> Path:
@@ -43,15 +42,7 @@ def find_names(given: StrPath) -> Path:
     path = Path(given)
     if str(given) == "coco" and not path.is_file():
         return COCO_NAMES
-    if path.suffix.lower() != ".data":
-        return path
-    options = read_data(path)
-    written = options.get("names") or options.get("labels")
-    if written is None:
-        raise NamesError(f"{path}: has no names= line. Add one, or give the .names file itself.")
-    if found := find_written(written, path):
-        return found
-    raise NamesError(f"{path}: names={written} was not found. Correct the path, or give the .names file itself.")
+    return file_named_in(path, "names", "labels") if path.suffix.lower() == ".data" else path
 
 
 def read_names(given: StrPath, classes: int, *, allow_surplus: bool = False) -> tuple[str, ...]:
@@ -76,3 +67,13 @@ def read_names(given: StrPath, classes: int, *, allow_surplus: bool = False) -> 
 
 def numbered_names(classes: int) -> tuple[str, ...]:
     return tuple(f"class_{index}" for index in range(classes))
+
+
+def are_cocos(names: Sequence[str]) -> bool:
+    """Whether these are COCO's 80 classes in order, in COCO's spelling or Darknet's."""
+
+    def plain(name: str) -> str:
+        letters = re.sub(r"[\s_-]", "", name.casefold())
+        return _DARKNET_SPELLING.get(letters, letters)
+
+    return len(names) == 80 and list(map(plain, names)) == list(map(plain, read_names(COCO_NAMES, 80)))

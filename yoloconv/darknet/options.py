@@ -97,11 +97,13 @@ class Options:
         bare = re.split("[#;]", text)[0]
         close = difflib.get_close_matches(bare[:60].lower(), known, 1)
         advice = f"If you meant {close[0]}, write just that. " if close else ""
+        if key == "activation" and text == "silu":
+            advice = "PyTorch trainers mean swish by it: if one of them trained these weights, write swish. "
         if bare in known:
             advice = "A cfg has no inline comments: move the comment to a line of its own. "
         self.warn(
             f"{key}={text[:60]!r} is unknown to Darknet, which uses {fallback}, and so does this "
-            f"conversion. {advice}Weights trained with this very file need it left as it is.",
+            f"conversion. {advice}Weights that Darknet trained with this very file need it left as it is.",
             key,
         )
         return fallback

@@ -1,5 +1,6 @@
 """Build a `Network` from the sections of a cfg."""
 
+import re
 from dataclasses import replace
 
 from yoloconv.darknet import limits
@@ -24,11 +25,24 @@ def parse(cfg: Cfg, size_wh: SizeWH | None = None) -> Network:
     except SizeError as error:
         raise CfgError(f"{error} {_size_advice(cfg, size_wh)}") from None
     finally:  # also before an error, which a misspelt key often explains
-        notes = list(dict.fromkeys(notes))
+        notes = _merged(notes)
         for note in notes[:_MOST_WARNINGS]:
             warn(note)
         if len(notes) > _MOST_WARNINGS:
             warn(f"{cfg.path}: {len(notes) - _MOST_WARNINGS} more warnings are not shown.")
+
+
+def _merged(notes: list[str]) -> list[str]:
+    """Those that differ only in their place become one, so that forty of a kind cannot hide another."""
+    alike: dict[str, list[tuple[str, str]]] = {}
+    for note in dict.fromkeys(notes):
+        placed = re.fullmatch(r".*?:(\d+): layer \d+ \[.*?\]: (.*)", note, re.DOTALL)
+        alike.setdefault(placed[2] if placed else note, []).append((note, placed[1] if placed else ""))
+    merged = []
+    for (first, _), *others in alike.values():
+        lines = ", ".join(line for _, line in others[:8]) + (", ..." if len(others) > 8 else "")
+        merged.append(f"{first} The same holds for {len(others)} more (line {lines})." if others else first)
+    return merged
 
 
 def try_parse(cfg: Cfg, size_wh: SizeWH | None = None) -> Network | None:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from yoloconv.darknet import limits
 from yoloconv.errors import CfgError
-from yoloconv.files import decode_syntax, file_size, identify_impostor, read_bytes, split_lines
+from yoloconv.files import decode_syntax, file_size, read_bytes, split_lines
+from yoloconv.signatures import identify_impostor
 
 _BLANKS = str.maketrans("", "", " \t\r\n")
 _ALIASES = {

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +10,15 @@ from numpy.typing import NDArray
 
 from yoloconv.darknet.layers import Connected, Convolutional, Layer, Network
 from yoloconv.darknet.sections import looks_like_weights
-from yoloconv.errors import WeightsError
-from yoloconv.files import decode_syntax, file_size, identify_impostor, read_bytes
+from yoloconv.errors import WeightsError, warn
+from yoloconv.files import decode_syntax, file_size, read_bytes
+from yoloconv.signatures import identify_impostor
 
 Floats = NDArray[np.float32]
 LayerWeights = dict[str, Floats]
 Weights = tuple[LayerWeights, ...]  # by layer index; the keys are those of `Layer.blocks`
 
+_EPSILON = np.float32(1e-5)  # Darknet adds it to each variance, so the slightly negative ones of ports from Caffe work
 HEADER_BYTES = 20  # of every file written since 2017
 
 
@@ -26,10 +28,19 @@ class Header:
     images_seen: int
     header_bytes: int
     file_bytes: int
+    doubtful: bool = False  # whether the bytes look like a header of the other length
 
     @property
     def payload_bytes(self) -> int:
         return self.file_bytes - self.header_bytes
+
+    @property
+    def readings(self) -> tuple["Header", ...]:
+        """As its version says, and where it is doubtful with the other length. Some ports write either one."""
+        return (self, replace(self, header_bytes=36 - self.header_bytes)) if self.doubtful else (self,)
+
+    def fitted_to(self, network: Network) -> "Header | None":
+        return next((header for header in self.readings if header.payload_bytes == 4 * network.parameters), None)
 
     @property
     def transposed(self) -> bool:
@@ -50,14 +61,29 @@ def read_header(path: Path) -> Header:
     if not all(0 <= part < 2**16 for part in (major, minor, revision)):
         raise WeightsError(f"{path}: does not start like a Darknet weights file. Is it the right file?")
     header_bytes = 20 if 10 * major + minor >= 2 else 16
-    seen = int.from_bytes(start[12:header_bytes], "little")
-    return Header((major, minor, revision), seen, header_bytes, file_size(path, WeightsError))
+    # Bytes 16 to 20 are either the top half of a count, which is zero, or a bias, which is not. Without
+    # that sign, a file that lost or gained four bytes at its end would be read one value out of step.
+    doubtful = any(start[16:20]) == (header_bytes == 20)
+    seen = int.from_bytes(start[12:16], "little")
+    return Header((major, minor, revision), seen, header_bytes, file_size(path, WeightsError), doubtful)
 
 
 def read_weights(path: Path, network: Network) -> Weights:
-    header = read_header(path)
-    if header.payload_bytes != 4 * network.parameters:
-        raise WeightsError(describe_mismatch(path, header, network))
+    stated = read_header(path)
+    if (header := stated.fitted_to(network)) is None:
+        raise WeightsError(describe_mismatch(path, stated, network))
+    if header is not stated:
+        warn(
+            f"{path}: its version {'.'.join(map(str, header.version))} means a header of {stated.header_bytes} bytes, "
+            f"but only one of {header.header_bytes} fits the cfg, as some PyTorch ports write it. It is read that "
+            "way. Darknet itself would misread this file."
+        )
+    used = {layer.index for layer in network.live_layers}
+    used |= {
+        layer.share_index
+        for layer in network.live_layers
+        if isinstance(layer, Convolutional) and layer.share_index is not None
+    }
     values = np.fromfile(path, "<f4", offset=header.header_bytes)
     weights, start = [], 0
     for layer in network.layers:
@@ -65,7 +91,8 @@ def read_weights(path: Path, network: Network) -> Weights:
         for name, shape in layer.blocks.items():
             block = values[start : start + math.prod(shape)]
             start += block.size
-            _check_block(block, name, f"{path}: {layer.origin} (line {layer.origin.line} of the cfg)")
+            if layer.index in used:
+                _check_block(block, name, f"{path}: {layer.origin} (line {layer.origin.line} of the cfg)")
             if name == "kernel" and _stored_transposed(layer, header):
                 block = block.reshape(-1, shape[0]).T
             blocks[name] = block.reshape(shape)
@@ -118,10 +145,10 @@ def _stored_transposed(layer: Layer, header: Header) -> bool:
 
 def _check_block(block: Floats, name: str, where: str) -> None:
     lowest, highest = block.min(), block.max()  # a NaN reaches both
-    if not (np.isfinite(lowest) and np.isfinite(highest)):
+    if not (np.isfinite(lowest) and (np.isfinite(highest) or name == "variance")):  # that only silences a filter
         found = f"{np.count_nonzero(~np.isfinite(block)):,} NaN or infinite values in its {name}"
-    elif name == "variance" and lowest < 0:
-        found = f"{np.count_nonzero(block < 0):,} negative variances"
+    elif name == "variance" and lowest + _EPSILON <= 0:
+        found = f"{np.count_nonzero(block + _EPSILON <= 0):,} negative variances"
     else:
         return
     raise WeightsError(

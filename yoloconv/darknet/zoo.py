@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from yoloconv.errors import DownloadError, UsageError, first_line, warn
-from yoloconv.files import StrPath, identify_impostor, sha256_of, staged
+from yoloconv.files import StrPath, sha256_of, staged
 from yoloconv.progress import Progress
+from yoloconv.signatures import identify_impostor
 from yoloconv.version import __version__
 
 _PJREDDIE = ("https://data.pjreddie.com/files/", "https://pjreddie.com/media/files/")

@@ -61,6 +61,7 @@ class Detector:
             THRESHOLD if threshold is None else threshold,
             IOU_THRESHOLD if iou_threshold is None else iou_threshold,
             top,
+            names_given=names is not None,
         )
         self._pipeline = Pipeline(opened, settings, model_bytes, threads)
 
@@ -81,14 +82,14 @@ class Detector:
         return self._pipeline.model.runner.engine
 
     def detect(self, image: Picture) -> Detections:
-        """The objects in a picture file, or in an RGB array of 0 to 255."""
+        """The objects in a picture file, in its bytes, in a Pillow image, or in an RGB array of 0 to 255."""
         return self.detect_batch([image])[0]
 
     __call__ = detect
 
     def detect_batch(self, images: Iterable[Picture]) -> list[Detections]:
         """Run the images as one batch, where the model's batch size is free."""
-        return self._pipeline.detect([load_image(image) for image in images])
+        return self._pipeline.detect([load_image(image, self.description.channels) for image in images])
 
 
 def pipeline_of(detector: Detector) -> Pipeline:

@@ -33,6 +33,8 @@ def class_colour(class_id: int) -> tuple[int, ...]:
 
 def draw(image: Picture, detections: Detections) -> Pixels:
     """A copy of a picture file or RGB array, as RGB bytes, with labelled boxes."""
+    if isinstance(image, np.ndarray) and image.ndim == 3 and image.shape[2] != 3:  # a model's further channels
+        image = image[..., : 3 if image.shape[2] > 3 else 1]
     canvas = np.array(load_image(image), np.uint8)
     height, width = canvas.shape[:2]
     text_size = max(12, round(min(height, width) / 32))

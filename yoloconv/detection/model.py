@@ -45,7 +45,7 @@ class Model:
 
     def trace(self, image: Array, names: Collection[str] | None) -> Mapping[str, Array]:
         """As `Runner.trace`, for one image."""
-        return {name: array[0] for name, array in self.runner.trace(self._batch([image]), names).items()}
+        return {name: array[0] for name, array in self.runner.trace(self._batch([image]), names).items() if array.ndim}
 
     def _batch(self, images: Sequence[Array]) -> Array:
         """A model with a fixed batch size gets the last image again until the batch is full."""

@@ -16,6 +16,7 @@ from yoloconv.detection.settings import Settings
 from yoloconv.detection.suppression import score_rows, suppress
 from yoloconv.engines.runner import EngineOptions, usable_cores
 from yoloconv.engines.table import open_runner
+from yoloconv.errors import warn
 from yoloconv.formats.file import ModelFile
 
 
@@ -54,6 +55,8 @@ class Pipeline:
         """What scores high enough, with boxes in fractions of the image."""
         match reading:
             case Rows():
+                if np.isnan(reading.values[:, 4]).any():
+                    warn(f"{self.model.file.label}: gives NaN for some boxes, which are left out. Verify the model.")
                 found = score_rows(reading.centred, self.settings.threshold, self.settings.description)
             case Objects():
                 found = reading.found.take(reading.found.scores > self.settings.threshold)
@@ -67,6 +70,11 @@ class Pipeline:
     def suppress(self, found: Candidates) -> Candidates:
         description = self.settings.description
         return suppress(found, self.settings.iou_threshold, description.nms_kind, description.beta_nms)
+
+    def resume_key(self) -> dict[str, Any]:
+        """Float exports of the same weights agree. What was rounded depends on more, such as its calibration."""
+        rounded = self.settings.description.precision != "float32"
+        return self.settings.resume_key() | {"file_sha256": self.model.file.checksum() if rounded else None}
 
     def ready(self, workers: int, batch: int | None) -> int:
         """Get ready for that many concurrent calls, and return how many images each should carry."""

@@ -13,7 +13,7 @@ from yoloconv.choices import ResizeMode
 from yoloconv.contract.description import Description
 from yoloconv.darknet.layers import Shape
 from yoloconv.darknet.weights import Floats
-from yoloconv.detection.images import read_image, with_channels
+from yoloconv.detection.images import check_channels, read_image, with_channels
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,8 @@ def fit(image_rgb: NDArray[Any], network: Shape, mode: ResizeMode) -> tuple[Floa
 def network_inputs(paths: Iterable[Path], description: Description) -> Iterator[NDArray[np.uint8]]:
     """For calibration and verification: as bytes, which every input type holds exactly."""
     for path in paths:
-        yield fit(read_image(path), description.input_shape, description.resize)[0].round().astype(np.uint8)
+        check_channels(image := read_image(path, description.channels), description.channels, path)
+        yield fit(image, description.input_shape, description.resize)[0].round().astype(np.uint8)
 
 
 def _resize(image: NDArray[Any], width: int, height: int, window_xywh: tuple[int, int, int, int]) -> Floats:

@@ -1,13 +1,13 @@
 """A detector's settings."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from yoloconv.choices import IOU_THRESHOLD, THRESHOLD, TOP_CLASSES
 from yoloconv.contract.description import Description
 from yoloconv.errors import UsageError
 
-_DECISIVE = ("width", "height", "names", "resize", "nms_kind", "beta_nms", "precision", "sources")
+_DECISIVE = ("width", "height", "names", "resize", "nms_kind", "beta_nms", "precision", "sources", "input_type")
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,7 @@ class Settings:
     threshold: float = THRESHOLD
     iou_threshold: float = IOU_THRESHOLD
     top: int = TOP_CLASSES
+    names_given: bool = False  # by the user, so that no .data file overrides them
 
     def __post_init__(self) -> None:
         for name, value in (("threshold", self.threshold), ("NMS threshold", self.iou_threshold)):
@@ -26,5 +27,7 @@ class Settings:
 
     def resume_key(self) -> dict[str, Any]:
         """What two runs must share for one to continue the other. `sources` holds the model's checksums."""
-        own = {"threshold": self.threshold, "iou_threshold": self.iou_threshold, "top": self.top}
+        own: dict[str, Any] = {"threshold": self.threshold, "iou_threshold": self.iou_threshold, "top": self.top}
+        built_in = self.description.suppression
+        own["suppression"] = asdict(built_in) if built_in else None
         return {key: getattr(self.description, key) for key in _DECISIVE} | own

@@ -8,14 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 
 from yoloconv.contract.tensors import Array, TensorInfo
 from yoloconv.engines.runner import EngineOptions, Runner
-from yoloconv.errors import ModelError, first_line
+from yoloconv.errors import ModelError, first_line, missing_package
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.tflite.suppression import MOST_THREADS
 from yoloconv.graph.ops import Encoding
+
+try:
+    from ai_edge_litert.interpreter import Interpreter
+except ImportError as cause:
+    raise missing_package("ai-edge-litert", "Running a TFLite model", cause) from None
 
 
 def open_runner(file: ModelFile, options: EngineOptions) -> Runner:

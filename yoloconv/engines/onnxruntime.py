@@ -8,15 +8,15 @@ import numpy as np
 
 from yoloconv.contract.tensors import Array, TensorInfo
 from yoloconv.engines.runner import EngineOptions, Runner
-from yoloconv.errors import ModelError, first_line, missing_extra
+from yoloconv.errors import ModelError, first_line, missing_package, warn
 from yoloconv.formats.file import ModelFile
 
 try:
     import onnxruntime
-except ImportError:
-    raise missing_extra("onnxruntime", "onnx", "Running an ONNX model") from None
+except ImportError as cause:
+    raise missing_package("onnxruntime", "Running an ONNX model", cause, "onnx") from None
 
-_GPU_PROVIDERS = ("CUDAExecutionProvider", "ROCMExecutionProvider")
+_GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider")
 
 
 def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
@@ -24,7 +24,30 @@ def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
 
 
 def sees_gpu() -> bool:
-    return bool(_gpu_providers())
+    """A provider is listed if it was compiled in. Only a session shows whether its driver and a device are there."""
+    if not _gpu_providers():
+        return False
+    from yoloconv.formats.onnx.library import onnx
+
+    text = '<ir_version: 7, opset_import: ["": 13]> trial (float[1] x) => (float[1] y) { y = Relu(x) }'
+    try:
+        session = _session(onnx.parser.parse_model(text).SerializeToString(), EngineOptions(1))
+    except Exception:  # its errors share no narrower base class
+        return False
+    return _on_gpu(session)
+
+
+def _on_gpu(session: Any) -> bool:
+    return any(provider in _GPU_PROVIDERS for provider in session.get_providers())
+
+
+def _session(content: Path | bytes, options: EngineOptions) -> Any:
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads, settings.log_severity_level = options.threads, 4
+    # Spinning threads would starve the decoding of the next images.
+    settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    providers = [*([] if options.verifying else _gpu_providers()), "CPUExecutionProvider"]
+    return onnxruntime.InferenceSession(content, settings, providers=providers)
 
 
 def _gpu_providers() -> list[str]:
@@ -37,6 +60,8 @@ class OnnxRunner:
     def __init__(self, file: ModelFile, options: EngineOptions) -> None:
         self._content, self._label, self._options = file.content, file.label, options
         self._session = self._open(file.content)
+        if not options.verifying and _gpu_providers() and not _on_gpu(self._session):
+            warn(f"ONNX Runtime could not start {_gpu_providers()[0]}, so it runs on the CPU. Check the GPU's driver.")
         first = self._session.get_inputs()[0]
         shape = tuple(size if isinstance(size, int) else None for size in first.shape)
         self.input = TensorInfo(first.name, "uint8" if first.type == "tensor(uint8)" else "float32", shape)
@@ -61,14 +86,9 @@ class OnnxRunner:
         return {name: array.transpose(0, 2, 3, 1) for name, array in arrays.items() if array.ndim == 4}
 
     def _open(self, content: Path | bytes) -> Any:
-        settings = onnxruntime.SessionOptions()
-        settings.intra_op_num_threads, settings.log_severity_level = self._options.threads, 4
-        # Spinning threads would starve the decoding of the next images.
-        settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        providers = [*([] if self._options.verifying else _gpu_providers()), "CPUExecutionProvider"]
         try:
-            return onnxruntime.InferenceSession(content, settings, providers=providers)
-        except Exception as cause:  # its errors share no narrower base class
+            return _session(content, self._options)
+        except Exception as cause:
             raise ModelError(f"{self._label}: ONNX Runtime cannot load this model: {first_line(cause)}") from None
 
     def _run(self, session: Any, batch: Array, names: Sequence[str]) -> dict[str, Array]:

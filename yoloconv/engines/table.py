@@ -4,6 +4,7 @@ import importlib.util
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from yoloconv.choices import FormatName
@@ -60,11 +61,17 @@ def choose_engine(format: Format | None) -> Engine:
     """For a file of this format, or with None for Darknet files, which any engine can run."""
     able = [engine for engine in ENGINES.values() if format is None or format.name in engine.formats]
     if format and not able:
-        raise ModelError(f"no engine runs a {format.title}.")
+        raise ModelError(f"a {format.title} cannot be run as it is. Freeze it with its weights first.")
     if format is None and (shutil.which("nvidia-smi") or shutil.which("rocm-smi")):  # asking an engine costs seconds
         return next((engine for engine in able if engine.installed and engine.load().sees_gpu()), able[0])
     return able[0]
 
 
 def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
+    if isinstance(file.content, Path) and not _is_unicode(file.content):  # the engines take no other name
+        file = file.in_memory()
     return choose_engine(file.format).load().open_runner(file, options)
+
+
+def _is_unicode(path: Path) -> bool:
+    return not any("\ud800" <= letter <= "\udfff" for letter in str(path))

@@ -7,8 +7,6 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from yoloconv.contract.tensors import Array, TensorInfo
 from yoloconv.engines.runner import EngineOptions, Runner
 from yoloconv.errors import ModelError, first_line
@@ -18,7 +16,6 @@ from yoloconv.formats.tensorflow import reader
 from yoloconv.formats.tensorflow.format import SavedModel, TextGraph
 from yoloconv.formats.tensorflow.library import tf
 from yoloconv.formats.tensorflow.names import tensor_name
-from yoloconv.formats.tensorflow.nodes import make_node
 
 
 def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
@@ -39,10 +36,9 @@ def _open_graph(file: ModelFile, options: EngineOptions) -> Runner:
     data = read_bytes(file.content, ModelError) if isinstance(file.content, Path) else file.content
     graph_def = reader.parse_graph_def(data, file.label, as_text=isinstance(file.format, TextGraph))
     del data
-    kernels = _lift_kernels(graph_def) if file.description and options.verifying else {}
-    graph = reader.import_graph(graph_def, file.label)
+    graph = reader.import_graph(graph_def, file.label, disposable=True)
     del graph_def  # as large as the file
-    return TensorFlowRunner(_session(graph, options), file, {}, kernels)
+    return TensorFlowRunner(_session(graph, options), file, {})
 
 
 def _open_saved_model(file: ModelFile, path: Path, options: EngineOptions) -> Runner:
@@ -57,14 +53,14 @@ def _open_saved_model(file: ModelFile, path: Path, options: EngineOptions) -> Ru
             tf.compat.v1.saved_model.load(session, tags, str(main_file.parent))
     except (*reader.TENSORFLOW_ERRORS, OSError) as cause:
         raise ModelError(f"{file.label}: TensorFlow cannot load this SavedModel: {first_line(cause)}") from None
-    return TensorFlowRunner(session, file, aliases, {})
+    return TensorFlowRunner(session, file, aliases)
 
 
 class TensorFlowRunner:
     engine = "TensorFlow"
 
-    def __init__(self, session: Any, file: ModelFile, aliases: dict[str, str], kernels: dict[str, Array]) -> None:
-        self._session, self._aliases, self._label, self._kernels = session, aliases, file.label, kernels
+    def __init__(self, session: Any, file: ModelFile, aliases: dict[str, str]) -> None:
+        self._session, self._aliases, self._label = session, aliases, file.label
         if not self.has(name := file.input_name):
             raise ModelError(
                 f"{file.label}: has no node named {name!r}. `yoloconv inspect` lists its inputs and outputs."
@@ -88,7 +84,7 @@ class TensorFlowRunner:
         pixels = batch.round() if self.input.dtype == "uint8" else batch
         try:
             fetches = {name: self._tensor(name) for name in names}
-            return dict(self._session.run(fetches, {self._tensor(self.input.name): pixels, **self._kernels}))
+            return dict(self._session.run(fetches, {self._tensor(self.input.name): pixels}))
         except reader.TENSORFLOW_ERRORS as cause:
             raise ModelError(f"{self._label}: TensorFlow cannot run this graph: {reader.gist(cause)}") from None
 
@@ -104,22 +100,6 @@ class TensorFlowRunner:
 
     def _tensor(self, name: str) -> Any:
         return self._session.graph.get_tensor_by_name(self._aliases.get(name, tensor_name(name)))
-
-
-def _lift_kernels(graph_def: Any) -> dict[str, Array]:
-    """Turn the large constants into feeds of the same values.
-
-    Importing a constant copies it five times, which takes longer than a verification's few runs.
-    """
-    kernels = {}
-    for node in graph_def.node:
-        if node.op == "Const" and node.attr["dtype"].type == tf.float32:
-            tensor = node.attr["value"].tensor
-            shape, data = tf.TensorShape(tensor.tensor_shape), tensor.tensor_content
-            if len(data) == 4 * (shape.num_elements() or 0) > 2**20:
-                kernels[f"{node.name}:0"] = np.frombuffer(data, "<f4").reshape(shape.as_list())
-                node.CopyFrom(make_node("Placeholder", node.name, [], dtype=tf.float32, shape=shape))
-    return kernels
 
 
 def _session(graph: Any, options: EngineOptions) -> Any:

@@ -3,18 +3,20 @@
 import contextlib
 import io
 import time
+from collections import Counter
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from yoloconv.batch.stream import stream
+from yoloconv.batch.stream import check_speed, stream
 from yoloconv.choices import EVALUATION_THRESHOLD
 from yoloconv.detection.detections import Detections
 from yoloconv.detection.detector import Detector, pipeline_of
-from yoloconv.errors import LabelError, UsageError, missing_extra, warn
-from yoloconv.evaluation.labels import Truth, read_dataset
+from yoloconv.errors import ImageError, LabelError, UsageError, missing_package, warn
+from yoloconv.evaluation.labels import names_for, read_dataset
+from yoloconv.evaluation.truths import Truth
 from yoloconv.files import StrPath
 from yoloconv.progress import Progress
 
@@ -60,14 +62,16 @@ def evaluate(
     """
     try:
         import pycocotools  # noqa: F401
-    except ImportError:
-        raise missing_extra("pycocotools", "eval", "Measuring mAP") from None
+    except ImportError as cause:
+        raise missing_package("pycocotools", "Measuring mAP", cause, "eval") from None
+    check_speed(workers, batch)
     detector = model if isinstance(model, Detector) else Detector(model, threshold=EVALUATION_THRESHOLD)
     if detector.description.is_classifier:
         raise UsageError(
             "this model is a classifier, and mAP is measured on boxes. Use `yoloconv detect` for its top classes."
         )
-    dataset = read_dataset(Path(images), None if labels is None else Path(labels), detector.names)
+    names = detector.names if pipeline_of(detector).settings.names_given else names_for(Path(images), detector.names)
+    dataset = read_dataset(Path(images), None if labels is None else Path(labels), names)
     pairs, failures, started = [], [], time.perf_counter()
     for item, truths in zip(
         stream(pipeline_of(detector), dataset.sources, workers, batch), dataset.truths, strict=True
@@ -80,7 +84,9 @@ def evaluate(
         if progress:
             progress(len(pairs) + len(failures), len(dataset.sources))
     speed = len(pairs) / (time.perf_counter() - started)
-    classes = average_precisions(pairs, detector.names)
+    if not pairs:
+        raise ImageError(f"{images}: none of its images could be read. The first: {failures[0]}")
+    classes = average_precisions(pairs, names)
     if not classes:
         raise LabelError(f"{images}: the labels hold no objects, so there is nothing to measure.")
     map50, overall = np.mean([(entry.map50, entry.map) for entry in classes], axis=0).tolist()
@@ -115,9 +121,11 @@ def average_precisions(
     counts = dict(zip(ids.tolist(), totals.tolist(), strict=True))
     if not counts:
         return ()
+    # COCO's limit of 100 detections for each image and class would cut off right ones.
+    crowded = max(Counter((entry["image_id"], entry["category_id"]) for entry in wanted).values()) > 50
     with contextlib.redirect_stdout(io.StringIO()):  # pycocotools narrates each step
         evaluation = COCOeval(indexed(wanted), indexed(found), "bbox")
-        evaluation.params.areaRng, evaluation.params.maxDets = [[0, np.inf]], [100]
+        evaluation.params.areaRng, evaluation.params.maxDets = [[0, np.inf]], [len(found) if crowded else 100]
         evaluation.evaluate()
         evaluation.accumulate()
     precision = evaluation.eval["precision"][..., 0, 0]  # by IoU, recall and class

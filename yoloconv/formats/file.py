@@ -1,10 +1,12 @@
 """A model as an engine gets it: on disk or in memory, with its format and description."""
 
+import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from yoloconv.contract.description import Description
 from yoloconv.errors import ModelError
+from yoloconv.files import sha256_of
 from yoloconv.formats.format import ExportFormat, ModelFormat
 from yoloconv.formats.table import recognise
 from yoloconv.graph.ops import Graph
@@ -34,6 +36,11 @@ class ModelFile:
     @property
     def input_name(self) -> str:
         return self.description.node("inputs") if self.description else "inputs"
+
+    def checksum(self) -> str:
+        if isinstance(self.content, bytes):
+            return hashlib.sha256(self.content).hexdigest()
+        return sha256_of(self.format.main_file(self.content))
 
     def in_memory(self) -> "ModelFile":
         """The same model, for a process that may not see its path."""

@@ -77,11 +77,13 @@ class Details(TypedDict, total=False):
     frozen: bool
     batch_norms: int
     foldable_batch_norms: int
+    stale_updates: int
     unknown_ops: list[str]
     # TFLite
     tensor_count: int
     operator_count: int
     subgraphs: int
+    min_runtime_version: str | None
     custom_ops: list[str]
     flex_ops: list[str]
     metadata_entries: list[str]

@@ -4,13 +4,14 @@ from pathlib import Path
 
 from yoloconv.choices import FormatName
 from yoloconv.errors import ModelError
-from yoloconv.files import identify_impostor, read_bytes
+from yoloconv.files import read_bytes
 from yoloconv.formats.darknet.format import CFG, WEIGHTS
 from yoloconv.formats.format import ExportFormat, Format
 from yoloconv.formats.onnx.format import Onnx
-from yoloconv.formats.tensorflow.format import FrozenGraph, SavedModel, TextGraph
+from yoloconv.formats.tensorflow.format import FrozenGraph, MetaGraph, SavedModel, TextGraph
 from yoloconv.formats.tensorflow.names import SAVED_MODEL_FILE
 from yoloconv.formats.tflite.format import TfLite
+from yoloconv.signatures import identify_impostor
 
 FORMATS: dict[FormatName, ExportFormat] = {
     "tflite": TfLite(),
@@ -18,7 +19,8 @@ FORMATS: dict[FormatName, ExportFormat] = {
     "onnx": Onnx(),
     "pb": FrozenGraph(),
 }
-READ_ONLY: tuple[Format, ...] = (WEIGHTS, TextGraph(), CFG)
+_BINARY: tuple[Format, ...] = (*FORMATS.values(), MetaGraph(), WEIGHTS)
+_TEXT: tuple[Format, ...] = (TextGraph(), CFG)
 
 
 def recognise(path: Path) -> Format:
@@ -28,7 +30,7 @@ def recognise(path: Path) -> Format:
         raise ModelError(f"{path}: is a folder without {SAVED_MODEL_FILE}, so not a SavedModel. Give a model file.")
     start = read_bytes(path, ModelError, 2**16)
     impostor = identify_impostor(start[:512])
-    for format in (*FORMATS.values(), *(() if impostor else READ_ONLY)):  # a web page may quote a cfg
+    for format in (*_BINARY, *(() if impostor else _TEXT)):  # a web page may quote a cfg
         if format.recognises(start):
             return format
     if impostor:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from yoloconv.choices import OPTIMIZE_TOLERANCE
 from yoloconv.contract.tensors import TensorInfo
-from yoloconv.errors import ModelError, UsageError, VerificationError
+from yoloconv.errors import ModelError, UsageError, VerificationError, warn
 from yoloconv.files import StrPath, refuse_overwriting, staged
 from yoloconv.formats.format import Format
 from yoloconv.formats.summary import by_count
@@ -49,29 +49,32 @@ def optimize(
     path, target = Path(model), Path(output)
     sample_paths = {name: Path(path) for name, path in (samples or {}).items()}
     if not isinstance(format := recognise(path), FrozenGraph | TextGraph):
-        raise ModelError(
-            f"{path}: is a {format.name} model, and only a frozen TensorFlow graph (.pb) can be optimized."
-        )
+        raise ModelError(f"{path}: is a {format.title}, and only a frozen graph (.pb) can be optimized.")
     if target.suffix.lower() != ".pb":
         raise UsageError(f"{target}: the result is a binary frozen graph. Give it the suffix .pb.")
     if not 0 <= tolerance < 1:
         raise UsageError(f"the tolerance is {tolerance}. Use a small fraction, such as 1e-4.")
     refuse_overwriting(target, [path, *sample_paths.values()])
 
-    from yoloconv.formats.tensorflow import reader, structure
+    from yoloconv.formats.tensorflow import reader, repair, structure
     from yoloconv.optimization import agreement, interface
     from yoloconv.optimization.passes.cleanup import training_switches
     from yoloconv.optimization.passes.fusion import unfolded_batch_norms
     from yoloconv.optimization.passes.pipeline import run_passes
 
     original = reader.read_graph_def(path, as_text=isinstance(format, TextGraph))
-    nodes = structure.nodes_of(original)
+    nodes, ops_before = structure.nodes_of(original), by_count(node.op for node in original.node)
     outputs, inputs = ([names] if isinstance(names, str) else list(names) for names in (outputs, inputs))
     for option, names in (("--outputs", outputs), ("--inputs", inputs), ("--set", list(values or ()))):
         interface.check_names(nodes, option, names)
     outputs = outputs or structure.find_outputs(nodes)
     if not outputs:
         raise UsageError(f"{path}: has no node that looks like an output. Name them with --outputs.")
+    if repaired := repair.repair_updates(original):
+        warn(
+            f"{path}: {repaired} nodes still update variables that were frozen, so no TensorFlow can load it. They "
+            "are made plain ops, and the result is checked against that repaired graph."
+        )
     try:
         before = interface.settled(original, outputs, inputs, values or {}, input_shapes or {})
         graph = run_passes(before, outputs)
@@ -102,7 +105,7 @@ def optimize(
         target,
         tuple(types.ports(name)[0] for name in structure.find_inputs(graph.nodes, outputs)),
         results,
-        by_count(node.op for node in original.node),
+        ops_before,
         by_count(node.op for node in after.node),
         graph.folded_batch_norms,
         (*switches, *unknown, *unfolded_batch_norms(graph)),
@@ -114,11 +117,13 @@ def foldable_batch_norms(path: Path, format: Format) -> int:
     """How many `optimize` would fold with no options."""
     if not isinstance(format, FrozenGraph | TextGraph):
         return 0
-    from yoloconv.formats.tensorflow import reader, structure
+    from yoloconv.formats.tensorflow import reader, repair, structure
     from yoloconv.optimization.passes.pipeline import run_passes
 
     graph_def = reader.read_graph_def(path, as_text=isinstance(format, TextGraph))
+    outputs = structure.find_outputs(structure.nodes_of(graph_def))
+    repair.repair_updates(graph_def)
     try:
-        return run_passes(graph_def, structure.find_outputs(structure.nodes_of(graph_def))).folded_batch_norms
+        return run_passes(graph_def, outputs).folded_batch_norms
     except ModelError:
         return 0

@@ -1,12 +1,12 @@
 """Compare a model with a reference over some images, and give the verdict."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from yoloconv.contract.boxes import corners, iou
 from yoloconv.contract.description import Description
+from yoloconv.contract.readings import Rows
 from yoloconv.contract.tensors import Array
 from yoloconv.darknet.loading import DarknetModel
 from yoloconv.detection.model import Model
@@ -15,13 +15,26 @@ from yoloconv.engines.runner import EngineOptions, Runner, usable_cores
 from yoloconv.engines.table import open_runner
 from yoloconv.errors import ModelError, warn
 from yoloconv.formats.file import ModelFile
-from yoloconv.verification.compare import CONFIDENT, add_agreement, aligned, row_errors
-from yoloconv.verification.first_fault import first_fault
+from yoloconv.verification.compare import CONFIDENT, add_agreement, aligned, overflowing, row_errors
+from yoloconv.verification.differences import from_other_weights
+from yoloconv.verification.drift import Drift
+from yoloconv.verification.first_fault import Fault, decoded_from_own_maps, decoding_fault, first_fault
 from yoloconv.verification.observed import observe
-from yoloconv.verification.references import Expected
-from yoloconv.verification.report import AGREEMENT_LIMIT, BOX_LIMITS, SCORE_LIMITS, Agreement, Verification
+from yoloconv.verification.references import Expected, on_builtin_images
+from yoloconv.verification.report import BOX_LIMITS, SCORE_LIMITS, Agreement, Verification
 
-_INT8_ROW_SCORE_LIMIT, _INT8_ROW_IOU = 0.2, 0.7
+_EXACT = SCORE_LIMITS["numpy"], BOX_LIMITS["numpy"]
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What a model is held to."""
+
+    reference: str
+    tolerance: float | None
+    darknet: DarknetModel | None  # with the Darknet files at hand, a failure can name its layer
+    on_builtin_images: bool = False
+    needs_objects: bool = False  # the images are those of the calibration, which should show some
 
 
 def open_exactly(file: ModelFile) -> Runner:
@@ -29,93 +42,144 @@ def open_exactly(file: ModelFile) -> Runner:
 
 
 def check(
-    file: ModelFile,
-    runner: Runner,
-    description: Description,
-    expectations: Iterable[Expected],
-    reference: str,
-    tolerance: float | None,
-    darknet: DarknetModel | None,
+    file: ModelFile, runner: Runner, description: Description, expectations: Iterable[Expected], terms: Terms
 ) -> Verification:
-    """`darknet`, where the Darknet files are at hand, lets a failure name its layer."""
-    kind = "fp16" if description.precision == "fp16" else "opencv" if reference == "opencv" else "numpy"
-    limits = (SCORE_LIMITS[kind], BOX_LIMITS[kind]) if tolerance is None else (tolerance, 10 * tolerance)
+    roles = [role for role in description.output_roles if file.description or role in FOREIGN_ROLES or runner.has(role)]
     try:
-        roles = [
-            role for role in description.output_roles if file.description or role in FOREIGN_ROLES or runner.has(role)
-        ]
-        model = Model(file, runner, description, roles)
-        if description.precision == "int8":  # its inner maps are rescaled, so no layer can be compared
-            return _by_detections(model, expectations, reference)
-        result, failing = _by_rows(model, expectations, reference, limits)
-        if failing is None or darknet is None:
-            return result
-        layer, sentence = first_fault(model, darknet.network, darknet.weights, failing, limits)
+        comparison = _Comparison(Model(file, runner, description, roles), terms)
+        for expected in expectations:
+            comparison.add(expected)
+        return comparison.verdict()
     except ModelError as error:
-        return Verification(False, reference, failure=str(error))
-    return replace(result, failure=f"{result.failure} {sentence}", layer=layer.index if layer else None)
+        return Verification(False, terms.reference, failure=str(error))
 
 
-def _measured(result: Verification, expected: Expected, scores: Array, boxes: Array) -> Verification:
-    first, rows = result.images == 0, len(scores) if expected.values.ndim == 2 else 0
-    return replace(
-        result,
-        images=result.images + 1,
-        boxes=rows,
-        boxes_in_model=expected.row_count or rows,
-        max_score_error=float(np.max(scores, initial=0 if first else result.max_score_error)),
-        max_box_error=float(np.max(boxes, initial=0 if first else result.max_box_error)),
-    )
+class _Comparison:
+    """Rows are held to limits, except in int8. Whatever was rounded must also show no error with a direction."""
 
+    def __init__(self, model: Model, terms: Terms) -> None:
+        self._model, self._terms, precision = model, terms, model.description.precision
+        kind = "fp16" if precision == "fp16" else "opencv" if terms.reference == "opencv" else "numpy"
+        self._limits: tuple[float, float] | None = (
+            None if precision == "int8" else (SCORE_LIMITS[kind], BOX_LIMITS[kind])
+        )
+        if terms.tolerance is not None:
+            self._limits = terms.tolerance, 10 * terms.tolerance
+        score_limit, box_limit = self._limits or (None, None)
+        agreement = Agreement(0, 0, 0, 0) if precision == "int8" else None
+        self._result = Verification(
+            False, terms.reference, score_limit=score_limit, box_limit=box_limit, agreement=agreement
+        )
+        self._drift = None if precision == "float32" else Drift(model.description)
+        self._outside: tuple[Array, str] | None = None  # the first image with rows outside the limits
+        self._fault: Fault | None = None
+        self._any_finite = False
 
-def _by_rows(
-    model: Model, expectations: Iterable[Expected], reference: str, limits: tuple[float, float]
-) -> tuple[Verification, Array | None]:
-    """The verdict, and an image on which the model fails."""
-    result = Verification(False, reference, score_limit=limits[0], box_limit=limits[1])
-    failing = None
-    for expected in expectations:
-        observed, wanted = aligned(observe(model, expected.image), expected, model.description)
+    def add(self, expected: Expected) -> None:
+        description, result = self._model.description, self._result
+        observed, wanted = aligned(observe(self._model, expected.image), expected, description)
         scores, boxes = row_errors(observed, wanted)
-        result = _measured(result, expected, scores, boxes)
-        if not np.isfinite(wanted).all():
-            failure = "The reference itself gives NaN or infinity: the weights are diverged, or belong to another cfg."
-            return replace(result, failure=failure), None
-        wrong = ~((scores <= limits[0]) & (boxes <= limits[1]))
-        if wrong.any() and failing is None:
-            finite = np.isfinite(scores).all() and np.isfinite(boxes).all()
-            how = "are outside the limits" if finite else "hold NaN or infinity"
-            failing = expected.image
-            result = replace(result, failure=f"{wrong.sum()} of {len(wrong)} rows {how}, from row {wrong.argmax()} on.")
-    return replace(result, passed=result.images > 0 and failing is None), failing
-
-
-def _by_detections(model: Model, expectations: Iterable[Expected], reference: str) -> Verification:
-    """Rounding to int8 moves every row a little, so the question is whether the objects are still found."""
-    result, counts, overlaps = Verification(False, reference), Agreement(0, 0, 0, 0), []
-    for expected in expectations:
-        observed, wanted = aligned(observe(model, expected.image), expected, model.description)
-        result = _measured(result, expected, *row_errors(observed, wanted))
-        counts = add_agreement(counts, observed[0].centred, wanted, model.description)
-        overlaps.append(np.median(iou(corners(observed[0].centred), corners(wanted))))
-    result = replace(result, agreement=counts)
-    if not np.isfinite([result.max_score_error, result.max_box_error]).all():
-        return replace(result, failure="Some rows hold NaN or infinity.")
-    if counts.expected == 0:
-        nothing = (
-            f"The reference finds nothing with a score above {CONFIDENT} in these images, so there are no "
-            "detections to compare. Give other images with --images: ones that show the model's objects."
+        first, rows, lost = result.images == 0, len(scores) if expected.values.ndim == 2 else 0, overflowing(wanted)
+        self._any_finite |= not lost.all()
+        self._result = replace(
+            result,
+            images=result.images + 1,
+            boxes=rows,
+            boxes_in_model=expected.row_count or rows,
+            overflows=result.overflows + int(lost.sum()),
+            max_score_error=float(np.max(scores, initial=0 if first else result.max_score_error)),
+            max_box_error=float(np.max(boxes, initial=0 if first else result.max_box_error)),
+            agreement=result.agreement and add_agreement(result.agreement, observed[0].centred, wanted, description),
         )
-        if not model.description.suppression:
-            return replace(result, failure=nothing)
-        result = replace(result, score_limit=_INT8_ROW_SCORE_LIMIT)
-        if result.max_score_error > _INT8_ROW_SCORE_LIMIT or min(overlaps) < _INT8_ROW_IOU:
-            return replace(result, failure="The rows that enter the suppression op differ from the reference's.")
-        warn(f"only the rows that enter the suppression op were compared. {nothing}")
-    elif counts.found < AGREEMENT_LIMIT * counts.expected or counts.confirmed < AGREEMENT_LIMIT * counts.reported:
-        failure = (
-            "The int8 model has lost the reference's detections. Calibrate on more images like those "
-            "that it will see, or use --quantize fp16."
+        score_limit, box_limit = self._limits or (np.inf, np.inf)
+        finite = np.isfinite(scores) & np.isfinite(boxes)
+        if (wrong := ~(finite & (scores <= score_limit) & (boxes <= box_limit))).any() and not self._outside:
+            how = "are outside the limits" if finite.all() else "hold NaN or infinity"
+            self._outside = expected.image, f"{wrong.sum()} of {len(wrong)} rows {how}, from row {wrong.argmax()} on."
+        if self._drift:
+            if own := self._exact_parts(expected.image, first):  # unlike an nms model's, these are not multiplied
+                observed, wanted = aligned([Rows(own.values)], expected, description)
+            self._drift.add(observed[0].centred, wanted, expected.row_index)
+
+    def verdict(self) -> Verification:
+        if self._result.images == 0:
+            return replace(self._result, failure="There was nothing to compare.")
+        if not self._any_finite:
+            return replace(self._result, failure=self._why_nothing_is_finite())
+        sentences = [sentence] if (sentence := self._locate_rows_outside()) else []
+        if self._fault:
+            sentences.append(self._fault[1])
+        elif not sentences and self._drift and (sentence := self._rounding_fault(self._drift)):
+            sentences.append(sentence)
+        layer = self._fault[0].index if self._fault else None
+        return replace(self._result, passed=not sentences, failure=" ".join(sentences) or None, layer=layer)
+
+    def _exact_parts(self, image: Array, first: bool) -> Expected | None:
+        """Check what rounding does not touch: the decoding, and in fp16 each layer on its own."""
+        if (darknet := self._terms.darknet) is None:
+            return None
+        own = decoded_from_own_maps(self._model, darknet.network, image)
+        limits = self._limits if self._limits and self._terms.tolerance is not None else _EXACT
+        if first and self._model.description.precision == "fp16" and self._terms.tolerance is None:
+            self._fault = first_fault(self._model, darknet.network, darknet.weights, image, limits)
+        elif first and own:
+            self._fault = decoding_fault(self._model, darknet.network, own, limits)
+        return own
+
+    def _locate_rows_outside(self) -> str | None:
+        if not self._outside:
+            return None
+        (image, sentence), darknet = self._outside, self._terms.darknet
+        if self._model.description.precision == "int8":  # its inner maps are rescaled, so no layer can be compared
+            return sentence + (" int8 moves single rows a long way, so drop --tolerance." if self._limits else "")
+        if darknet and self._limits and not self._fault:
+            self._fault = first_fault(self._model, darknet.network, darknet.weights, image, self._limits)
+            if not self._fault:
+                sentence += (
+                    " No single layer differs from the NumPy reference, so small differences add up, or the chosen "
+                    "reference itself differs. If that is acceptable, raise --tolerance."
+                )
+        return sentence
+
+    def _why_nothing_is_finite(self) -> str:
+        darknet, diverged = self._terms.darknet, self._terms.on_builtin_images
+        if darknet and not diverged:
+            best = next(on_builtin_images(darknet.network, darknet.weights, tame=False))
+            diverged = bool(overflowing(np.atleast_2d(best.values)).all())
+        if diverged:
+            return (
+                "The reference itself gives NaN or infinity in every row, on lively, dull and blank pictures: the "
+                "weights are diverged, or belong to another cfg. If they work on your pictures, give --images."
+            )
+        return (
+            "The reference itself overflows in every row on these images. Give ones like the training's with --images."
         )
-        return replace(result, failure=failure)
-    return replace(result, passed=True)
+
+    def _rounding_fault(self, drift: Drift) -> str | None:
+        description, terms, counts = self._model.description, self._terms, self._result.agreement
+        faults = list(drift.faults())[:1]
+        if counts and not counts.holds(spare=1 if drift.has_evidence else 0):
+            faults.append("The int8 model has lost the reference's detections.")
+        if faults:
+            other_images = "check it on your own --images, or " if terms.on_builtin_images else ""
+            remedy = (
+                f" If the Darknet files are the right ones, {other_images}calibrate on more images like those that "
+                "it will see, or use --quantize fp16."
+            )
+            return " ".join(faults) + " Rounding does not explain that." + (remedy if counts else "")
+        if counts is None:
+            return None
+        if terms.darknet and self._model.file.description and from_other_weights(description, terms.darknet):
+            return (
+                "It was made from other weights, as their checksums show, and rounding to int8 would hide a small "
+                "difference. Give the weights that it was made from, or convert these."
+            )
+        if counts.expected == 0:
+            nothing = (
+                f"The reference finds nothing with a score above {CONFIDENT} in these images, so there are no "
+                "detections to compare. Give other images with --images: ones that show the model's objects."
+            )
+            if not drift.has_evidence or (terms.needs_objects and not description.suppression):
+                return nothing
+            warn(f"only the model's rows were compared. {nothing}")
+        return None

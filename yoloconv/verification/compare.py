@@ -14,7 +14,7 @@ from yoloconv.detection.suppression import score_rows, suppress
 from yoloconv.errors import ModelError
 from yoloconv.reference.heads import to_corners
 from yoloconv.verification.observed import whole_image_row
-from yoloconv.verification.references import Expected
+from yoloconv.verification.references import OVERFLOW, Expected
 from yoloconv.verification.report import Agreement
 
 CONFIDENT = 0.3
@@ -49,22 +49,31 @@ def aligned(observed: Sequence[Rows], expected: Expected, description: Descripti
 
 
 def row_errors(observed: Sequence[Rows], wanted: Array) -> tuple[Array, Array]:
-    """The worst score error and box error of each row. A NaN stays a NaN."""
+    """The worst score error and box error of each row. A NaN stays a NaN, unless the reference overflows there."""
     scores, boxes = [], []
     with np.errstate(all="ignore"):
         for output in observed:
-            scores.append(np.abs(output.values[:, 4:] - wanted[:, 4:]).max(axis=1))
+            scores.append(_worst(np.abs(output.values[:, 4:] - wanted[:, 4:]), wanted[:, 4:]))
             error = _box_error(output.centred, wanted)
             if output.as_corners:
                 # A corner near 0 is the difference of two large numbers, and so is the centre of a huge
                 # box. Either form then loses its digits, but a wrong box is wrong in both.
-                error = np.minimum(error, _box_error(output.values, to_corners(wanted[:, :4])))
+                error = np.fmin(error, _box_error(output.values, to_corners(wanted[:, :4])))
             boxes.append(error)
     return np.max(scores, axis=0), np.max(boxes, axis=0)
 
 
 def _box_error(rows: Array, wanted: Array) -> Array:
-    return np.asarray((np.abs(rows[:, :4] - wanted[:, :4]) / (1 + np.abs(wanted[:, :4]))).max(axis=1))
+    return _worst(np.abs(rows[:, :4] - wanted[:, :4]) / (1 + np.abs(wanted[:, :4])), wanted[:, :4])
+
+
+def _worst(errors: Array, wanted: Array) -> Array:
+    return np.asarray(np.where(np.abs(wanted) < OVERFLOW, errors, 0).max(axis=1))
+
+
+def overflowing(wanted: Array) -> Array:
+    """Which rows of the reference hold NaN or infinity."""
+    return np.asarray(~(np.abs(wanted) < OVERFLOW).all(axis=1))
 
 
 def add_agreement(total: Agreement, rows: Array, wanted: Array, description: Description) -> Agreement:

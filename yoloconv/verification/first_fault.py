@@ -1,6 +1,6 @@
 """Find the first Darknet layer at which a model departs from the reference."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -19,12 +19,13 @@ from yoloconv.verification.references import Expected
 _LAYER_LIMITS = {"float32": 3e-5, "fp16": 5e-3}
 
 
+Fault = tuple[Layer, str]  # with a sentence for the user
+
+
 def first_fault(
     model: Model, network: Network, weights: Weights, image: Array, limits: tuple[float, float]
-) -> tuple[Layer | None, str]:
-    """The layer, if one stands out, and a sentence for the user.
-
-    Each reference layer is fed the model's own earlier maps, so rounding does not add up and a
+) -> Fault | None:
+    """Each reference layer is fed the model's own earlier maps, so rounding does not add up and a
     fault shows at its own layer, however deep.
     """
     ours = model.file.description is not None
@@ -40,7 +41,7 @@ def first_fault(
         else:  # another tool's names say nothing, so any map of the right shape may be this layer
             weighted = isinstance(layer, layers.Convolutional)
             candidates = [found for found in maps.values() if weighted and found.shape == wanted.shape]
-        if faults or not candidates:
+        if faults or not candidates or not np.isfinite(wanted).all():
             return wanted
         error, closest = min(((_error(found, wanted), found) for found in candidates), key=lambda pair: pair[0])
         if error > limit:
@@ -53,21 +54,44 @@ def first_fault(
         layer, error = faults[0]
         how = f"by {error:.1e} of its largest value" if np.isfinite(error) else "with NaN, infinity or another shape"
         return layer, f"The first layer that differs is {layer.origin}, on line {layer.origin.line} of the cfg, {how}."
-    if network.heads:
-        decoded = Expected(image, result_of(network, head_maps))
-        scores, boxes = row_errors(*aligned(observe(model, image), decoded, model.description))
-        wrong = np.flatnonzero(~((scores <= limits[0]) & (boxes <= limits[1])))
-        if wrong.size:
-            ends = np.cumsum([head.decoding.rows for head in network.heads])
-            head = network.heads[int(np.searchsorted(ends, wrong[0], side="right"))]
-            return head, (
-                f"The first layer that differs is {head.origin}, on line {head.origin.line} of the cfg: its "
-                "input is right, but not its boxes. Compare the anchors, mask, scale_x_y and new_coords."
-            )
-    return None, (
-        "No single layer differs from the NumPy reference, so small differences add up, or the chosen "
-        "reference itself differs. If that is acceptable, raise --tolerance."
+    return decoding_fault(model, network, Expected(image, result_of(network, head_maps)), limits)
+
+
+def decoded_from_own_maps(model: Model, network: Network, image: Array) -> Expected | None:
+    """What the reference makes of the model's own input to each head. None where that cannot be traced."""
+    if model.file.description is None or not network.heads:
+        return None
+    # A layer that only passes a tensor on has no node, so the map is that of the nearest layer before it.
+    routes = [list(_back_from(head, network)) for head in network.heads]
+    traced = model.trace(image, {name for route in routes for name in route})
+    maps = [next((traced[name].transpose(2, 0, 1) for name in route if name in traced), None) for route in routes]
+    found = [
+        x.reshape(head.shape)
+        for x, head in zip(maps, network.heads, strict=True)
+        if x is not None and x.size == head.shape.size
+    ]
+    return Expected(image, result_of(network, found)) if len(found) == len(maps) else None
+
+
+def decoding_fault(model: Model, network: Network, decoded: Expected, limits: tuple[float, float]) -> Fault | None:
+    if not network.heads:
+        return None
+    scores, boxes = row_errors(*aligned(observe(model, decoded.image), decoded, model.description))
+    wrong = np.flatnonzero(~((scores <= limits[0]) & (boxes <= limits[1])))
+    if not wrong.size:
+        return None
+    ends = np.cumsum([head.decoding.rows for head in network.heads])
+    head = network.heads[int(np.searchsorted(ends, wrong[0], side="right"))]
+    return head, (
+        f"The first layer that differs is {head.origin}, on line {head.origin.line} of the cfg: its "
+        "boxes do not follow from its input. Compare the anchors, mask, scale_x_y and new_coords."
     )
+
+
+def _back_from(layer: Layer, network: Network) -> Iterator[str]:
+    yield output_name(layer)
+    if not layer.parameters and layer.input_layers and layer.input_layers[0] != layers.INPUT:
+        yield from _back_from(network.layers[layer.input_layers[0]], network)
 
 
 def _error(found: Array, wanted: Array) -> float:

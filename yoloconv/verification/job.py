@@ -1,6 +1,7 @@
 """The `verify` job."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from yoloconv.batch.sources import find_images
@@ -12,9 +13,10 @@ from yoloconv.detection.resize import network_inputs
 from yoloconv.errors import UsageError
 from yoloconv.files import Paths, StrPath
 from yoloconv.formats.file import ModelFile
-from yoloconv.reference.synthetic import builtin_image, seeded
+from yoloconv.reference.synthetic import seeded
 from yoloconv.verification import references
-from yoloconv.verification.check import check, open_exactly
+from yoloconv.verification.check import Terms, check, open_exactly
+from yoloconv.verification.differences import differences
 from yoloconv.verification.report import Verification
 
 
@@ -63,33 +65,33 @@ def verify(
     else:
         assert darknet is not None
         description = describe(darknet.network, darknet.names)
+    notes = tuple(differences(file.description, darknet)) if file.description and darknet else ()
     wanted = description.input_encoding.dims
     if shape and (
         len(shape) != 4 or any(have not in (None, want) for have, want in zip(shape[1:], wanted, strict=True))
     ):
-        return Verification(
-            False,
-            reference,
-            failure=f"The model's input has shape {list(shape)}, and the reference takes {list(wanted)}.",
-        )
+        failure = f"The model's input has shape {list(shape)}, and the reference takes {list(wanted)}."
+        return Verification(False, reference, failure=failure, differences=notes)
     description = file.description or description
-    if stored:
-        return check(file, runner, description, [stored], reference, tolerance, darknet)
-    assert darknet is not None
-    expected = expectations(darknet, description, paths, reference)
-    return check(file, runner, description, expected, reference, tolerance, darknet)
+    expected: Iterable[references.Expected] = [stored] if stored else []
+    if darknet and not stored:
+        expected = expectations(darknet, description, paths, reference)
+    terms = Terms(reference, tolerance, darknet, on_builtin_images=not (stored or paths))
+    return replace(check(file, runner, description, expected, terms), differences=notes)
 
 
 def expectations(
     darknet: DarknetModel, description: Description, paths: Sequence[Path], reference: str = "numpy"
 ) -> Iterator[references.Expected]:
-    """The reference's results on the pictures, or on the built-in image if there are none."""
-    inputs = network_inputs(paths, description) if paths else [builtin_image(description.input_shape)]
+    """The reference's results on the pictures, or on built-in ones if there are none."""
+    network, weights = darknet.network, darknet.weights
+    builtin = references.on_builtin_images(network, weights, tame=description.precision != "float32")
     if reference == "opencv":
         from yoloconv.verification.opencv import from_opencv
 
-        return from_opencv(darknet.network, darknet.weights, inputs)
-    return references.from_numpy(darknet.network, darknet.weights, inputs)
+        inputs = network_inputs(paths, description) if paths else (result.image for result in builtin)
+        return from_opencv(network, weights, inputs)
+    return references.from_numpy(network, weights, network_inputs(paths, description)) if paths else builtin
 
 
 def check_tolerance(tolerance: float | None) -> None:

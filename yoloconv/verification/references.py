@@ -15,6 +15,22 @@ from yoloconv.darknet.weights import Weights
 from yoloconv.errors import UsageError, first_line
 from yoloconv.files import file_size
 from yoloconv.reference.forward import run
+from yoloconv.reference.synthetic import builtin_image
+
+OVERFLOW = 1e30  # engines differ in where they round up to infinity, so whatever is this large counts as that
+_FEW_BOXES = 100
+# Contrast, and the level that it is centred on.
+_LOOKS: tuple[tuple[float, int], ...] = (
+    (1, 128),
+    (1 / 4, 128),
+    (1 / 16, 128),
+    (1 / 16, 48),
+    (1 / 16, 208),
+    (1 / 64, 128),
+    (0, 128),
+    (0, 0),
+    (0, 255),
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +47,30 @@ class Expected:
 
 def from_numpy(network: Network, weights: Weights, images: Iterable[Array]) -> Iterator[Expected]:
     return (Expected(image, run(network, weights, image)) for image in images)
+
+
+def on_builtin_images(network: Network, weights: Weights, *, tame: bool) -> Iterator[Expected]:
+    """Generated pictures on which the network stays finite, or with `tame` also gives boxes of a sane size.
+
+    A model that was trained on dull pictures, such as a thermal camera's, overflows on a lively one.
+    """
+
+    def sound_rows(result: Expected) -> float:
+        rows = np.atleast_2d(result.values)
+        largest = 1e3 * max(network.input_shape) if tame and network.heads else OVERFLOW
+        return float((np.abs(rows) < largest).all(axis=1).mean())
+
+    def dulled(seed: int, contrast: float, middle: int) -> Expected:
+        image = (builtin_image(network.input_shape, seed) - np.float32(128)) * contrast + middle
+        return next(from_numpy(network, weights, [image.round().astype(np.uint8)]))
+
+    best, chosen = dulled(0, *_LOOKS[0]), _LOOKS[0]
+    for look in _LOOKS[1:]:
+        if sound_rows(best) < 1 and sound_rows(result := dulled(0, *look)) > sound_rows(best):
+            best, chosen = result, look
+    yield best
+    if tame and network.boxes < _FEW_BOXES:  # too few to judge rounding by
+        yield from (dulled(seed, *chosen) for seed in range(1, 12))
 
 
 def from_npz(path: Path) -> Expected:

@@ -20,6 +20,11 @@ class Agreement:
     reported: int  # the model's confident detections
     confirmed: int  # those of them that the reference has too
 
+    def holds(self, spare: int) -> bool:
+        """`spare` may be lost by chance whatever their share, which matters where there are only two or three."""
+        sides = ((self.found, self.expected), (self.confirmed, self.reported))
+        return all(matched >= min(AGREEMENT_LIMIT * total, total - spare) for matched, total in sides)
+
 
 @dataclass(frozen=True)
 class Verification:
@@ -37,6 +42,8 @@ class Verification:
     agreement: Agreement | None = None
     failure: str | None = None
     layer: int | None = None  # the first Darknet layer that differs
+    overflows: int = 0  # rows, over all images, in which the reference holds values that cannot be compared
+    differences: tuple[str, ...] = ()  # between the file's description and the given Darknet files
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, which has no NaN: an error that could not be measured is None."""
@@ -48,12 +55,14 @@ class Verification:
         what = f"all {self.boxes} boxes" if self.boxes else "all class probabilities"
         if self.boxes < self.boxes_in_model:
             what = f"{self.boxes} of the {self.boxes_in_model} boxes"
+        if self.agreement:
+            what = "int8, by its detections and the statistics of its rows,"
         lines = [f"{verdict} against {self.reference}" + (f": {what} on {images}." if self.images else ".")]
         if (counts := self.agreement) and counts.expected:
             lines.append(
                 f"  detections agree: {counts.found} of the reference's {counts.expected} are found "
                 f"({counts.found / counts.expected:.0%}), and {counts.confirmed} of the model's "
-                f"{counts.reported} are in the reference (limit {AGREEMENT_LIMIT:.0%} each)"
+                f"{counts.reported} are in the reference (limit {AGREEMENT_LIMIT:.0%} each, or all but one)"
             )
         if self.images and self.score_limit is not None:
             lines.append(f"  worst score error {self.max_score_error:.1e} (limit {self.score_limit:g})")
@@ -61,4 +70,9 @@ class Verification:
             lines.append(
                 f"  worst box error   {self.max_box_error:.1e} (limit {self.box_limit:g}, relative to 1 + |value|)"
             )
-        return "\n".join(lines + ([f"  {self.failure}"] if self.failure else []))
+        if self.overflows:
+            lines.append(
+                f"  the reference overflows in {self.overflows} rows, of which only the finite values are compared"
+            )
+        lines += [f"  {self.failure}"] if self.failure else []
+        return "\n".join(lines + [f"  note: {difference}" for difference in self.differences])

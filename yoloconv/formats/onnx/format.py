@@ -1,8 +1,8 @@
 """The ONNX format."""
 
-import re
 from pathlib import Path
 
+from yoloconv import signatures
 from yoloconv.contract.description import DESCRIPTION_KEY, Description
 from yoloconv.formats import snippets, wire
 from yoloconv.formats.format import Abilities, ExportFormat
@@ -17,8 +17,7 @@ class Onnx(ExportFormat):
     abilities = Abilities()
 
     def recognises(self, start: bytes) -> bool:
-        """It has no signature, but starts with its IR version."""
-        return bool(re.match(rb"\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", start))
+        return signatures.is_onnx(start)
 
     def read_description(self, path: Path) -> Description | None:
         stored = wire.find_entry(path, (_METADATA_PROPS,), DESCRIPTION_KEY)

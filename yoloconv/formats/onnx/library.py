@@ -1,10 +1,11 @@
 """The one place that imports the optional onnx package."""
 
-from yoloconv.errors import missing_extra
+from yoloconv.errors import missing_package
 
 try:
     import onnx
-except ImportError:
-    raise missing_extra("onnx", "onnx", "Reading or writing ONNX") from None
+    from google.protobuf.message import DecodeError
+except ImportError as cause:
+    raise missing_package("onnx", "Reading or writing ONNX", cause, "onnx") from None
 
-__all__ = ["onnx"]
+__all__ = ["DecodeError", "onnx"]

@@ -4,12 +4,10 @@ import math
 from pathlib import Path
 from typing import Any
 
-from google.protobuf.message import DecodeError
-
 from yoloconv.contract.description import DESCRIPTION_KEY
 from yoloconv.contract.tensors import TensorInfo
 from yoloconv.errors import ModelError, first_line
-from yoloconv.formats.onnx.library import onnx
+from yoloconv.formats.onnx.library import DecodeError, onnx
 from yoloconv.formats.summary import Details, Summary, by_count
 
 

@@ -68,6 +68,8 @@ class _Translator:
     def _translate(self, names: Sequence[str]) -> str:
         node, emit, constant, axes = self._node, self._emit, self._constant, _axes(self._node)
         match op := node.op:
+            case ops.Input() if node.encoding:  # TensorRT takes bytes into nothing but a Cast
+                return node.name
             case ops.Input():
                 return emit("Transpose", node.name, perm=_TO_NCHW)
             case ops.Constant():
@@ -117,7 +119,7 @@ class _Translator:
             case ops.Softmax():
                 return emit("Softmax", *names, axis=axes[-1])
             case ops.Convert():
-                return emit("Cast", *names, to=onnx.TensorProto.FLOAT)
+                return emit("Transpose", emit("Cast", *names, to=onnx.TensorProto.FLOAT), perm=_TO_NCHW)
             case ops.Composite() | ops.Lookup() | ops.Suppress() | ops.Result():
                 raise ValueError(f"{op} has no ONNX form")
             case _:

@@ -1,10 +1,11 @@
-"""TensorFlow's three formats. Protocol buffers have no signature, so they are known by their first fields."""
+"""TensorFlow's formats."""
 
 import io
 import re
 import zipfile
 from pathlib import Path
 
+from yoloconv import signatures
 from yoloconv.contract.description import Description
 from yoloconv.errors import ModelError, UsageError
 from yoloconv.files import decode_syntax
@@ -14,6 +15,7 @@ from yoloconv.formats.summary import Summary
 from yoloconv.formats.tensorflow.names import DESCRIPTION_ATTRIBUTE, SAVED_MODEL_FILE, SIGNATURE, tensor_name
 from yoloconv.graph.ops import Graph
 
+_SESSION = "with tf.Graph().as_default(), tf.compat.v1.Session() as session:"
 _NODE_ATTRIBUTES = (1, 5)  # the fields from a GraphDef to its nodes' attributes
 _GRAPH_DEFS = (2, 2)  # and from a SavedModel to its graphs
 
@@ -23,8 +25,7 @@ class FrozenGraph(ExportFormat):
     abilities = Abilities()
 
     def recognises(self, start: bytes) -> bool:
-        """A node, which starts with its name and op. The tag of a node is also a line break, but not that of an op."""
-        return start[:1] == b"\x0a" and b"\x12" in start[:512]
+        return signatures.is_graph_def(start)
 
     def read_description(self, path: Path) -> Description | None:
         return _description(path, _NODE_ATTRIBUTES)
@@ -74,6 +75,29 @@ class TextGraph(ModelFormat):
         return _session_lines(summary, "from google.protobuf import text_format", parse)
 
 
+class MetaGraph(ModelFormat):
+    """The .meta file of a TensorFlow 1 checkpoint. No engine runs it: its weights are in other files."""
+
+    name, title = "meta", "TensorFlow checkpoint graph"
+
+    def recognises(self, start: bytes) -> bool:
+        return signatures.is_meta_graph(start)
+
+    def read_description(self, path: Path) -> Description | None:
+        return None
+
+    def summarize(self, path: Path, list_nodes: bool) -> Summary:
+        from yoloconv.formats.tensorflow import reader, summary
+
+        return summary.summarize(self.name, reader.read_checkpoint_graph(path), list_nodes)
+
+    def python_lines(self, path: Path, summary: Summary) -> list[str]:
+        restore = (
+            f"    tf.compat.v1.train.import_meta_graph({str(path)!r}).restore(session, {str(path.with_suffix(''))!r})"
+        )
+        return ["import tensorflow as tf", _SESSION, restore, _run_line(summary)]
+
+
 class SavedModel(ExportFormat):
     """Its path is the folder, or the saved_model.pb in it. In memory it is a zip archive of the folder."""
 
@@ -81,7 +105,7 @@ class SavedModel(ExportFormat):
     abilities = FrozenGraph.abilities
 
     def recognises(self, start: bytes) -> bool:
-        return start.startswith(b"\x08\x01\x12")  # schema version 1, then a MetaGraphDef
+        return signatures.is_saved_model(start)
 
     def main_file(self, path: Path) -> Path:
         return path if path.is_file() else path / SAVED_MODEL_FILE
@@ -148,10 +172,14 @@ def _session_lines(summary: Summary, *parsing: str) -> list[str]:
     lines = [
         "import tensorflow as tf",
         *parsing,
-        "with tf.Graph().as_default(), tf.compat.v1.Session() as session:",
+        _SESSION,
         "    tf.import_graph_def(graph_def, name='')",
     ]
     if summary.details.get("variables"):
         lines.append("    # Not frozen: restore its variables from a checkpoint here, or the next line fails.")
+    return [*lines, _run_line(summary)]
+
+
+def _run_line(summary: Summary) -> str:
     fetches = [tensor_name(tensor.name) for tensor in summary.outputs]
-    return [*lines, f"    outputs = session.run({fetches!r}, {snippets.feeds(summary, tensor_name)})"]
+    return f"    outputs = session.run({fetches!r}, {snippets.feeds(summary, tensor_name)})"

@@ -2,10 +2,17 @@
 
 import os
 
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+from yoloconv.errors import missing_package
 
-import tensorflow as tf
-from tensorflow.core.protobuf import saved_model_pb2
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+try:
+    import tensorflow as tf
+    from google.protobuf import message, text_format
+    from tensorflow.core.protobuf import saved_model_pb2
+    from tensorflow.python.framework import op_def_registry
+    from tensorflow.python.grappler import tf_optimizer
+except ImportError as cause:
+    raise missing_package("tensorflow", "Work on a TensorFlow graph", cause) from None
 
 tf.get_logger().setLevel("ERROR")
 
@@ -13,4 +20,4 @@ GraphDef = tf.compat.v1.GraphDef
 NodeDef = tf.compat.v1.NodeDef
 SavedModel = saved_model_pb2.SavedModel
 
-__all__ = ["GraphDef", "NodeDef", "SavedModel", "tf"]
+__all__ = ["GraphDef", "NodeDef", "SavedModel", "message", "op_def_registry", "text_format", "tf", "tf_optimizer"]

@@ -1,16 +1,15 @@
 """Read frozen graphs, text graphs and SavedModels."""
 
+import copy
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from google.protobuf import message, text_format
-
 from yoloconv.errors import ModelError, first_line
 from yoloconv.files import decode_syntax, read_bytes
-from yoloconv.formats.tensorflow.library import GraphDef, SavedModel, tf
+from yoloconv.formats.tensorflow.library import GraphDef, SavedModel, message, text_format, tf
 from yoloconv.formats.tensorflow.names import SIGNATURE, producer_of
 
 # What TensorFlow raises for a graph that it cannot import or run.
@@ -43,19 +42,32 @@ def read_meta_graph(path: Path) -> Any:
     return chosen
 
 
+def read_checkpoint_graph(path: Path) -> Any:
+    with _decoding(path):
+        graph_def = tf.compat.v1.MetaGraphDef.FromString(read_bytes(path, ModelError)).graph_def
+    _check_structure(graph_def, path)
+    return graph_def
+
+
 def serving_signature(meta_graph: Any) -> tuple[str, Any] | None:
     keys = sorted(key for key in meta_graph.signature_def if not key.startswith("__"))
     key = SIGNATURE if SIGNATURE in keys else next(iter(keys), None)
     return None if key is None else (key, meta_graph.signature_def[key])
 
 
-def import_graph(graph_def: Any, path: object) -> Any:
+def import_graph(graph_def: Any, path: object, *, disposable: bool = False) -> Any:
+    """TensorFlow writes today's default attributes into what it imports, and older releases refuse those.
+
+    So it gets a copy, unless the caller has no further use for `graph_def`.
+    """
     graph = tf.Graph()
+    graph_def = graph_def if disposable else copy.deepcopy(graph_def)
     try:
         with graph.as_default():
             tf.import_graph_def(graph_def, name="")
     except TENSORFLOW_ERRORS as cause:
-        raise ModelError(f"{path}: TensorFlow cannot load this graph: {first_line(cause)}") from None
+        remedy = " `yoloconv optimize` repairs a graph that was frozen in training." if "_ref" in str(cause) else ""
+        raise ModelError(f"{path}: TensorFlow cannot load this graph: {first_line(cause)}{remedy}") from None
     return graph
 
 

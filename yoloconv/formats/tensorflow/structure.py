@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from tensorflow.python.framework import op_def_registry
-
 from yoloconv.contract.tensors import TensorInfo
 from yoloconv.errors import ModelError
-from yoloconv.formats.tensorflow.library import GraphDef, tf
+from yoloconv.formats.tensorflow.library import GraphDef, op_def_registry, tf
 from yoloconv.formats.tensorflow.names import producer_of, tensor_name
 from yoloconv.formats.tensorflow.nodes import make_node
 from yoloconv.formats.tensorflow.reader import import_graph
@@ -118,6 +116,11 @@ def count_batch_norms(nodes: Nodes) -> int:
             return all(
                 origin(name).op in ("Const", "Merge", "ReadVariableOp", *VARIABLES) for name in data_inputs(first)
             )
+        if (
+            node.op == "RealDiv" and first.op == "Sub" and first.input
+        ):  # as darkflow writes it, with the root already taken
+            operands = (first.input[0], first.input[-1], node.input[-1])
+            return [origin(name).op for name in operands] == ["Conv2D", "Const", "Const"]
         return bool(node.op == "BatchNormWithGlobalNormalization")
 
     return sum(map(is_batch_norm, nodes.values()))

@@ -1,5 +1,6 @@
 """Summarise a frozen graph, a text graph or a SavedModel."""
 
+import copy
 import math
 from dataclasses import replace
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from yoloconv.contract.tensors import TensorDetails, TensorInfo
 from yoloconv.formats.summary import Details, NodeEntry, Summary, by_count
-from yoloconv.formats.tensorflow import reader, structure
+from yoloconv.formats.tensorflow import reader, repair, structure
 from yoloconv.formats.tensorflow.library import tf
 from yoloconv.formats.tensorflow.names import producer_of
 from yoloconv.formats.tensorflow.structure import Nodes, Types
@@ -17,7 +18,9 @@ _WEIGHT_TYPES = ("float32", "float16", "bfloat16", "float64", "int8", "uint8", "
 
 
 def summarize(format: str, graph_def: Any, list_nodes: bool, meta_graph: Any = None) -> Summary:
-    nodes, types = structure.nodes_of(graph_def), Types(graph_def)
+    repaired = copy.deepcopy(graph_def) if any(map(repair.may_be_stale, graph_def.node)) else graph_def
+    stale_updates = repair.repair_updates(repaired)
+    nodes, types = structure.nodes_of(graph_def), Types(repaired)
     details: Details = {}
     serving = reader.serving_signature(meta_graph) if meta_graph else None
     if meta_graph:
@@ -43,6 +46,7 @@ def summarize(format: str, graph_def: Any, list_nodes: bool, meta_graph: Any = N
         "variables": len(variables),
         "frozen": not variables,
         "batch_norms": structure.count_batch_norms(nodes),
+        "stale_updates": stale_updates,
         "unknown_ops": types.unknown_ops,
     }
     if list_nodes:

@@ -5,9 +5,9 @@ from typing import Any
 
 import flatbuffers
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 
 from yoloconv.contract.tensors import Array
+from yoloconv.formats.tflite.library import schema
 
 _ALIGNMENT = 16  # the schema's force_align for buffers, which its Python classes do not apply
 
@@ -78,6 +78,10 @@ class Container:
         operator = self._operator(name, schema.BuiltinOperator.CUSTOM, 1, inputs, outputs)
         operator.customOptions = np.frombuffer(options, np.uint8)
         self._codes[name].customCode = name
+
+    @property
+    def op_versions(self) -> list[tuple[str, int]]:
+        return [(name, code.version) for name, code in self._codes.items()]
 
     def pack(
         self, inputs: Sequence[int], outputs: Sequence[int], metadata: Mapping[str, bytes], note: str

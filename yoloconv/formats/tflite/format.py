@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from yoloconv import signatures
 from yoloconv.contract.description import Description
 from yoloconv.contract.readings import Rows
 from yoloconv.formats import snippets
@@ -21,7 +22,7 @@ class TfLite(ExportFormat):
     )
 
     def recognises(self, start: bytes) -> bool:
-        return start[4:8] == b"TFL3"
+        return signatures.is_tflite(start)
 
     def read_description(self, path: Path) -> Description | None:
         from yoloconv.formats.tflite.reader import read_description

@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ai_edge_litert import schema_py_generated as schema
-
 from yoloconv.contract.description import DESCRIPTION_KEY, Description
 from yoloconv.errors import ModelError, first_line
+from yoloconv.formats.tflite.library import schema
 
 
 @contextmanager

@@ -6,14 +6,15 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
 from yoloconv.contract.suppression import Suppression
 from yoloconv.contract.tensors import Quantization, TensorDetails, TensorInfo
 from yoloconv.formats.summary import Details, OperatorEntry, Signature, Summary, TensorEntry, by_count
+from yoloconv.formats.tflite.library import schema
 from yoloconv.formats.tflite.metadata import STANDARD_ENTRY, SUPPRESSION_OP, read_standard_metadata
 from yoloconv.formats.tflite.reader import metadata_entries, opened, text
+from yoloconv.formats.tflite.versions import VERSION_ENTRY
 
 _OPS = {number: name for name, number in vars(schema.BuiltinOperator).items() if name.isupper()}
 _TYPES = {number: name.lower() for name, number in vars(schema.TensorType).items() if name.isupper()}
@@ -46,6 +47,7 @@ def summarize(path: Path, list_nodes: bool) -> Summary:
             "tensor_count": sum(map(len, tensors)),
             "operator_count": sum(op_counts.values()),
             "subgraphs": len(subgraphs),
+            "min_runtime_version": text(entries.get(VERSION_ENTRY)).partition("\0")[0] or None,
             "custom_ops": [name for name in custom if not name.startswith("Flex")],
             "flex_ops": [name for name in custom if name.startswith("Flex")],
             "signatures": dict(_signature(model.SignatureDefs(index)) for index in range(model.SignatureDefsLength())),

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
 from yoloconv.contract.decoding import Decoded
@@ -12,6 +11,7 @@ from yoloconv.contract.readings import Rows
 from yoloconv.contract.suppression import SUPPRESSION_RESULTS, Suppression
 from yoloconv.formats.format import Trace
 from yoloconv.formats.tflite.container import Container
+from yoloconv.formats.tflite.library import schema
 from yoloconv.formats.tflite.metadata import SUPPRESSION_OP
 from yoloconv.graph.builder import Builder
 from yoloconv.graph.ops import Node

@@ -1,17 +1,19 @@
 """Translate a `Graph` to TFLite operators."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, assert_never
 
 import numpy as np
-from ai_edge_litert import schema_py_generated as schema
 
 from yoloconv.contract.decoding import Decoded
 from yoloconv.contract.description import DESCRIPTION_KEY
 from yoloconv.contract.tensors import Array
-from yoloconv.formats.tflite import metadata
+from yoloconv.errors import warn
+from yoloconv.formats.tflite import metadata, versions
 from yoloconv.formats.tflite.container import Container
+from yoloconv.formats.tflite.library import schema
 from yoloconv.formats.tflite.suppression import add_suppression, encode_inputs
 from yoloconv.graph import ops
 from yoloconv.graph.activations import expand
@@ -25,12 +27,12 @@ _INT8_VERSIONS = {"CONV_2D": 3, "DEPTHWISE_CONV_2D": 3, "RESHAPE": 1, "LEAKY_REL
 
 def write_tflite(graph: Graph, path: Path) -> None:
     with path.open("w+b") as file:
-        file.write(to_flatbuffer(graph))
+        file.write(to_flatbuffer(graph, warn_of_age=True))
         if graph.description.suppression:
             metadata.append_labels(file, graph.description.names)
 
 
-def to_flatbuffer(graph: Graph) -> memoryview:
+def to_flatbuffer(graph: Graph, *, warn_of_age: bool = False) -> memoryview:
     graph = expand(graph, has_softplus=False)
     description = graph.description
     translator = _Translator(graph)
@@ -38,6 +40,10 @@ def to_flatbuffer(graph: Graph) -> memoryview:
         translator.translate(node)
     outputs = [translator.indices[name] for name in graph.outputs]
     entries = {DESCRIPTION_KEY: description.to_json().encode()}
+    # TensorFlow's converter pads this entry to 16 bytes, and readers stop at the first zero.
+    entries[versions.VERSION_ENTRY] = versions.oldest_runtime(translator.file.op_versions).encode().ljust(16, b"\0")
+    if warn_of_age and (sentence := versions.too_new_for_coral(translator.file.op_versions)):
+        warn(sentence)
     if description.suppression:
         entries[metadata.STANDARD_ENTRY] = metadata.detector_metadata(description)
     inputs = [translator.indices[node.name] for node in graph.nodes if isinstance(node.op, ops.Input)]
@@ -102,6 +108,9 @@ class _Translator:
                 emit(op.function.upper())
             case ops.Binary() if op.function in _BUILTINS:
                 emit(_BUILTINS[op.function], options="MaximumMinimumOptions")
+            case ops.Binary("mul") if node.encoding:
+                scales = (encoding.scale for name in node.inputs if (encoding := self._nodes[name].encoding))
+                emit("MUL", version=3 if math.prod(scales) >= node.encoding.scale else 2, options="MulOptions")
             case ops.Binary():
                 emit(op.function.upper(), options=f"{op.function.title()}Options")
             case ops.Concat():

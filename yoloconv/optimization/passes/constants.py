@@ -4,9 +4,8 @@ import math
 from typing import Any
 
 import numpy as np
-from tensorflow.python.framework import op_def_registry
 
-from yoloconv.formats.tensorflow.library import tf
+from yoloconv.formats.tensorflow.library import op_def_registry, tf
 from yoloconv.formats.tensorflow.names import producer_of
 from yoloconv.formats.tensorflow.nodes import make_constant
 from yoloconv.formats.tensorflow.reader import TENSORFLOW_ERRORS, open_session

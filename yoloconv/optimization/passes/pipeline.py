@@ -1,11 +1,10 @@
 """Run the passes until the graph stops changing."""
 
+from collections import defaultdict
 from typing import Any
 
-from tensorflow.python.grappler import tf_optimizer
-
 from yoloconv.errors import ModelError
-from yoloconv.formats.tensorflow.library import tf
+from yoloconv.formats.tensorflow.library import op_def_registry, tf, tf_optimizer
 from yoloconv.formats.tensorflow.names import producer_of
 from yoloconv.formats.tensorflow.reader import TENSORFLOW_ERRORS, gist
 from yoloconv.optimization.passes.cleanup import remove_identities, remove_idle_dropout, take_fixed_branches
@@ -47,4 +46,25 @@ def _inlined(graph_def: Any, outputs: list[str]) -> Any:
     config = tf.compat.v1.ConfigProto()
     config.graph_options.rewrite_options.optimizers.append("function")
     config.graph_options.rewrite_options.min_graph_nodes = -1
-    return tf_optimizer.OptimizeGraph(config, meta_graph)
+    inlined = tf_optimizer.OptimizeGraph(config, meta_graph)
+    inlined.versions.CopyFrom(graph_def.versions)
+    _drop_added_attributes(inlined, graph_def)
+    return inlined
+
+
+def _drop_added_attributes(inlined: Any, original: Any) -> None:
+    """Grappler spells out today's defaults, which the release that made the graph may not know."""
+    by_node = {(node.name, node.op): set(node.attr) for node in original.node}
+    by_op = defaultdict(set)
+    for node in _all_nodes(original):
+        by_op[node.op].update(node.attr)
+    for node in _all_nodes(inlined):
+        definition = op_def_registry.get(node.op)
+        defaults = {attr.name: attr.default_value for attr in definition.attr} if definition else {}
+        for key in set(node.attr) - by_node.get((node.name, node.op), by_op[node.op]):
+            if key.startswith("_") or node.attr[key] == defaults.get(key):
+                del node.attr[key]
+
+
+def _all_nodes(graph_def: Any) -> list[Any]:
+    return [*graph_def.node, *(node for function in graph_def.library.function for node in function.node_def)]

@@ -1,0 +1,39 @@
+"""The names in a result folder."""
+
+import os
+from pathlib import PurePath, PurePosixPath
+
+JOURNAL_FILE = "detections.jsonl"
+RUN_FILE = "yoloconv-run.json"  # marks a folder of results
+PICTURES_FOLDER = "pictures"
+LABELS_FOLDER = "labels"
+SET_ASIDE_FOLDER = "set-aside"
+
+_STEM_BYTES = 250  # file systems allow 255, and a suffix of up to four letters follows
+
+
+def name_key(name: str) -> str:
+    """Equal for two names whose result files would collide, even on a case-blind file system."""
+    return os.path.splitext(name)[0].casefold()  # noqa: PTH122 (pathlib is slow, and this runs for every file)
+
+
+def unique_name(wanted: PurePath, taken: set[str]) -> str:
+    """`wanted`, with a number and cut short if need be. Its key is added to `taken`."""
+    name, count = wanted.as_posix(), 1
+    too_long = len(os.fsencode(wanted.stem)) > _STEM_BYTES + 1
+    while name_key(name) in taken or (too_long and count == 1):
+        count += 1
+        stem, ending = wanted.stem, f"-{count}"
+        while len(os.fsencode(stem + ending)) > _STEM_BYTES:
+            stem = stem[:-1]
+        name = wanted.with_name(stem + ending + wanted.suffix).as_posix()
+    taken.add(name_key(name))
+    return name
+
+
+def picture_name(output_name: str, is_video: bool) -> str:
+    """Of a source's annotated copy."""
+    path = PurePosixPath(PICTURES_FOLDER, output_name)
+    if is_video:
+        return str(path.with_suffix(".mp4"))
+    return str(path if path.suffix.lower() in (".jpg", ".jpeg", ".png") else path.with_suffix(".png"))

@@ -1,0 +1,140 @@
+"""Start, resume and finish a run in its folder."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from yoloconv.batch.folder import Folder
+from yoloconv.batch.journal import Entry, Journal
+from yoloconv.batch.layout import JOURNAL_FILE, PICTURES_FOLDER, RUN_FILE, name_key, picture_name, unique_name
+from yoloconv.batch.sources import Source
+from yoloconv.batch.writers import WRITERS
+from yoloconv.choices import ResultFormat
+from yoloconv.errors import UsageError, warn
+
+FORMAT_VERSION = 1
+_WORDS = {"sources": "model", "file_sha256": "model", "suppression": "built-in suppression"}
+
+
+class Run:
+    """`settings` is all that decides the results. It holds the class `names`, and whether there are `pictures`."""
+
+    def __init__(
+        self, folder: Folder, sources: Sequence[Source], settings: dict[str, Any], formats: Sequence[ResultFormat]
+    ) -> None:
+        self.journal = Journal(folder.path / JOURNAL_FILE)
+        self._folder, self._sources, self._formats = folder, sources, list(formats)
+        self._settings = json.loads(json.dumps(settings))  # as it will be read back
+
+    def start(self, resume: bool) -> list[Source]:
+        """The sources that are still to do. Nothing changes before the last reason to refuse has been ruled out."""
+        folder, earlier = self._folder, _read_run_file(self._folder.path)
+        if earlier and earlier["format_version"] > FORMAT_VERSION:
+            raise UsageError(f"{folder.path}: was written by a later yoloconv. Upgrade it, or choose another -o.")
+        resume = resume and self.journal.path.exists()
+        done = self._done(earlier) if resume else {}
+
+        folder.clear_scratch()
+        if earlier and not folder.has_record:
+            earlier["formats"] = self._adopt(earlier["settings"])
+        if earlier and resume:  # the earlier result files would be out of date, so they are written again
+            self._formats += [
+                name for name in earlier.get("formats", ()) if name in WRITERS and name not in self._formats
+            ]
+        # Pictures go only at the end: if this run fails, it is better to have the old ones than none.
+        folder.remove(lambda name: not name.startswith(f"{PICTURES_FOLDER}/"))
+        if resume:
+            self.journal.keep(done.values(), folder.scratch())
+        elif earlier and not self.journal.path.is_symlink() and not self.journal.path.is_dir():
+            self.journal.path.unlink(missing_ok=True)  # first: new settings must never be found beside old results
+        else:
+            folder.set_aside(JOURNAL_FILE)
+        if not earlier:
+            folder.set_aside(RUN_FILE)
+        stored = {"format_version": FORMAT_VERSION, "settings": self._settings, "formats": self._formats}
+        (scratch := folder.scratch()).write_text(json.dumps(stored), encoding="ascii")
+        os.replace(scratch, folder.path / RUN_FILE)
+        self.journal.path.touch()
+        return list(_still_to_do(self._sources, done))
+
+    def finish(self) -> None:
+        """Put what was retried in its place, drop the pictures of earlier runs, and write the other formats."""
+        entries, places = self.journal.entries(), {source.real_path: n for n, source in enumerate(self._sources)}
+        ordered = [entries[path] for path in sorted(entries, key=lambda path: places.get(path, -1))]
+        self.journal.keep(ordered, self._folder.scratch())
+        shown = {picture_name(entry.output_name, entry.is_video) for entry in ordered if self._settings["pictures"]}
+        self._folder.remove(lambda name: name not in shown)
+        for format in self._formats:
+            for name, chunks in WRITERS[format](self.journal, self._settings["names"]):
+                self._folder.write(name, chunks)
+
+    def _done(self, earlier: dict[str, Any] | None) -> dict[str, Entry]:
+        path = self._folder.path
+        if earlier is None:
+            raise UsageError(f"{path}: cannot resume without a readable {RUN_FILE}. Run without --resume.")
+        changed = [key for key, value in self._settings.items() if earlier["settings"].get(key, value) != value]
+        if changed:
+            listed = ", ".join(dict.fromkeys(_WORDS.get(key, key) for key in changed))
+            raise UsageError(
+                f"{path}: cannot resume, because the earlier run differed in: {listed}. "
+                "Use the same model and options, or another folder."
+            )
+        if "suppression" not in earlier["settings"] and self._settings["suppression"]:
+            warn(f"{path}: does not record whether its model had suppression built in, as this one has.")
+        entries = self.journal.entries()
+        new = {Path(source.real_path).name: source for source in self._sources if source.real_path not in entries}
+        for real_path in entries:
+            if (twin := new.get(Path(real_path).name)) and not os.path.lexists(real_path):
+                raise UsageError(
+                    f"{path}: cannot resume, because {real_path} is gone and {twin.path} looks like the same file, "
+                    "which would be listed twice. Move the sources back, or run without --resume."
+                )
+        wanted = {source.real_path for source in self._sources}
+        return {
+            real_path: entry
+            for real_path, entry in entries.items()
+            if entry.finished and not (real_path in wanted and _has_changed(real_path, entry))
+        }
+
+    def _adopt(self, settings: dict[str, Any]) -> list[ResultFormat]:
+        """The first release kept no record of its files, so work it out from the journal. Returns its formats."""
+        formats = []
+        with suppress(OSError, UsageError, KeyError):  # what cannot be shown to be ours counts as the user's
+            for entry in self.journal.entries().values() if settings["pictures"] else ():
+                self._folder.adopt(picture_name(entry.output_name, entry.is_video))
+            for format, write in WRITERS.items():
+                for name, chunks in write(self.journal, settings["names"]):
+                    if self._folder.adopt(name, chunks):
+                        formats.append(format)
+                    elif "/" not in name:  # perhaps ours in an older style, and out of date in any case
+                        self._folder.set_aside(name)
+        return list(dict.fromkeys(formats))
+
+
+def _read_run_file(folder: Path) -> dict[str, Any] | None:
+    try:
+        stored: dict[str, Any] = json.loads((folder / RUN_FILE).read_bytes())
+        return stored if isinstance(stored["format_version"], int) and isinstance(stored["settings"], dict) else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def _has_changed(real_path: str, entry: Entry) -> bool:
+    try:
+        return entry.file_bytes not in (None, Path(real_path).stat().st_size)
+    except OSError:
+        return False
+
+
+def _still_to_do(sources: Sequence[Source], done: dict[str, Entry]) -> Iterator[Source]:
+    """A source that is new to a resumed run must not take the output name of a finished one."""
+    finished = {name_key(entry.output_name) for entry in done.values()}
+    taken = finished | {name_key(source.name) for source in sources} if done else set()
+    for source in sources:
+        if source.real_path not in done:
+            clashes = name_key(source.name) in finished
+            yield replace(source, name=unique_name(PurePosixPath(source.name), taken)) if clashes else source

@@ -1,0 +1,179 @@
+"""Read ground truth from COCO JSON."""
+
+import json
+import math
+import os
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from yoloconv.batch.sources import Source, find_sources
+from yoloconv.darknet.written_paths import find_written
+from yoloconv.detection.images import TURNS, read_geometry
+from yoloconv.errors import LabelError, first_line, warn
+from yoloconv.evaluation.truths import Dataset, Truth
+from yoloconv.files import read_text
+
+_JSON_BYTES = 2**32
+
+
+@dataclass(frozen=True)
+class _Image:
+    file_name: str
+    size_wh: tuple[float, float]
+    truths: list[Truth]
+
+
+def read_coco(path: Path, images: Path | None, names: Sequence[str]) -> Dataset:
+    """`images` is where the pictures are, if the user said so."""
+    listed = _read(path, names)
+    pairs = _beside(listed, path) if images is None else _among(listed, path, images)
+    owners: dict[str, _Image] = {}
+    for source, image in pairs:
+        if (other := owners.setdefault(source.real_path, image)) is not image:
+            raise LabelError(
+                f"{path}: its images {other.file_name!r} and {image.file_name!r} are the same file, {source.path}. "
+                "List each picture once."
+            )
+    return Dataset([source for source, _ in pairs], [_upright(image, source, path) for source, image in pairs])
+
+
+def _read(path: Path, names: Sequence[str]) -> list[_Image]:
+    place = "the top level"
+    try:
+        stored = json.loads(read_text(path, LabelError, _JSON_BYTES))
+        for part in ("images", "categories"):
+            _check_ids(stored[part], part, path)
+        class_ids = _match_categories(stored, names, path)
+        place = "the list of images"
+        images = {
+            entry["id"]: _Image(str(entry["file_name"]), (entry["width"] + 0, entry["height"] + 0), [])
+            for entry in stored["images"]
+        }
+        for number, annotation in enumerate(stored["annotations"]):
+            place = f"annotation {number}"
+            image = images[annotation["image_id"]]
+            box = tuple(value / side for value, side in zip(annotation["bbox"], image.size_wh * 2, strict=True))
+            if not all(map(math.isfinite, box)) or min(box[2:]) < 0:
+                raise ValueError(f"bbox {annotation['bbox']}")
+            image.truths.append(
+                Truth(class_ids[annotation["category_id"]], box, bool(int(annotation.get("iscrowd") or 0)))
+            )
+    except json.JSONDecodeError as cause:
+        raise LabelError(f"{path}:{cause.lineno}: is not valid JSON ({cause.msg}).") from None
+    except (KeyError, TypeError, ValueError, ZeroDivisionError) as cause:
+        raise LabelError(
+            f"{path}: is not COCO ground truth: {place} has a missing or bad value ({first_line(cause)}). It needs "
+            "images (id, file_name, width, height), categories, and annotations (image_id, category_id, bbox)."
+        ) from None
+    boxes = [annotation["bbox"] for annotation in stored["annotations"]]
+    if boxes and max(map(max, boxes)) <= 1:
+        raise LabelError(f"{path}: all its boxes lie within 0 to 1. COCO's bbox is left, top, width, height in pixels.")
+    return list(images.values())
+
+
+def _check_ids(entries: Iterable[dict[str, Any]], part: str, path: Path) -> None:
+    for key, count in Counter(entry["id"] for entry in entries).most_common(1):
+        if count > 1:
+            raise LabelError(
+                f"{path}: {count} of its {part} have the id {key!r}, so an annotation could mean any of them. "
+                "Were two files joined? Give each an id of its own."
+            )
+
+
+def _beside(listed: Sequence[_Image], path: Path) -> list[tuple[Source, _Image]]:
+    files = find_written([image.file_name for image in listed], path, first=[path.parent / "images"])
+    for image, file in zip(listed, files, strict=True):
+        if not os.path.isfile(file):  # noqa: PTH113 (the name may be too long for pathlib)
+            raise LabelError(
+                f"{path}: its image {image.file_name!r} was not found. Give the folder of images, and this file "
+                "with --labels."
+            )
+    return [
+        (Source(str(f), os.path.realpath(f), image.file_name), image) for image, f in zip(listed, files, strict=True)
+    ]
+
+
+def _among(listed: Sequence[_Image], path: Path, images: Path) -> list[tuple[Source, _Image]]:
+    sources = {source.real_path: source for source in find_sources(images, videos=False)}
+    folders = list(dict.fromkeys(Path(os.path.abspath(source.path)).parent for source in sources.values()))  # noqa: PTH100
+    top, home = Path(os.path.commonpath(folders)), Path(os.path.abspath(path)).parent  # noqa: PTH100
+    # The JSON's own place or name often tells which of several folders it is about: val/labels.json, val2017.json.
+    inside = [folder for folder in folders if top in home.parents and folder.is_relative_to(home)]
+    likely = inside or [folder for folder in folders if folder.name in path.stem]
+    first = [*([images] if images.is_dir() else []), top, *likely]
+    others = [folder for folder in folders if folder not in first]
+    names = [image.file_name for image in listed]
+    files = find_written(names, path, first=first, alike=others, among=sources)
+    found = [sources.get(os.path.realpath(file)) for file in files]
+    by_name = {Path(source.path).name: source for source in sources.values()}
+    bare = [by_name.get(name.replace("\\", "/").rpartition("/")[2]) for name in names]
+    matched = [source for source in bare if source]
+    if len(by_name) == len(sources) and len(set(matched)) == len(matched) > sum(map(bool, found)):
+        warn(
+            f"{path}: its images are matched with those in {images} by their file names alone, which are all different."
+        )
+        found = bare
+    pairs = [(source, image) for source, image in zip(found, listed, strict=True) if source]
+    if not pairs:
+        raise LabelError(f"{path}: lists none of the images in {images}. Do they belong together?")
+    if len(pairs) < max(len(sources), len(listed)):
+        warn(f"only {len(pairs)} images are both in {images} ({len(sources)}) and in {path} ({len(listed)}).")
+    return pairs
+
+
+def _upright(image: _Image, source: Source, path: Path) -> list[Truth]:
+    """Some labelling tools ignore the EXIF rotation, which shows in the size that they record."""
+    if (geometry := read_geometry(Path(source.path))) is None:
+        return image.truths
+    (width, height), orientation = geometry
+    stated_w, stated_h = image.size_wh
+    if (stated_w, stated_h) == (width, height):
+        if orientation in TURNS and (orientation < 5 or width == height) and image.truths:
+            warn(f"{source.path}: has an EXIF rotation, and its boxes in {path} are taken to be upright.")
+        return image.truths
+    if orientation >= 5 and math.isclose(stated_w * width, stated_h * height, rel_tol=0.01):
+        warn(f"{source.path}: was labelled in {path} without its EXIF rotation, so its boxes are turned with it.")
+        return [truth._replace(box_xywh=_turned(truth.box_xywh, orientation)) for truth in image.truths]
+    if (stated_h, stated_w) == (width, height):
+        raise LabelError(
+            f"{path}: gives {image.file_name!r} as {stated_w}x{stated_h}, but {source.path} is {width}x{height} and "
+            "has no EXIF rotation. Was it turned, or are the two numbers exchanged? Correct one of them."
+        )
+    warn(f"{source.path}: has another size than {path} gives. Its boxes are scaled, as for a resized copy.")
+    return image.truths
+
+
+def _turned(box_xywh: tuple[float, ...], orientation: int) -> tuple[float, ...]:
+    exchange, rows, columns = TURNS[orientation]
+    x, y, width, height = (box_xywh[index] for index in ((1, 0, 3, 2) if exchange else range(4)))
+    return 1 - x - width if columns else x, 1 - y - height if rows else y, width, height
+
+
+def _match_categories(stored: dict[str, Any], names: Sequence[str], path: Path) -> dict[Any, int]:
+    """By name where that works, and else by order: COCO's "motorcycle" is Darknet's "motorbike"."""
+    categories = {entry["id"]: str(entry["name"]).strip().casefold() for entry in stored["categories"]}
+    counts = Counter(name.casefold() for name in names)
+    by_name = {name.casefold(): index for index, name in enumerate(names) if counts[name.casefold()] == 1}
+    used = {annotation["category_id"] for annotation in stored["annotations"]}
+    unknown = [name for key, name in categories.items() if key in used and name not in by_name]
+    if not unknown:
+        return {key: by_name[name] for key, name in categories.items() if name in by_name}
+    ordered = {key: index for index, key in enumerate(sorted(categories, key=lambda key: (len(str(key)), key)))}
+    if len(ordered) == len(names) and all(
+        by_name.get(categories[key], index) == index for key, index in ordered.items()
+    ):
+        pairs = [
+            f"{categories[key]} = {names[index]}" for key, index in ordered.items() if categories[key] not in by_name
+        ]
+        warn(
+            f"{path}: its categories are paired with the model's classes by order, since their names differ: "
+            f"{', '.join(pairs[:20])}{', ...' if len(pairs) > 20 else ''}. If that is wrong, give --names."
+        )
+        return ordered
+    raise LabelError(
+        f"{path}: its category {unknown[0]!r} is not a class of the model, and the two lists do not match "
+        "by order either. Give names that match with --names."
+    )

@@ -1,0 +1,60 @@
+"""Know a file by its first bytes. Protocol buffers have no signature, so those go by their first fields."""
+
+import re
+
+
+def is_tflite(start: bytes) -> bool:
+    return start[4:8] == b"TFL3"
+
+
+def is_onnx(start: bytes) -> bool:
+    """It starts with its IR version."""
+    return bool(re.match(rb"\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", start))
+
+
+def is_saved_model(start: bytes) -> bool:
+    """Schema version 1, then a MetaGraphDef."""
+    return start.startswith(b"\x08\x01\x12")
+
+
+def is_meta_graph(start: bytes) -> bool:
+    """Its first part is a list of ops, where a graph's is a node that starts with its name."""
+    return bool(re.match(rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f]\x12[\x80-\xff]{0,4}[\x00-\x7f]\x0a", start))
+
+
+def is_graph_def(start: bytes) -> bool:
+    """A node, with its name and op. The tag of a node is also a line break, but no text holds that of an op."""
+    return start[:1] == b"\x0a" and b"\x12" in start[:512] and not is_meta_graph(start)
+
+
+def identify_impostor(start: bytes) -> str | None:
+    """What a file really is, with the remedy, if its first bytes show a common mix-up."""
+    text = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
+    if not start:
+        return "is empty (0 bytes). Copy or download it again"
+    if text.startswith((b"<!doctype", b"<html", b"<head", b"<?xml", b"<!--")):
+        return "is an HTML page, saved in place of the file. Download it again from a direct link"
+    if text.startswith(b"version https://git-lfs"):
+        return "is a Git LFS pointer, not the file itself. Run `git lfs pull` in its repository"
+    for matches, kind in (
+        (is_tflite, "a TFLite model"),
+        (is_onnx, "an ONNX model"),
+        (is_saved_model, "part of a TensorFlow SavedModel"),
+        (is_graph_def, "a TensorFlow graph"),
+        (is_meta_graph, "the graph of a TensorFlow checkpoint"),
+    ):
+        if matches(start):
+            return f"is {kind}, not a Darknet file. Give the files of the training; `yoloconv inspect` takes this one"
+    if start.startswith(b"PK\x03\x04"):
+        if b"data.pkl" in start:
+            return "is a PyTorch checkpoint. Export it with PyTorch's own tools"
+        return "is a zip archive (or a PyTorch checkpoint). Unpack it and give the file inside"
+    if start.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04\x95", b"\x80\x05\x95")):
+        return "is a PyTorch checkpoint or another pickle. Export it with PyTorch's own tools"
+    if start.startswith(b"\x1f\x8b\x08"):
+        return "is a gzip archive. Unpack it and give the file inside"
+    if start.startswith(b"\x89HDF"):
+        return "is a Keras .h5 file. Give the Darknet files that it was made from"
+    if start.startswith((b"\xff\xd8\xff", b"\x89PNG")):
+        return "is a picture. Check the order of the arguments"
+    return None

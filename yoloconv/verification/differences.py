@@ -1,0 +1,46 @@
+"""How a file's own description differs from the Darknet files that it is compared with."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+
+from yoloconv.contract.description import Description, describe
+from yoloconv.darknet.loading import DarknetModel
+from yoloconv.darknet.names import numbered_names
+
+_CHECKSUMS = {
+    "cfg_sha256": "the cfg's sha256",
+    "weights_sha256": "the weights' sha256",
+    "random_weights_seed": "the seed",
+}
+
+
+def differences(stored: Description, darknet: DarknetModel) -> Iterator[str]:
+    given = describe(darknet.network, darknet.names, darknet.checksums)
+    pairs: list[tuple[str, object, object]] = [
+        ("the input size", f"{stored.width}x{stored.height}", "{}x{}".format(*darknet.cfg_size_wh)),
+        ("the resize mode (letter_box)", stored.resize, given.resize),
+        ("nms_kind", stored.nms_kind, given.nms_kind),
+        ("beta_nms", stored.beta_nms, given.beta_nms),
+        ("the number of heads", len(stored.heads), len(given.heads)),
+    ]
+    for number, heads in enumerate(zip(stored.heads, given.heads, strict=False)):
+        for key in (field.name for field in fields(heads[0])):
+            pairs.append((f"{key} of head {number}", getattr(heads[0], key), getattr(heads[1], key)))
+    if given.names != numbered_names(len(given.names)):
+        names = enumerate(zip(stored.names, given.names, strict=False))
+        pairs += [
+            (f"the name of class {n}", repr(ours), repr(theirs)) for n, (ours, theirs) in names if ours != theirs
+        ][:3]
+    for key, label in _CHECKSUMS.items():
+        pairs.append((label, stored.sources.get(key, "none")[:12], given.sources.get(key, "none")[:12]))
+    return (
+        f"{label} is {ours} in the file, and {theirs} in those given" for label, ours, theirs in pairs if ours != theirs
+    )
+
+
+def from_other_weights(stored: Description, darknet: DarknetModel) -> bool:
+    """Files that differ only in their header hold the same weights, where the export lets us tell."""
+    keys = ("weights_sha256", "random_weights_seed")
+    if all(stored.sources.get(key) == darknet.checksums.get(key) for key in keys):
+        return False
+    return stored.sources.get("values_sha256") != darknet.values_sha256()
