@@ -1,5 +1,6 @@
 # Every target does its own set-up, in .venv.
 PYTHON ?= python3
+CONDA ?= micromamba
 # Other people's models and photos, which the repository does not hold: see docs/development.md.
 YOLOCONV_TEST_DATA ?= ../shared
 export YOLOCONV_TEST_DATA
@@ -11,7 +12,7 @@ weights = $(DATA)/models/$(1)/$(1).weights
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 CHECKED_MODELS := yolov3-tiny yolov4-tiny yolo-fastest-1.1-xl
 
-.PHONY: demo test lint sweep accuracy bench train test-opencv5 check-opencv5 check-mediapipe check-old-tflite
+.PHONY: demo test lint sweep accuracy bench train test-opencv5 check-opencv5 check-mediapipe check-old-tflite check-tf1
 
 demo: .venv/installed
 	$(BIN)/yoloconv demo
@@ -50,6 +51,11 @@ check-old-tflite: .envs/old-tflite/installed $(CHECKED_MODELS:%=build/%.tflite)
 check-mediapipe: .envs/mediapipe/installed build/yolov4-tiny-nms.tflite build/yolov4-tiny-nms-int8.tflite
 	.envs/mediapipe/bin/python -m checks.mediapipe_dog $(DATA)/photos/dog.jpg $(filter %.tflite,$^)
 
+TF1_GRAPH := tests/data/faults/graphs/frozen-in-tf1.15.pb
+check-tf1: .envs/tf1/installed .venv/installed
+	$(BIN)/yoloconv optimize $(TF1_GRAPH) --set training=false -o build/tf1-optimized.pb
+	TF_CPP_MIN_LOG_LEVEL=3 .envs/tf1/bin/python -m checks.tf1_optimized $(TF1_GRAPH) build/tf1-optimized.pb
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -70,6 +76,11 @@ $(BIN)/python:
 PACKAGES_opencv5-only := 'opencv-python-headless>=5'
 PACKAGES_old-tflite := tflite-runtime==2.14.0 'numpy<2'
 PACKAGES_mediapipe := mediapipe
+# TensorFlow 1.15 needs Python 3.7, which conda-forge still has.
+.envs/tf1/installed:
+	$(CONDA) create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge python=3.7 pip
+	$(@D)/bin/python -m pip install --quiet tensorflow==1.15.5 'protobuf<3.21'
+	touch $@
 .envs/%/installed:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet $(PACKAGES_$*)

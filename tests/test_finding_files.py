@@ -164,6 +164,20 @@ def test_coco_labels_that_ignore_the_exif_rotation(orientation, turns, detector,
         yoloconv.evaluate(detector, path)
 
 
+def test_coco_numbers_that_were_saved_as_text(detector, tmp_path):
+    def as_text(stored):
+        stored["images"][0].update(width="416", height="416")
+        for entry in stored["annotations"]:
+            entry.update(bbox=list(map(str, entry["bbox"])), iscrowd="0")
+
+    assert (
+        yoloconv.evaluate(
+            detector, write_coco(copies(tmp_path, "0.jpg") / "x.json", detector, {"0.jpg": SCENE}, as_text)
+        ).map
+        == 1
+    )
+
+
 def test_categories_that_are_paired_by_order_are_shown(detector, tmp_path):
     path = write_coco(
         copies(tmp_path, "0.jpg") / "x.json",

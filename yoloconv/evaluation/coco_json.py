@@ -49,13 +49,13 @@ def _read(path: Path, names: Sequence[str]) -> list[_Image]:
         class_ids = _match_categories(stored, names, path)
         place = "the list of images"
         images = {
-            entry["id"]: _Image(str(entry["file_name"]), (entry["width"] + 0, entry["height"] + 0), [])
+            entry["id"]: _Image(str(entry["file_name"]), (float(entry["width"]), float(entry["height"])), [])
             for entry in stored["images"]
         }
         for number, annotation in enumerate(stored["annotations"]):
             place = f"annotation {number}"
             image = images[annotation["image_id"]]
-            box = tuple(value / side for value, side in zip(annotation["bbox"], image.size_wh * 2, strict=True))
+            box = tuple(float(value) / side for value, side in zip(annotation["bbox"], image.size_wh * 2, strict=True))
             if not all(map(math.isfinite, box)) or min(box[2:]) < 0:
                 raise ValueError(f"bbox {annotation['bbox']}")
             image.truths.append(
@@ -68,8 +68,7 @@ def _read(path: Path, names: Sequence[str]) -> list[_Image]:
             f"{path}: is not COCO ground truth: {place} has a missing or bad value ({first_line(cause)}). It needs "
             "images (id, file_name, width, height), categories, and annotations (image_id, category_id, bbox)."
         ) from None
-    boxes = [annotation["bbox"] for annotation in stored["annotations"]]
-    if boxes and max(map(max, boxes)) <= 1:
+    if stored["annotations"] and all(float(value) <= 1 for entry in stored["annotations"] for value in entry["bbox"]):
         raise LabelError(f"{path}: all its boxes lie within 0 to 1. COCO's bbox is left, top, width, height in pixels.")
     return list(images.values())
 
@@ -139,8 +138,8 @@ def _upright(image: _Image, source: Source, path: Path) -> list[Truth]:
         return [truth._replace(box_xywh=_turned(truth.box_xywh, orientation)) for truth in image.truths]
     if (stated_h, stated_w) == (width, height):
         raise LabelError(
-            f"{path}: gives {image.file_name!r} as {stated_w}x{stated_h}, but {source.path} is {width}x{height} and "
-            "has no EXIF rotation. Was it turned, or are the two numbers exchanged? Correct one of them."
+            f"{path}: gives {image.file_name!r} as {stated_w:g}x{stated_h:g}, but {source.path} is {width}x{height} "
+            "and has no EXIF rotation. Was it turned, or are the two numbers exchanged? Correct one of them."
         )
     warn(f"{source.path}: has another size than {path} gives. Its boxes are scaled, as for a resized copy.")
     return image.truths
