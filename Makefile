@@ -4,6 +4,8 @@ CONDA ?= micromamba
 # Other people's models and photos, which the repository does not hold: see docs/development.md.
 YOLOCONV_TEST_DATA ?= ../shared
 export YOLOCONV_TEST_DATA
+# ONNX Runtime reports its use to Microsoft unless this is set.
+export ORT_DISABLE_TELEMETRY := 1
 
 BIN := .venv/bin
 DATA := $(YOLOCONV_TEST_DATA)

@@ -88,3 +88,18 @@ def test_one_detector_serves_several_threads(suffix, demo_exports):
         together = list(pool.map(detector, SCENES * 4))
     for found, alone in zip(together, detector.detect_batch(SCENES) * 4, strict=True):
         same(found, alone)
+
+
+def test_onnx_runtimes_telemetry_is_off_before_it_loads():
+    code = """
+import os, sys
+del os.environ["ORT_DISABLE_TELEMETRY"]
+class Watch:
+    def find_spec(self, name, *_):
+        if name == "onnxruntime":
+            print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
+            os._exit(0)
+sys.meta_path.insert(0, Watch())
+import yoloconv.engines.onnxruntime
+"""
+    assert python(code) == "1\n"

@@ -1,5 +1,6 @@
 """Run ONNX files under ONNX Runtime."""
 
+import os
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from yoloconv.engines.runner import EngineOptions, Runner
 from yoloconv.errors import ModelError, first_line, missing_package, warn
 from yoloconv.formats.file import ModelFile
 
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or it reports its use to Microsoft
 try:
     import onnxruntime
 except ImportError as cause:
