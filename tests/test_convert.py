@@ -213,6 +213,15 @@ def test_an_input_is_never_overwritten(link, tmp_path):
         ("-o m.tflite --quantize int8", "go together"),
         ("-o m.tflite --outputs nms --batch 2", "one image at a time"),
         ("--threshold 0.5", "nms only"),
+        ("-o m.pb --for opencv", "works only for ONNX. Use -o NAME.onnx"),
+        ("--for yolov8 --outputs raw", "Drop --outputs raw"),
+        ("--for yolov5 --input-type uint8", "Drop --input-type uint8"),
+        ("--for opencv-model --batch 2", "or use --for opencv"),
+        ("-o m.tflite --size any", "works only for SavedModel, ONNX and .pb"),
+        ("-o m.onnx --input-type encoded", "Use -o NAME.pb"),
+        ("--input-type encoded --layout nchw", "fits pictures of any size itself"),
+        ("--input-type encoded --quantize fp16", "--input-type encoded does not work. Drop one"),
+        ("-o m.onnx --input-type uint8 --input-range 1", "works only for TFLite"),
         ("--batch 0", "batch size is 0"),
         ("--size 0", "outside the limits"),
         ("--size big", "is not a size"),
@@ -262,7 +271,7 @@ def test_a_later_or_damaged_description_is_explained():
     text = Description(8, 8, 3, ("a",)).to_json()
     assert Description.from_json(text.replace("{", '{"added_later": 1, ', 1), "m") == Description(8, 8, 3, ("a",))
     with pytest.raises(yoloconv.ModelError, match="Upgrade yoloconv"):
-        Description.from_json(text.replace('"format_version": 1', '"format_version": 2'), "m")
+        Description.from_json(text.replace('"format_version": 1', '"format_version": 3'), "m")
     for damaged in (text[:-9], "[]", text.replace("stretch", "squash")):
         with pytest.raises(yoloconv.ModelError, match="description is damaged"):
             Description.from_json(damaged, "m")

@@ -17,7 +17,7 @@ from yoloconv.formats.table import FORMATS
 from yoloconv.graph.lower import lower
 from yoloconv.quantization import int8
 from yoloconv.quantization.equalize import channel_scales, rescaled
-from yoloconv.quantization.statistics import Observer
+from yoloconv.quantization.statistics import Images, Observer
 from yoloconv.quantization.stem import stem_tensors, with_twins
 
 ALL_PROBES = sorted(path.stem for path in PROBES.glob("*.npz"))
@@ -49,7 +49,7 @@ def test_twins_and_equalising_change_no_float_result(name):
         np.load(PROBES / f"{name}.npz")["image"],
     )
     widened = with_twins(graph, stem_tensors(graph))
-    scales = channel_scales(widened, Observer(widened, lambda: [image]).channels())
+    scales = channel_scales(widened, Observer(widened, Images(1, lambda: [image])).channels(lambda share: None))
     runners = (
         open_runner(ModelFile.of(each, FORMATS["tflite"]), EngineOptions(1))
         for each in (graph, rescaled(widened, scales))
@@ -138,6 +138,15 @@ def test_an_int8_classifier(tmp_path):
         trained("tiny-darknet"), None, tmp_path / "m.tflite", find_images(SHARED / "coco" / "calibration")[:16]
     )
     assert yoloconv.Detector(export.path)(SHARED / "photos" / "dog.jpg").names[0] == "dogsled"
+
+
+@needs_shared
+@pytest.mark.sweep
+@pytest.mark.parametrize("name", ["yolov3-tiny", "yolov4-tiny", "yolo-fastest-1.1-xl", "yolo-fastest-1.1"])
+def test_int8_onnx_loses_at_most_a_point_on_coco(name, tmp_path):
+    export = to_int8(trained(name), None, tmp_path / "int8.onnx", SHARED / "coco" / "calibration")
+    full, integer = (yoloconv.evaluate(model, SHARED / "coco" / "images") for model in (trained(name), export.path))
+    assert full.map50 - integer.map50 <= 0.01
 
 
 @needs_shared

@@ -26,7 +26,8 @@ from yoloconv.version import __version__
 if TYPE_CHECKING:
     from yoloconv.batch.job import DetectionRun, detect
     from yoloconv.contract.suppression import Suppression
-    from yoloconv.conversion.job import Export, convert
+    from yoloconv.conversion.export import Export
+    from yoloconv.conversion.job import convert
     from yoloconv.darknet.bundled import DEMO_FOLDER
     from yoloconv.darknet.zoo import download
     from yoloconv.detection.detections import Detection, Detections
@@ -40,7 +41,8 @@ if TYPE_CHECKING:
     from yoloconv.verification.report import Verification
 else:
     _HOMES = {
-        "conversion.job": ("Export", "convert"),
+        "conversion.export": ("Export",),
+        "conversion.job": ("convert",),
         "darknet.bundled": ("DEMO_FOLDER",),
         "detection.detections": ("Detection", "Detections"),
         "detection.drawing": ("draw",),

@@ -7,7 +7,11 @@ from yoloconv.errors import UsageError
 Architecture = Literal["yolov3", "yolov3-tiny", "yolov3-spp", "yolov4", "yolov4-tiny"]
 FormatName = Literal["pb", "savedmodel", "tflite", "onnx"]
 Outputs = Literal["boxes", "raw", "nms"]
-InputType = Literal["float32", "uint8", "int8"]
+Target = Literal["opencv", "opencv-model", "yolov5", "yolov8", "frigate", "deepstream"]
+InputType = Literal["float32", "uint8", "int8", "encoded"]
+Layout = Literal["nhwc", "nchw"]
+InputRange = Literal[255, 1]
+AnySize = Literal["any"]
 Quantize = Literal["fp16", "int8"]
 Precision = Literal["float32", Quantize]
 ResizeMode = Literal["stretch", "letterbox", "crop"]
@@ -18,6 +22,9 @@ THRESHOLD: Final = 0.25  # this and the next are those of Darknet's `detector te
 IOU_THRESHOLD: Final = 0.45
 EVALUATION_THRESHOLD: Final = 0.005  # that of its `detector map`
 MAX_DETECTIONS: Final = 10  # what TensorFlow's Android example has room for
+# `--for opencv-model` keeps whatever OpenCV 4 let through, so that the program's own threshold decides.
+OPENCV_THRESHOLD: Final = 0.2
+OPENCV_MAX_DETECTIONS: Final = 1000
 TOP_CLASSES: Final = 5
 MOST_WORKERS: Final = 8  # each LiteRT worker holds a copy of the weights; further cores go to its threads
 SCORE_TOLERANCE: Final = 5e-4

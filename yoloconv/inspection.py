@@ -39,7 +39,9 @@ def _completed(summary: Summary, path: Path, format: ModelFormat) -> Summary:
         can_fold = details["batch_norms"] and details["frozen"]
         details["foldable_batch_norms"] = foldable_batch_norms(path, format) if can_fold else 0
     details["description"] = description.to_dict() if description else None
-    details["python"] = format.python(path, summary)
+    details["python"] = format.python(path, replace(summary, description=description))
+    if description and (text := format.instructions(path, description)):
+        details["instructions"] = text
     meanings = description.meanings if description else {}
     inputs, outputs = (
         tuple(replace(tensor, meaning=meanings.get(tensor.name, "")) for tensor in side)

@@ -7,7 +7,7 @@ from typing import get_args
 import yoloconv
 from yoloconv import choices
 from yoloconv.cli import options
-from yoloconv.cli.terminal import progress_bar, say, say_table, shape_text, size_text
+from yoloconv.cli.terminal import ProgressBar, say, say_table, shape_text, size_text
 
 
 class Arguments:
@@ -16,7 +16,10 @@ class Arguments:
     output: list[str] | None
     format: choices.FormatName | None
     names: str | None
-    size: tuple[int, int] | None
+    target: choices.Target | None
+    layout: choices.Layout | None
+    input_range: choices.InputRange | None
+    size: tuple[int, int] | choices.AnySize | None
     batch: int | None
     outputs: choices.Outputs
     rename: list[tuple[str, str]] | None
@@ -55,15 +58,26 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=get_args(choices.FormatName),
         help="for an OUT without such a suffix; savedmodel writes a folder",
     )
+    parser.add_argument(
+        "--for",
+        dest="target",
+        choices=get_args(choices.Target),
+        help="write ONNX with the input and output that this program expects",
+    )
     group = parser.add_argument_group("model")
     options.add_names(group)
-    options.add_size(group, "the input size (default: the cfg's)")
+    group.add_argument(
+        "--size",
+        type=lambda text: text if text in get_args(choices.AnySize) else options.size(text),
+        metavar="416|WxH|any",
+        help="the input size (default: the cfg's); any leaves it free",
+    )
     group.add_argument("--batch", type=int, metavar="N", help="fix the batch size (default: free, and 1 in TFLite)")
     group.add_argument(
         "--outputs",
         choices=get_args(choices.Outputs),
         default="boxes",
-        help="decoded boxes (default), undecoded heads, or TFLite's four suppressed outputs",
+        help="decoded boxes (default), undecoded heads, or the objects that suppression leaves",
     )
     group.add_argument(
         "--rename",
@@ -75,11 +89,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--input-type",
         choices=get_args(choices.InputType),
-        help="default: float32; uint8 for nms; int8 for a raw int8 model",
+        help="default: float32; uint8 for nms; int8 for a raw int8 .tflite. encoded takes JPEG or PNG files",
+    )
+    group.add_argument(
+        "--layout", choices=get_args(choices.Layout), help="of the input and of raw heads (default: nhwc)"
+    )
+    group.add_argument(
+        "--input-range", type=int, choices=get_args(choices.InputRange), help="the value of white (default: 255)"
     )
     options.add_resize(group)
     options.add_random_weights(group, "use seeded weights, to try an architecture before training it")
-    group = parser.add_argument_group("TFLite")
+    group = parser.add_argument_group("precision, for TFLite and ONNX")
     group.add_argument(
         "--quantize",
         choices=get_args(choices.Quantize),
@@ -93,17 +113,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="for int8: files, folders or globs of 50 or so typical images",
     )
     group.add_argument("--leaky-as-prelu", action="store_true", help="write leaky as PRELU, for the Edge TPU")
+    group = parser.add_argument_group("built-in suppression, for --outputs nms and --for opencv-model")
     group.add_argument(
-        "--threshold", type=float, metavar="T", help=f"for nms: the score threshold (default {choices.THRESHOLD})"
+        "--threshold",
+        type=float,
+        metavar="T",
+        help=f"the score threshold (default {choices.THRESHOLD}; for OpenCV {choices.OPENCV_THRESHOLD})",
     )
     group.add_argument(
-        "--iou", type=float, metavar="T", help=f"for nms: the suppression threshold (default {choices.IOU_THRESHOLD})"
+        "--iou", type=float, metavar="T", help=f"the suppression threshold (default {choices.IOU_THRESHOLD})"
     )
     group.add_argument(
         "--max-detections",
         type=int,
         metavar="N",
-        help=f"for nms: the number of output rows (default {choices.MAX_DETECTIONS})",
+        help=f"the number of rows (default {choices.MAX_DETECTIONS}; for OpenCV {choices.OPENCV_MAX_DETECTIONS})",
     )
     group = parser.add_argument_group("verification")
     options.add_verification(group)
@@ -111,7 +135,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: Arguments) -> int:
-    with progress_bar("B") as progress:
+    with ProgressBar("B") as progress:
         exports = yoloconv.convert(
             arguments.cfg,
             arguments.weights,
@@ -134,6 +158,9 @@ def run(arguments: Arguments) -> int:
             images=arguments.images,
             tolerance=arguments.tolerance,
             progress=progress,
+            target=arguments.target,
+            layout=arguments.layout,
+            input_range=arguments.input_range,
         )
     for number, export in enumerate(exports):
         if number:
@@ -146,10 +173,11 @@ def _suppression(arguments: Arguments) -> "yoloconv.Suppression | None":
     threshold, iou, most = arguments.threshold, arguments.iou, arguments.max_detections
     if threshold is None and iou is None and most is None:
         return None
+    opencv = arguments.target == "opencv-model"
     return yoloconv.Suppression(
-        choices.THRESHOLD if threshold is None else threshold,
+        (choices.OPENCV_THRESHOLD if opencv else choices.THRESHOLD) if threshold is None else threshold,
         choices.IOU_THRESHOLD if iou is None else iou,
-        choices.MAX_DETECTIONS if most is None else most,
+        (choices.OPENCV_MAX_DETECTIONS if opencv else choices.MAX_DETECTIONS) if most is None else most,
     )
 
 
@@ -157,7 +185,10 @@ def _report(export: "yoloconv.Export") -> None:
     description = export.description
     weights = ", random weights" if "random_weights_seed" in description.sources else ""
     facts = f"{size_text(export.size_bytes)}, {description.precision}, {len(description.names)} classes{weights}"
-    say(f"Wrote {export.path} ({facts})\n from {', '.join(map(str, export.made_from))}\n")
+    say(f"Wrote {export.path} ({facts})" + "".join(f" and {path}" for path in export.companions))
+    say(f" from {', '.join(map(str, export.made_from))}\n")
     say_table((t.name, t.dtype, shape_text(t.shape), t.meaning) for t in (*export.inputs, *export.outputs))
-    say(f"\n{export.verification or 'Not verified.'}\n\nTo run it in Python:\n")
-    say(textwrap.indent(export.python, "    "))
+    say(f"\n{export.verification or 'Not verified.'}\n")
+    if export.instructions:
+        say(f"{export.instructions}\n")
+    say("To run it in Python:\n\n" + textwrap.indent(export.python, "    "))

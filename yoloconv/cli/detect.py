@@ -7,7 +7,7 @@ from pathlib import Path
 import yoloconv
 from yoloconv import choices
 from yoloconv.cli import options
-from yoloconv.cli.terminal import note, one_line, progress_bar, say, say_table
+from yoloconv.cli.terminal import ProgressBar, note, one_line, say, say_table
 
 
 class Arguments(options.DetectorArguments):
@@ -56,7 +56,7 @@ def run(arguments: Arguments) -> int:
     detector = options.open_detector(arguments.model, arguments, top=arguments.top)
     classifier = detector.description.is_classifier
     try:
-        with progress_bar("image") as progress:
+        with ProgressBar("image") as progress:
             result = yoloconv.detect(
                 detector,
                 arguments.sources,

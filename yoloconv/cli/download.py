@@ -4,7 +4,7 @@ import argparse
 
 import yoloconv
 from yoloconv.cli import options
-from yoloconv.cli.terminal import progress_bar, say
+from yoloconv.cli.terminal import ProgressBar, say
 
 
 class Arguments:
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: Arguments) -> int:
-    with progress_bar("B") as progress:
+    with ProgressBar("B") as progress:
         path = yoloconv.download(arguments.name, folder=arguments.output, mirror=arguments.mirror, progress=progress)
     say(str(path))
     return 0

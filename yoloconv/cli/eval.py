@@ -5,7 +5,7 @@ import argparse
 import yoloconv
 from yoloconv.choices import EVALUATION_THRESHOLD
 from yoloconv.cli import options
-from yoloconv.cli.terminal import note, progress_bar, say, say_json, say_table, size_text
+from yoloconv.cli.terminal import ProgressBar, note, say, say_json, say_table, size_text
 
 
 class Arguments(options.DetectorArguments):
@@ -72,7 +72,7 @@ def _cells(r: "yoloconv.Evaluation | None") -> tuple[object, ...]:
 
 def _evaluate(model: str, arguments: Arguments) -> "yoloconv.Evaluation":
     detector = options.open_detector(model, arguments, threshold=EVALUATION_THRESHOLD)
-    with progress_bar("image") as progress:
+    with ProgressBar("image") as progress:
         return yoloconv.evaluate(
             detector,
             arguments.images,

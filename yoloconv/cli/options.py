@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import yoloconv
 from yoloconv import choices
-from yoloconv.cli.terminal import progress_bar
+from yoloconv.cli.terminal import ProgressBar
 
 BUNDLED = " or ".join(choices.listed(choices.Architecture).rsplit(", ", 1))
 
@@ -111,7 +111,7 @@ def open_detector(
     model: str, arguments: DetectorArguments, *, threshold: float | None = None, top: int = choices.TOP_CLASSES
 ) -> "yoloconv.Detector":
     """`threshold` applies unless the user gave one."""
-    with progress_bar("B") as progress:
+    with ProgressBar("B") as progress:
         return yoloconv.Detector(
             model,
             cfg=arguments.cfg,

@@ -100,6 +100,8 @@ def _say_model(summary: "Summary") -> None:
     for label, text in _facts(summary):
         _field(label, text)
     say("\nTo run it in Python:\n\n" + textwrap.indent(details["python"], "    "))
+    if "instructions" in details:
+        say("\n" + details["instructions"])
     _say_listings(summary)
 
 

@@ -3,8 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 # Control characters, line separators, and the marks that reorder text.
@@ -56,23 +55,33 @@ def size_text(size_bytes: int) -> str:
     return f"{size_bytes / 1e6:.1f} MB" if size_bytes >= 10**5 else f"{size_bytes / 1e3:.1f} kB"
 
 
-@contextmanager
-def progress_bar(unit: str) -> Iterator[Callable[[int, int], None]]:
-    """The bar appears with the first report, so a job with nothing to report shows none."""
-    bar = None
+class ProgressBar:
+    """A bar for each stage. It appears with the first report, so a job with nothing to report shows none."""
 
-    def report(done: int, total: int) -> None:
-        nonlocal bar
-        if bar is None:
+    def __init__(self, unit: str, label: str = "") -> None:
+        self._unit, self._label, self._stage = unit, label, ""
+        self._bar: Any = None
+
+    def __enter__(self) -> "ProgressBar":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.begin("", self._unit)
+
+    def begin(self, stage: str, unit: str) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        self._stage, self._unit, self._bar = stage, unit, None
+
+    def __call__(self, done: int, total: int) -> None:
+        """A total of 0 is an unknown one."""
+        if self._bar is None:
             from tqdm import tqdm
 
             interval = 0.1 if sys.stderr.isatty() else 10  # a log file needs few lines
-            bar = tqdm(total=total, unit=unit, unit_scale=unit == "B", mininterval=interval)
-        bar.total = total
-        bar.update(done - bar.n)
-
-    try:
-        yield report
-    finally:
-        if bar is not None:
-            bar.close()
+            label = one_line(" ".join(filter(None, (self._label, self._stage))))
+            self._bar = tqdm(
+                desc=label, total=total or None, unit=self._unit, unit_scale=self._unit == "B", mininterval=interval
+            )
+        self._bar.total = total or None
+        self._bar.update(done - self._bar.n)

@@ -5,11 +5,13 @@ decoding stands once, whether it goes into a file or is applied to a file's raw 
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Protocol, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import numpy as np
 
 from yoloconv.contract.tensors import Array, Dims
+from yoloconv.darknet.layers import Decoding
 
 UnaryFunction = Literal["relu", "relu6", "logistic", "tanh", "exp", "log", "floor", "softplus"]
 BinaryFunction = Literal["add", "sub", "mul", "div", "max", "min"]
@@ -26,7 +28,20 @@ class Tensor(Protocol):
 T = TypeVar("T", bound=Tensor)
 
 
+@dataclass(frozen=True)
+class FreeGrid(Generic[T]):
+    """A head's geometry, measured while the model runs."""
+
+    cells_xy: T  # [rows, 2]: the column and row of each box's cell
+    cell_wh: T  # [1, 2], in pixels
+    anchors_wh: T  # [rows, 2]
+
+
 class Algebra(Protocol[T]):
+    def free_grid(self, x: T, head: Decoding) -> FreeGrid[T] | None:
+        """For the input of a head. None where its size is fixed."""
+        return None
+
     def scope(self, name: str, within: T | None = None) -> None:
         """What follows is named under `name`. It belongs to the Darknet layer of `within`, or else to none."""
 

@@ -50,19 +50,25 @@ def _grid(head: Decoding, network_input: Shape) -> tuple[Array, Array]:
 
 def _anchored(b: Algebra[T], x: T, head: Decoding, network_input: Shape) -> Decoded[T]:
     # Channels-last memory order is already Darknet's row order: grid row, grid column, anchor.
-    raw = b.reshape(x, head.rows, head.entries)
+    raw = b.reshape(x, -1, head.entries)
     squashed = raw if head.new_coords else b.unary("logistic", raw)
     step = 2 if head.kind == "gaussian_yolo" else 1  # its means alternate with uncertainties
     cells_xy, cell_wh = _grid(head, network_input)
-    offset = b.columns(squashed, 0, 2 * step, step)
-    centre = b.linear(offset, head.scale_x_y * cell_wh, (cells_xy - (head.scale_x_y - 1) / 2) * cell_wh)
-
-    anchors = np.tile(head.anchors_wh, (head.rows // head.boxes_per_cell, 1))
-    size = b.columns(raw, 2 * step, 4 * step, step)
-    if head.new_coords:
-        size = b.linear(b.binary("mul", size, size), 4 * anchors)
+    offset, free = b.columns(squashed, 0, 2 * step, step), b.free_grid(x, head)
+    if free:
+        in_cells = b.binary("add", b.linear(offset, head.scale_x_y, -(head.scale_x_y - 1) / 2), free.cells_xy)
+        centre = b.binary("mul", in_cells, free.cell_wh)
     else:
-        size = b.linear(b.unary("exp", size), anchors * cell_wh if head.kind == "region" else anchors)
+        centre = b.linear(offset, head.scale_x_y * cell_wh, (cells_xy - (head.scale_x_y - 1) / 2) * cell_wh)
+
+    size = b.columns(raw, 2 * step, 4 * step, step)
+    size, gain = (b.binary("mul", size, size), 4) if head.new_coords else (b.unary("exp", size), 1)
+    if free:
+        size = b.binary("mul", b.linear(size, gain), free.anchors_wh)
+        size = b.binary("mul", size, free.cell_wh) if head.kind == "region" else size
+    else:
+        anchors = gain * np.tile(head.anchors_wh, (head.rows // head.boxes_per_cell, 1))
+        size = b.linear(size, anchors * cell_wh if head.kind == "region" else anchors)
     if head.yolo_point != "center":
         centre = b.binary("add", centre, b.linear(size, 0.5 if head.yolo_point == "left_top" else -0.5))
 

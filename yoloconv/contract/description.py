@@ -4,22 +4,28 @@ import json
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, assert_never, get_args
 
-from yoloconv.choices import InputType, NmsKind, Outputs, Precision, ResizeMode
+from yoloconv.choices import InputRange, InputType, Layout, NmsKind, Outputs, Precision, ResizeMode, Target
 from yoloconv.contract.inputs import InputEncoding
 from yoloconv.contract.outputs.boxes import Boxes
+from yoloconv.contract.outputs.deepstream import DeepStream
 from yoloconv.contract.outputs.kind import OutputKind
 from yoloconv.contract.outputs.nms import Nms
+from yoloconv.contract.outputs.opencv import OpenCv, OpenCvModel
 from yoloconv.contract.outputs.probabilities import Probabilities
 from yoloconv.contract.outputs.raw import Raw
+from yoloconv.contract.outputs.ultralytics import YoloV5, YoloV8
 from yoloconv.contract.suppression import Suppression
+from yoloconv.darknet import limits
 from yoloconv.darknet.layers import BETA_NMS, Decoding, HeadKind, Network, Shape
-from yoloconv.errors import ModelError
+from yoloconv.errors import ModelError, UsageError
 from yoloconv.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the latest that can be read
 DESCRIPTION_KEY = "yoloconv"  # its name in the metadata of a .tflite or .onnx
 
-KindName = Literal[Outputs, "probabilities"]
+KindName = Literal[Outputs, Target, "probabilities"]
+# The first release knew none of these keys. They are stored only where they are not at their defaults.
+_LATER_KEYS = ("layout", "input_range", "size_step")
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,10 @@ class Description:
     suppression: Suppression | None = None
     sources: dict[str, str] = field(default_factory=dict)  # the checksums of the files that it was made from
     producer: str = f"yoloconv {__version__}"
+    layout: Layout = "nhwc"
+    input_range: InputRange = 255
+    size_step: int | None = None  # where height and width are free: any multiples of this work
+    format_version: int = 1  # as stored, or the least that the file's format needs
 
     @property
     def input_shape(self) -> Shape:
@@ -49,7 +59,7 @@ class Description:
 
     @property
     def input_encoding(self) -> InputEncoding:
-        return InputEncoding(self.input_shape, self.input_type)
+        return InputEncoding(self.input_shape, self.input_type, self.layout, self.input_range)
 
     @property
     def output_kind(self) -> OutputKind:
@@ -57,11 +67,21 @@ class Description:
             case "boxes":
                 return Boxes(self.input_shape, self.heads)
             case "raw":
-                return Raw(self.input_shape, self.heads)
+                return Raw(self.input_shape, self.heads, self.layout == "nchw", self.size_step is not None)
             case "nms":
                 return Nms(self.input_shape, self.heads, self.suppression or Suppression())
             case "probabilities":
                 return Probabilities(self.input_shape, self.heads)
+            case "opencv":
+                return OpenCv(self.input_shape, self.heads)
+            case "opencv-model":
+                return OpenCvModel(self.input_shape, self.heads, self.suppression or Suppression())
+            case "yolov5":
+                return YoloV5(self.input_shape, self.heads)
+            case "yolov8" | "frigate":
+                return YoloV8(self.input_shape, self.heads)
+            case "deepstream":
+                return DeepStream(self.input_shape, self.heads)
             case _:
                 assert_never(self.outputs)
 
@@ -77,14 +97,42 @@ class Description:
     @property
     def meanings(self) -> dict[str, str]:
         """What the input and each output hold, by their names in the file."""
-        by_role = {"inputs": f"{self.input_encoding.meaning}; resize mode: {self.resize}", **self.output_kind.tensors}
+        sides = f"; sides in multiples of {self.size_step}" if self.size_step else ""
+        by_role = {"inputs": f"{self.input_encoding.meaning}{sides}; resize mode: {self.resize}"}
+        for role, meaning in self.output_kind.tensors.items():
+            by_role[role] = (
+                meaning.replace("of the input", "of the picture") if self.input_type == "encoded" else meaning
+            )
         return {self.node(role): meaning for role, meaning in by_role.items()}
 
     def node(self, role: str) -> str:
-        return self.renamed.get(role, role)
+        """The input's role is "inputs", and also the name that the kind of output gives it."""
+        usual = self.output_kind.input_role if role == "inputs" else role
+        return self.renamed.get(role) or self.renamed.get(usual, usual)
+
+    def at_size(self, size_wh: tuple[int, int]) -> "Description":
+        """For a file whose size is free."""
+        (width, height), step = size_wh, self.size_step or 1
+        if width % step or height % step or not 0 < min(size_wh) <= max(size_wh) <= limits.INPUT_SIDE:
+            nearest = "x".join(str(min(max(round(side / step), 1) * step, limits.INPUT_SIDE)) for side in size_wh)
+            raise UsageError(
+                f"this model takes sides in multiples of {step}, not {width}x{height}. Use --size {nearest}."
+            )
+        grids = ((h.grid_hw[0] * height // self.height, h.grid_hw[1] * width // self.width) for h in self.heads)
+        heads = (replace(head, grid_hw=grid) for head, grid in zip(self.heads, grids, strict=True))
+        return replace(self, width=width, height=height, heads=tuple(heads))
+
+    def stamped(self, at_least: int = 1) -> "Description":
+        """With the earliest version whose readers do not misread it."""
+        later = self._later_values() or self.input_type == "encoded" or self.outputs in get_args(Target)
+        return replace(self, format_version=max(self.format_version, at_least, 2 if later else 1))
 
     def to_json(self) -> str:
-        return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})
+        first = {key: value for key, value in asdict(self).items() if key not in (*_LATER_KEYS, "format_version")}
+        return json.dumps({"format_version": self.stamped().format_version, **first, **self._later_values()})
+
+    def _later_values(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in _LATER_KEYS if getattr(self, key) != getattr(Description, key)}
 
     def to_dict(self) -> dict[str, Any]:
         return dict(json.loads(self.to_json()))
@@ -116,6 +164,7 @@ class Description:
             (self.nms_kind, NmsKind),
         ]
         choices += [(self.precision, Precision), (self.input_type, InputType)]
+        choices += [(self.layout, Layout), (self.input_range, InputRange)]
         for value, known in (*choices, *((head.kind, HeadKind) for head in self.heads)):
             if value not in get_args(known):
                 raise ValueError(value)

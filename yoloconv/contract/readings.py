@@ -15,6 +15,19 @@ class Rows:
     values: Array  # [boxes, 5 + classes], in the layout of `detections` but for the flags below
     as_corners: bool = False
     multiplied: bool = False  # class columns hold final scores, and objectness is 1
+    scored: bool = False  # class columns hold final scores, beside the real objectness
+    best_only: bool = False  # all but each row's best class are 0, as is a negative score, which YOLOv1 can give
+    clipped: bool = False  # negative sizes, which YOLOv1 can give, have become 0
+
+    @classmethod
+    def of_scores(cls, boxes: Array, scores: Array, **flags: bool) -> "Rows":
+        return cls(np.hstack([boxes, np.ones_like(scores[:, :1]), scores]), multiplied=True, **flags)
+
+    @property
+    def final(self) -> Array:
+        """Centred rows in which objectness times a class column is that class's score."""
+        rows = self.centred
+        return np.hstack([rows[:, :4], np.ones_like(rows[:, :1]), rows[:, 5:]]) if self.scored else rows
 
     @property
     def centred(self) -> Array:

@@ -3,53 +3,45 @@
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import cast
 
 from yoloconv.batch.sources import find_calibration_images, find_images
-from yoloconv.choices import FormatName, InputType, Outputs, Quantize, ResizeMode, check_choice
+from yoloconv.choices import (
+    AnySize,
+    FormatName,
+    InputRange,
+    InputType,
+    Layout,
+    Outputs,
+    Quantize,
+    ResizeMode,
+    Target,
+    check_choice,
+)
 from yoloconv.contract.description import Description
 from yoloconv.contract.suppression import Suppression
-from yoloconv.contract.tensors import TensorInfo
+from yoloconv.conversion.destinations import Destination, check_destinations, default_destination, destination_for
+from yoloconv.conversion.export import Export
 from yoloconv.conversion.request import Request
-from yoloconv.conversion.targets import Target, check_targets, default_target, target_for
 from yoloconv.darknet.layers import Size
 from yoloconv.darknet.loading import DarknetModel, load_darknet
 from yoloconv.detection.resize import network_inputs
-from yoloconv.errors import VerificationError
-from yoloconv.files import Paths, StrPath, as_paths, staged
+from yoloconv.errors import CfgError, VerificationError
+from yoloconv.files import Paths, StrPath, as_paths, refuse_overwriting, staged
 from yoloconv.formats.file import ModelFile
-from yoloconv.formats.summary import Summary
 from yoloconv.formats.table import FORMATS
+from yoloconv.graph.free_size import lower_free, size_step
+from yoloconv.graph.interface import with_input
 from yoloconv.graph.lower import lower
 from yoloconv.graph.ops import Graph
-from yoloconv.progress import Progress
+from yoloconv.progress import Progress, begin
+from yoloconv.quantization.fp16 import to_fp16
 from yoloconv.reference.synthetic import seeded
 from yoloconv.verification.check import Terms, check, open_exactly
-from yoloconv.verification.job import expectations
+from yoloconv.verification.job import at_another_size, expectations
 from yoloconv.verification.references import Expected, Shared
-from yoloconv.verification.report import Verification
-
-
-@dataclass(frozen=True)
-class Export:
-    """A file that `convert` wrote. `verification` is None if that was turned off."""
-
-    path: Path
-    format: str
-    description: Description
-    inputs: tuple[TensorInfo, ...]
-    outputs: tuple[TensorInfo, ...]
-    size_bytes: int
-    verification: Verification | None
-    made_from: tuple[Path, ...] = ()  # the cfg, weights and names, also those that were found and not named
-
-    @property
-    def python(self) -> str:
-        """The few lines that load and run the file."""
-        return FORMATS[cast(FormatName, self.format)].python(self.path, Summary(self.format, self.inputs, self.outputs))
 
 
 def convert(
@@ -59,7 +51,7 @@ def convert(
     *,
     format: FormatName | None = None,
     names: StrPath | None = None,
-    size: Size | None = None,
+    size: Size | AnySize | None = None,
     batch: int | None = None,
     outputs: Outputs = "boxes",
     rename: Mapping[str, str] | None = None,
@@ -75,17 +67,27 @@ def convert(
     images: Paths | None = None,
     tolerance: float | None = None,
     progress: Progress | None = None,
+    target: Target | None = None,
+    layout: Layout | None = None,
+    input_range: InputRange | None = None,
 ) -> list[Export]:
     """Convert a Darknet model to each path in `output`, whose suffix picks the format.
 
     `cfg` is a path, a bundled name such as "yolov3", or a .weights file alone. The other arguments
-    are the options of `yoloconv convert`; `progress` follows a download. Either every file is
-    written or none is: one that differs from the reference raises `VerificationError`.
+    are the options of `yoloconv convert`, with `target` for --for. `progress` follows a download, and
+    then int8 in hundredths. Either every file is written or none is: one that differs from the reference
+    raises `VerificationError`.
     """
     check_choice("format", format, FormatName)
-    targets = [target_for(path, format) for path in as_paths(output or ())]
+    if isinstance(size, str):
+        check_choice("size", size, AnySize)
+    destinations = [destination_for(path, format) for path in as_paths(output or ())]
     request = Request(
-        formats=tuple(target.format for target in targets) or (FORMATS[format or "pb"],),
+        formats=tuple(each.format for each in destinations) or (FORMATS[format or ("onnx" if target else "pb")],),
+        target=target,
+        any_size=size == "any",
+        layout=layout,
+        input_range=input_range,
         batch=batch,
         outputs=outputs,
         rename=rename or {},
@@ -101,10 +103,16 @@ def convert(
     )
     pictures = _Pictures(find_calibration_images(request.calibration), find_images(request.images))
     random = seeded(seed) if random_weights else None
-    darknet = load_darknet(cfg, weights, names=names, size=size, random=random, progress=progress)
-    targets = targets or [default_target(darknet.stem, request.formats[0])]
-    check_targets(targets, [*darknet.files, *pictures.calibration, *pictures.test])
-    return _export(darknet, request, pictures, targets)
+    darknet = load_darknet(
+        cfg, weights, names=names, size=None if isinstance(size, str) else size, random=random, progress=progress
+    )
+    if request.any_size:  # its usual size has to be one of those that it promises to take
+        step, (_, height, width) = size_step(darknet.network), darknet.network.input_shape
+        with suppress(CfgError):  # then it is refused below, with the layer
+            darknet = darknet.at_size((-(-width // step) * step, -(-height // step) * step))
+    destinations = destinations or [default_destination(darknet.stem, request.formats[0])]
+    check_destinations(destinations, [*darknet.files, *pictures.calibration, *pictures.test])
+    return _export(darknet, request, pictures, destinations, progress)
 
 
 @dataclass(frozen=True)
@@ -112,31 +120,62 @@ class _Pictures:
     calibration: list[Path]
     test: list[Path]
 
+    @property
+    def to_verify_on(self) -> list[Path]:
+        return self.test or self.calibration
 
-def _export(darknet: DarknetModel, request: Request, pictures: _Pictures, targets: Sequence[Target]) -> list[Export]:
-    description = request.description_of(darknet)
-    graph = replace(lower(darknet.network, darknet.weights, description), leaky_as_prelu=request.leaky_as_prelu)
-    if request.quantize == "int8":
-        from yoloconv.quantization.int8 import to_int8
 
-        if request.verify:
-            _verify_unrounded(graph, darknet, (pictures.test or pictures.calibration)[:1], targets[0])
-        graph = to_int8(graph, lambda: network_inputs(pictures.calibration, description))
+def _export(
+    darknet: DarknetModel,
+    request: Request,
+    pictures: _Pictures,
+    destinations: Sequence[Destination],
+    progress: Progress | None,
+) -> list[Export]:
+    common = request.description_of(darknet)
+    descriptions = [request.in_format(common, destination.format) for destination in destinations]
     with ExitStack() as stack:
         expected: Iterable[Expected] = ()
         if request.verify:
-            expected = _started(expectations(darknet, description, pictures.test or pictures.calibration), stack)
-            if len(targets) > 1:
+            expected = _started(expectations(darknet, descriptions[0], pictures.to_verify_on), stack)
+            if len(destinations) > 1:
                 expected = Shared(expected, stack.enter_context(tempfile.TemporaryFile()))
-        scratch_files = [stack.enter_context(staged(target.file)) for target in targets]
-        exports = [_write(graph, *pair) for pair in zip(targets, scratch_files, strict=True)]
+        written, graph = [], None
+        for destination, description in zip(destinations, descriptions, strict=True):
+            if graph is None or graph.description != description or request.quantize == "int8":
+                graph = _graph(darknet, description, request, pictures, destination, progress)
+            written.append(_write(graph, destination, darknet, stack))
         del graph  # it holds a copy of the weights, and the engines are about to make theirs
+        if not request.verify:
+            return [export for export, _ in written]
+        terms = Terms("numpy", request.tolerance, darknet, not pictures.to_verify_on, needs_objects=not pictures.test)
+        return [_verified(*pair, expected, pictures.to_verify_on, terms) for pair in written]
+
+
+def _graph(
+    darknet: DarknetModel,
+    description: Description,
+    request: Request,
+    pictures: _Pictures,
+    destination: Destination,
+    progress: Progress | None,
+) -> Graph:
+    graph = (
+        lower_free(darknet, description) if request.any_size else lower(darknet.network, darknet.weights, description)
+    )
+    graph = replace(graph, leaky_as_prelu=request.leaky_as_prelu)
+    if request.quantize == "fp16":
+        graph = to_fp16(graph)
+    elif request.quantize == "int8":
+        from yoloconv.quantization.int8 import to_int8
+        from yoloconv.quantization.statistics import Images
+
         if request.verify:
-            pairs = zip(exports, scratch_files, strict=True)
-            own_images = bool(pictures.test or pictures.calibration)
-            terms = Terms("numpy", request.tolerance, darknet, not own_images, needs_objects=not pictures.test)
-            exports = [_verified(*pair, expected, terms) for pair in pairs]
-    return [replace(export, made_from=darknet.files) for export in exports]
+            _verify_unrounded(with_input(graph), darknet, pictures.to_verify_on[:1], destination)
+        begin(progress, f"int8 for {destination.format.label}", "step")
+        images = Images(len(pictures.calibration), lambda: network_inputs(pictures.calibration, description))
+        graph = to_int8(graph, images, destination.format.abilities.int8, progress or (lambda done, total: None))
+    return with_input(graph)
 
 
 def _started(results: Iterator[Expected], stack: ExitStack) -> Iterator[Expected]:
@@ -150,25 +189,38 @@ def _started(results: Iterator[Expected], stack: ExitStack) -> Iterator[Expected
     return all_of_them()
 
 
-def _write(graph: Graph, target: Target, scratch: Path) -> Export:
-    target.format.write(graph, scratch)
-    ends = target.format.interface(graph)
-    return Export(target.path, ends.format, graph.description, ends.inputs, ends.outputs, scratch.stat().st_size, None)
+def _write(graph: Graph, destination: Destination, darknet: DarknetModel, stack: ExitStack) -> tuple[Export, Path]:
+    """Under a scratch name, which is returned too. The files take their places when `stack` closes."""
+    format, scratch = destination.format, stack.enter_context(staged(destination.file))
+    format.write(graph, scratch)
+    companions = format.companions(destination.path, graph.description)
+    for path, data in companions.items():
+        refuse_overwriting(path, darknet.files)
+        stack.enter_context(staged(path)).write_bytes(data)
+    ends, size_bytes = format.interface(graph), scratch.stat().st_size
+    files = darknet.files, tuple(companions)
+    return Export(
+        destination.path, format.name, graph.description, ends.inputs, ends.outputs, size_bytes, None, *files
+    ), scratch
 
 
-def _verify_unrounded(graph: Graph, darknet: DarknetModel, paths: Sequence[Path], target: Target) -> None:
+def _verify_unrounded(graph: Graph, darknet: DarknetModel, paths: Sequence[Path], destination: Destination) -> None:
     """int8 would hide a small mistake in a layer, so the float graph that it starts from is held to every row."""
     description = replace(graph.description, precision="float32")
-    file = ModelFile.of(replace(graph, description=description), target.format)
+    file = ModelFile.of(replace(graph, description=description), destination.format)
     expected = expectations(darknet, description, paths)
     result = check(file, open_exactly(file), description, expected, Terms("numpy", None, darknet))
     if not result.passed:
-        raise VerificationError(f"{target.path} was not written: it is wrong even before rounding.\n{result}")
+        raise VerificationError(f"{destination.path} was not written: it is wrong even before rounding.\n{result}")
 
 
-def _verified(export: Export, scratch: Path, expected: Iterable[Expected], terms: Terms) -> Export:
+def _verified(
+    export: Export, scratch: Path, expected: Iterable[Expected], paths: Sequence[Path], terms: Terms
+) -> Export:
     file = ModelFile.open(scratch)
-    result = check(file, open_exactly(file), file.description or export.description, expected, terms)
+    runner = open_exactly(file)
+    result = check(file, runner, file.description or export.description, expected, terms)
+    result = at_another_size(result, file, runner, paths, terms)
     if not result.passed:
         raise VerificationError(f"{export.path} was not written.\n{result}")
     return replace(export, verification=result)

@@ -3,15 +3,18 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from yoloconv.choices import InputType, Outputs, Precision, Quantize, ResizeMode, check_choice
+from yoloconv import choices
+from yoloconv.choices import InputRange, InputType, Layout, Outputs, Precision, Quantize, ResizeMode, Target
 from yoloconv.contract.description import Description, describe
 from yoloconv.contract.suppression import Suppression
 from yoloconv.darknet import limits
 from yoloconv.darknet.loading import DarknetModel
+from yoloconv.engines import opencv
 from yoloconv.errors import UsageError, warn
 from yoloconv.files import Paths
 from yoloconv.formats.format import Abilities, ExportFormat
 from yoloconv.formats.table import FORMATS
+from yoloconv.graph.free_size import size_step
 from yoloconv.graph.lower import check_renaming
 from yoloconv.verification.job import check_tolerance
 
@@ -21,11 +24,15 @@ class Request:
     """The keywords of `convert`. One that exists is one whose options go together."""
 
     formats: tuple[ExportFormat, ...]
+    target: Target | None
+    any_size: bool
     batch: int | None
     outputs: Outputs
     rename: Mapping[str, str]
     resize: ResizeMode | None
     input_type: InputType | None
+    layout: Layout | None
+    input_range: InputRange | None
     quantize: Quantize | None
     calibration: Paths | None
     leaky_as_prelu: bool
@@ -35,88 +42,143 @@ class Request:
     tolerance: float | None
 
     def __post_init__(self) -> None:
-        check_choice("outputs", self.outputs, Outputs)
-        check_choice("resize", self.resize, ResizeMode)
-        check_choice("input_type", self.input_type, InputType)
-        check_choice("quantize", self.quantize, Quantize)
+        kinds = {"target": Target, "outputs": Outputs, "resize": ResizeMode, "input_type": InputType}
+        for name, known in (kinds | {"layout": Layout, "input_range": InputRange, "quantize": Quantize}).items():
+            choices.check_choice(name, getattr(self, name), known)
+        for conflict in self._conflicts():
+            raise UsageError(conflict)
         for format in self.formats:
             for option in self._lacking(format.abilities):
-                able = [other for other in FORMATS.values() if option not in self._lacking(other.abilities)]
-                raise UsageError(
-                    f"{option} works only for {' and '.join(other.label for other in able)}. "
-                    f"Use -o NAME{able[0].suffix}, and write other formats in a second run."
-                )
-        if (self.quantize == "int8") != (self.calibration is not None):
-            raise UsageError(
-                "--quantize int8 and --calibration go together: int8 needs 50 or so images like those "
-                "that the model will see."
-            )
+                raise UsageError(self._remedy(option))
         if self.batch is not None and not 1 <= self.batch <= limits.BATCH:
             raise UsageError(f"the batch size is {self.batch}. Use 1 to {limits.BATCH}.")
-        if not self.verify and (self.images is not None or self.tolerance is not None):
-            raise UsageError("--images and --tolerance serve the verification. Drop them, or drop --no-verify.")
         check_tolerance(self.tolerance)
-        self._check_suppression()
+        if self.target == "opencv" and self.verify:
+            opencv.check_version(self.any_size)
+        if settings := self._built_in_suppression:
+            fractions = 0 <= settings.score_threshold < 1 and 0 < settings.iou_threshold <= 1
+            if not (fractions and 1 <= settings.max_detections <= 10_000):
+                raise UsageError(
+                    "--threshold and --iou take fractions between 0 and 1, and --max-detections 1 to 10000."
+                )
 
     @property
     def precision(self) -> Precision:
         return self.quantize or "float32"
 
     def description_of(self, darknet: DarknetModel) -> Description:
-        """What the exports of this model will say of themselves."""
+        """What the exports of this model will say of themselves, but for what depends on their format."""
         network, own = darknet.network, describe(darknet.network, darknet.names, darknet.checksums)
-        if own.is_classifier and self.outputs != "boxes":
-            raise UsageError(
-                f"{network.path}: is a classifier, with no detection heads. Drop --outputs {self.outputs}."
-            )
         description = replace(
             own,
-            outputs=own.outputs if own.is_classifier else self.outputs,
+            outputs=own.outputs if own.is_classifier else self.target or self.outputs,
             resize=self.resize or own.resize,
             precision=self.precision,
-            batch=self.batch,
+            layout=self.layout or ("nchw" if self.target else "nhwc"),
+            input_range=self.input_range or (1 if self.target else 255),
+            size_step=size_step(network) if self.any_size else None,
+            batch=1 if self.target == "opencv-model" else self.batch,
             renamed=dict(self.rename),
             suppression=self._built_in_suppression,
             sources=own.sources | ({"values_sha256": darknet.values_sha256()} if self.quantize == "int8" else {}),
         )
-        input_type = self.input_type or description.output_kind.default_input_type(self.precision)
-        if description.suppression and description.channels not in (1, 3):
-            raise UsageError(f"{network.path}: has {description.channels} channels, and --outputs nms is for 1 or 3.")
-        if description.suppression and description.resize == "letterbox":
+        for misfit in self._misfits(darknet, description):
+            raise UsageError(f"{network.path}: {misfit}")
+        if self.outputs == "nms" and description.resize == "letterbox" and self.input_type != "encoded":
             warn("this model expects letterboxed images, but the apps that take --outputs nms stretch theirs.")
-        largest = max(shape.size for shape in (network.input_shape, *(layer.shape for layer in network.layers)))
-        if largest * (self.batch or 1) > limits.TENSOR_VALUES:
-            raise UsageError(
-                f"at a batch of {self.batch}, a tensor has more than the limit of {limits.TENSOR_VALUES:,} "
-                f"values. Use at most --batch {limits.TENSOR_VALUES // largest}."
-            )
+        if self.outputs == "nms" and description.nms_kind != "default":
+            warn(f"the cfg asks for {description.nms_kind}, but --outputs nms uses plain IoU, which keeps fewer boxes.")
         check_renaming(description)
-        return replace(description, input_type=input_type)
+        return description
+
+    def in_format(self, description: Description, format: ExportFormat) -> Description:
+        integers = format.abilities.int8.integer_interface
+        usual = description.output_kind.default_input_type(self.precision if integers else "float32")
+        usual = "float32" if usual == "uint8" and description.input_range != 255 else usual
+        return format.stamped(replace(description, input_type=self.input_type or usual))
 
     @property
     def _built_in_suppression(self) -> Suppression | None:
+        if self.target == "opencv-model":
+            return self.suppression or Suppression(
+                choices.OPENCV_THRESHOLD, max_detections=choices.OPENCV_MAX_DETECTIONS
+            )
         return self.suppression or Suppression() if self.outputs == "nms" else None
+
+    def _conflicts(self) -> Iterator[str]:
+        """Between options, in any format."""
+        if self.target:
+            fixed = {
+                f"--outputs {self.outputs}": self.outputs != "boxes",
+                "--layout nhwc": self.layout == "nhwc",
+                "--input-range 255": self.input_range == 255,
+                f"--input-type {self.input_type}": self.input_type not in (None, "float32"),
+            }
+            for option in (option for option, given in fixed.items() if given):
+                yield f"--for {self.target} fixes the input and the output. Drop {option}, or drop --for."
+        if self.target == "opencv-model" and (self.any_size or self.batch not in (None, 1)):
+            yield "--for opencv-model takes one image of one size. Drop --size any and --batch, or use --for opencv."
+        if self.input_type == "encoded" and (self.any_size or self.layout == "nchw" or self.input_range == 1):
+            yield "--input-type encoded fits pictures of any size itself. Drop --size any, --layout and --input-range."
+        if (self.quantize == "int8") != (self.calibration is not None):
+            yield (
+                "--quantize int8 and --calibration go together: int8 needs 50 or so images like those "
+                "that the model will see."
+            )
+        if not self.verify and (self.images is not None or self.tolerance is not None):
+            yield "--images and --tolerance serve the verification. Drop them, or drop --no-verify."
+        if self.suppression and not self._built_in_suppression:
+            yield (
+                "--threshold, --iou and --max-detections are built into --for opencv-model and --outputs nms only. "
+                "Add one of those, or drop them."
+            )
 
     def _lacking(self, abilities: Abilities) -> Iterator[str]:
         """The options that a format with these abilities cannot follow."""
-        if self.precision not in abilities.precisions:
-            yield f"--quantize {self.quantize}"
-        if self.outputs not in abilities.outputs:
-            yield f"--outputs {self.outputs}"
-        if self.leaky_as_prelu and not abilities.leaky_as_prelu:
-            yield "--leaky-as-prelu"
-        if self.input_type not in (None, *abilities.input_types):
-            yield f"--input-type {self.input_type}"
+        bytes_to_1 = self.input_type == "uint8" and self.input_range == 1
+        needs = {
+            f"--for {self.target}": not self.target or abilities.for_programs,
+            f"--quantize {self.quantize}": self.precision in abilities.precisions,
+            f"--outputs {self.outputs}": self.outputs in abilities.outputs,
+            f"--input-type {self.input_type}": self.input_type in (None, *abilities.input_types),
+            "--input-type uint8 with --input-range 1": not bytes_to_1 or abilities.int8.integer_interface,
+            "--size any": not self.any_size or abilities.free_size,
+            "--leaky-as-prelu": not self.leaky_as_prelu or abilities.leaky_as_prelu,
+            "--outputs nms with --batch": self.outputs != "nms" or self.batch in (None, 1) or abilities.free_batch,
+        }
+        return (option for option, met in needs.items() if not met)
 
-    def _check_suppression(self) -> None:
-        if (settings := self._built_in_suppression) is None:
-            if self.suppression:
-                raise UsageError(
-                    "--threshold, --iou and --max-detections are built into --outputs nms only. Add it, or drop them."
-                )
-            return
-        if self.batch not in (None, 1):
-            raise UsageError("TFLite's suppression op takes one image at a time. Drop --batch, or drop --outputs nms.")
-        fractions = 0 <= settings.score_threshold < 1 and 0 < settings.iou_threshold <= 1
-        if not (fractions and 1 <= settings.max_detections <= 10_000):
-            raise UsageError("--threshold and --iou take fractions between 0 and 1, and --max-detections 1 to 10000.")
+    def _remedy(self, option: str) -> str:
+        able = [format for format in FORMATS.values() if option not in self._lacking(format.abilities)]
+        cause = "TFLite's suppression op takes one image at a time, so " if "--batch" in option else ""
+        labels = " and ".join(", ".join(format.label for format in able).rsplit(", ", 1))
+        suffixes = [format.suffix for format in able if format.suffix and not any(self._lacking(format.abilities))]
+        if suffixes:
+            remedy = f"Use -o NAME{suffixes[0]}, and write other formats in a second run."
+        else:
+            remedy = f"With that, {next(self._lacking(able[-1].abilities), '')} does not work. Drop one of the two."
+        return f"{cause}{option} works only for {labels}. {remedy}"
+
+    def _misfits(self, darknet: DarknetModel, description: Description) -> Iterator[str]:
+        """Between the options and this network."""
+        network, channels = darknet.network, description.channels
+        option = f"--for {self.target}" if self.target else f"--outputs {self.outputs}"
+        if description.is_classifier and option != "--outputs boxes":
+            yield f"is a classifier, with no detection heads. Drop {option}."
+        pictures_only = {
+            "--outputs nms in TFLite": self.outputs == "nms" and FORMATS["tflite"] in self.formats,
+            "--input-type encoded": self.input_type == "encoded",
+            "--for deepstream": self.target == "deepstream",
+        }
+        for name in (name for name, given in pictures_only.items() if given and channels not in (1, 3)):
+            yield f"has {channels} channels, and {name} is for 1 or 3."
+        if self.target == "frigate" and channels != 3:
+            yield f"has {channels} channels, and Frigate feeds 3. Use --for yolov8 with a program of your own."
+        if self.target == "frigate" and network.boxes <= 4 + network.classes:
+            yield "has no more boxes than values in a box, so Frigate would read it sideways. Use a larger --size."
+        largest = max(shape.size for shape in (network.input_shape, *(layer.shape for layer in network.layers)))
+        if largest * (self.batch or 1) > limits.TENSOR_VALUES:
+            yield (
+                f"at a batch of {self.batch}, a tensor has more than the limit of {limits.TENSOR_VALUES:,} "
+                f"values. Use at most --batch {limits.TENSOR_VALUES // largest}."
+            )

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from yoloconv.darknet.diagnosis import check_pair, fitting_architectures
 from yoloconv.darknet.layers import Network, Size, SizeWH, size_wh
 from yoloconv.darknet.names import find_names, numbered_names, read_names
 from yoloconv.darknet.options import Options
-from yoloconv.darknet.parser import parse
+from yoloconv.darknet.parser import parse, try_parse
 from yoloconv.darknet.sections import Cfg, looks_like_weights, read_cfg
 from yoloconv.darknet.weights import Weights, read_header, read_weights
 from yoloconv.darknet.zoo import OFFICIAL, download
@@ -30,7 +30,17 @@ class DarknetModel:
     stem: str  # for naming an export
     files: tuple[Path, ...]  # all that were read
     checksums: dict[str, str]  # for the description
-    cfg_size_wh: SizeWH  # as the cfg has it, whatever size the network was given
+    cfg: Cfg
+
+    @property
+    def cfg_size_wh(self) -> SizeWH:
+        """As the cfg has it, whatever size the network was given."""
+        net = Options(self.cfg.path, self.cfg.net, None)
+        return net.integer("width", 0), net.integer("height", 0)
+
+    def at_size(self, size: SizeWH) -> "DarknetModel":
+        """For a network whose weights do not depend on it. The cfg's warnings have been given already."""
+        return replace(self, network=try_parse(self.cfg, size) or parse(self.cfg, size))
 
     def values_sha256(self) -> str:
         """Of the numbers alone, in whatever kind of file they came."""
@@ -96,10 +106,8 @@ def load_darknet(
     files = [cfg_path, *([weights_path] if weights_path else [])]
     names_path, class_names = asked_names or _names_nearby(files, network, checksums)
     named_by = [Path(names)] if names else []
-    net = Options(sections.path, sections.net, None)
-    stated_wh = net.integer("width", 0), net.integer("height", 0)
     read = tuple(dict.fromkeys((*files, names_path, *named_by)))
-    return DarknetModel(network, values, class_names, files[-1].stem, read, checksums, stated_wh)
+    return DarknetModel(network, values, class_names, files[-1].stem, read, checksums, sections)
 
 
 def _beside(path: Path, suffix: str) -> Path | None:

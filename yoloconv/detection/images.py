@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
+from yoloconv.contract.inputs import TURNS
 from yoloconv.errors import ImageError, first_line, missing_package, warn
 from yoloconv.files import StrPath, file_size
 
@@ -28,8 +29,6 @@ IMAGE_SUFFIXES = frozenset(
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "AVIF", "HEIF", "JPEG2000", "GIF", "PPM")
 _HEIF_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf")
 _ORIENTATION = 0x0112
-# For each EXIF orientation: whether to exchange the axes, and then whether to reverse the rows and the columns.
-TURNS = {2: (0, 0, 1), 3: (0, 1, 1), 4: (0, 1, 0), 5: (1, 0, 0), 6: (1, 0, 1), 7: (1, 1, 1), 8: (1, 1, 0)}
 
 
 def load_image(picture: Picture, channels: int = 3) -> NDArray[Any]:

@@ -2,9 +2,8 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-import numpy as np
-
 from yoloconv.contract.description import Description
+from yoloconv.contract.inputs import Feed
 from yoloconv.contract.readings import Reading
 from yoloconv.contract.tensors import Array
 from yoloconv.engines.runner import Runner
@@ -13,7 +12,7 @@ from yoloconv.formats.file import ModelFile
 
 
 class Model:
-    """Images are [height, width, channels] from 0 to 255, of the network's size."""
+    """Images are of the network's size, unless it takes encoded pictures."""
 
     def __init__(self, file: ModelFile, runner: Runner, description: Description, roles: Sequence[str]) -> None:
         """`roles` are the outputs to fetch."""
@@ -27,28 +26,24 @@ class Model:
     def fixed_batch(self) -> int | None:
         return self.runner.input.shape[0] if self.runner.input.shape else None
 
-    def outputs(self, images: Sequence[Array]) -> Iterator[dict[str, Array]]:
+    def outputs(self, images: Sequence[Feed]) -> Iterator[dict[str, Array]]:
         """Each image's outputs by role."""
         size, names = self.fixed_batch or len(images), {role: self.description.node(role) for role in self.roles}
         for start in range(0, len(images), size):
             group = images[start : start + size]
             batch = self._batch(group)
             arrays = self.runner.run(batch, list(names.values()))
-            for name, array in arrays.items():
-                if array.shape[:1] != batch.shape[:1]:
-                    raise ModelError(f"the output {name!r} has shape {list(array.shape)} for a batch of {len(batch)}.")
+            split = {role: self._kind.split(name, arrays[name], len(batch)) for role, name in names.items()}
             for number in range(len(group)):
-                yield {role: arrays[name][number] for role, name in names.items()}
+                yield {role: array[number] for role, array in split.items()}
 
-    def read(self, images: Sequence[Array]) -> Iterator[Sequence[Reading]]:
+    def read(self, images: Sequence[Feed]) -> Iterator[Sequence[Reading]]:
         return map(self._kind.read, self.outputs(images))
 
-    def trace(self, image: Array, names: Collection[str] | None) -> Mapping[str, Array]:
+    def trace(self, image: Feed, names: Collection[str] | None) -> Mapping[str, Array]:
         """As `Runner.trace`, for one image."""
         return {name: array[0] for name, array in self.runner.trace(self._batch([image]), names).items() if array.ndim}
 
-    def _batch(self, images: Sequence[Array]) -> Array:
+    def _batch(self, images: Sequence[Feed]) -> Array:
         """A model with a fixed batch size gets the last image again until the batch is full."""
-        filled = [*images, *[images[-1]] * ((self.fixed_batch or 0) - len(images))]
-        stacked = filled[0][None] if len(filled) == 1 else np.stack(filled)
-        return self.description.input_encoding.feed(stacked.astype(np.float32, copy=False))
+        return self.description.input_encoding.feed([*images, *[images[-1]] * ((self.fixed_batch or 0) - len(images))])

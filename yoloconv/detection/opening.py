@@ -65,10 +65,12 @@ def _open_file(given: Given, options: EngineOptions) -> Model:
     file = ModelFile.open(Path(given.model))
     network = None if given.cfg is None else parse(read_cfg(find_cfg(given.cfg)), size_wh(given.size))
     if description := file.description:
-        if size_wh(given.size) not in (None, (description.width, description.height)):
+        if description.size_step and (size := size_wh(given.size)):
+            description = description.at_size(size)
+        elif size_wh(given.size) not in (None, (description.width, description.height)):
             raise UsageError(
                 f"this model's input is fixed at {description.width}x{description.height}. "
-                "Drop --size, or convert it again."
+                "Drop --size, or convert it again with that size or with --size any."
             )
         description = _named(description, given.names)
         return Model(file, open_runner(file, options), description, description.output_kind.essential)

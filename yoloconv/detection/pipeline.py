@@ -11,7 +11,7 @@ from yoloconv.contract.readings import ClassScores, Objects, Reading, Rows
 from yoloconv.contract.tensors import Array
 from yoloconv.detection.detections import Detections
 from yoloconv.detection.model import Model
-from yoloconv.detection.resize import Placement, fit
+from yoloconv.detection.resize import Placement, fit, place
 from yoloconv.detection.settings import Settings
 from yoloconv.detection.suppression import score_rows, suppress
 from yoloconv.engines.runner import EngineOptions, usable_cores
@@ -45,7 +45,10 @@ class Pipeline:
         return results
 
     def prepare(self, image: Array) -> tuple[Array, Placement]:
-        description = self.settings.description
+        description, own = self.settings.description, self.model.file.description
+        if own and own.input_type == "encoded" and own.resize == description.resize:
+            # The model fits the picture itself, and gives its suppressed boxes as fractions of it.
+            return image, place(image, own.input_shape, "stretch" if own.suppression else own.resize)
         return fit(image, description.input_shape, description.resize)
 
     def run(self, inputs: Sequence[Array]) -> Iterator[Reading]:
@@ -57,7 +60,7 @@ class Pipeline:
             case Rows():
                 if np.isnan(reading.values[:, 4]).any():
                     warn(f"{self.model.file.label}: gives NaN for some boxes, which are left out. Verify the model.")
-                found = score_rows(reading.centred, self.settings.threshold, self.settings.description)
+                found = score_rows(reading.final, self.settings.threshold, self.settings.description)
             case Objects():
                 found = reading.found.take(reading.found.scores > self.settings.threshold)
             case ClassScores():

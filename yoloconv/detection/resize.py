@@ -28,9 +28,7 @@ class Placement:
         return np.asarray((boxes_cxcywh - np.array([*self.offset_xy, 0, 0])) / np.tile(self.size_wh, 2))
 
 
-def fit(image_rgb: NDArray[Any], network: Shape, mode: ResizeMode) -> tuple[Floats, Placement]:
-    """The network's input, as floats from 0 to 255. Rounding them to bytes would move scores by up to 0.05."""
-    image = with_channels(image_rgb, network.channels)
+def place(image: NDArray[Any], network: Shape, mode: ResizeMode) -> Placement:
     height, width = image.shape[:2]
     inner_w, inner_h = network.width, network.height
     wider = network.width * height < network.height * width
@@ -38,9 +36,16 @@ def fit(image_rgb: NDArray[Any], network: Shape, mode: ResizeMode) -> tuple[Floa
         inner_h = max(height * network.width // width, 1)
     elif mode != "stretch":
         inner_w = max(width * network.height // height, 1)
-    spare_w, spare_h = network.width - inner_w, network.height - inner_h
     # `correct_yolo_boxes` does not round this offset, though `letterbox_image` does when it places the image.
-    placement = Placement((spare_w / 2, spare_h / 2), (inner_w, inner_h))
+    return Placement(((network.width - inner_w) / 2, (network.height - inner_h) / 2), (inner_w, inner_h))
+
+
+def fit(image_rgb: NDArray[Any], network: Shape, mode: ResizeMode) -> tuple[Floats, Placement]:
+    """The network's input, as floats from 0 to 255. Rounding them to bytes would move scores by up to 0.05."""
+    image = with_channels(image_rgb, network.channels)
+    placement = place(image, network, mode)
+    inner_w, inner_h = placement.size_wh
+    spare_w, spare_h = network.width - inner_w, network.height - inner_h
     if mode == "crop":
         window = (-spare_w // 2, -spare_h // 2, network.width, network.height)
         return _resize(image, inner_w, inner_h, window), placement

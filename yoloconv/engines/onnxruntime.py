@@ -62,6 +62,7 @@ class OnnxRunner:
     def __init__(self, file: ModelFile, options: EngineOptions) -> None:
         self._content, self._label, self._options = file.content, file.label, options
         self._session = self._open(file.content)
+        self._tracer: tuple[object, Any, list[str]] | None = None
         if not options.verifying and _gpu_providers() and not _on_gpu(self._session):
             warn(f"ONNX Runtime could not start {_gpu_providers()[0]}, so it runs on the CPU. Check the GPU's driver.")
         first = self._session.get_inputs()[0]
@@ -78,14 +79,14 @@ class OnnxRunner:
         return self._run(self._session, batch, names)
 
     def trace(self, batch: Array, names: Collection[str] | None) -> dict[str, Array]:
-        from yoloconv.formats.onnx.library import onnx
+        from yoloconv.formats.onnx import tracing
 
-        model = onnx.load(self._content) if isinstance(self._content, Path) else onnx.load_from_string(self._content)
-        made = [name for node in model.graph.node for name in node.output if not self.has(name)]
-        wanted = [name for name in made if names is None or name in names]
-        model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted)
-        arrays = self._run(self._open(model.SerializeToString()), batch, wanted) if wanted else {}
-        return {name: array.transpose(0, 2, 3, 1) for name, array in arrays.items() if array.ndim == 4}
+        key = None if names is None else frozenset(names)
+        if self._tracer is None or self._tracer[0] != key:
+            model, wanted = tracing.with_outputs(self._content, names)
+            self._tracer = key, self._open(model) if wanted else None, wanted
+        _, session, wanted = self._tracer
+        return tracing.channels_last(self._run(session, batch, wanted), names) if wanted else {}
 
     def _open(self, content: Path | bytes) -> Any:
         try:

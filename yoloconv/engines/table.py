@@ -11,7 +11,6 @@ from yoloconv.choices import FormatName
 from yoloconv.engines.runner import EngineOptions, Runner
 from yoloconv.errors import ModelError
 from yoloconv.formats.file import ModelFile
-from yoloconv.formats.format import Format
 
 
 class EngineModule(Protocol):
@@ -44,6 +43,12 @@ def _onnxruntime() -> EngineModule:
     return onnxruntime
 
 
+def _opencv() -> EngineModule:
+    from yoloconv.engines import opencv
+
+    return opencv
+
+
 def _tensorflow() -> EngineModule:
     from yoloconv.engines import tensorflow
 
@@ -54,11 +59,15 @@ ENGINES = {  # the most wanted first
     "litert": Engine(("tflite",), "tflite", ("ai_edge_litert",), _litert),
     "onnxruntime": Engine(("onnx",), "onnx", ("onnxruntime", "onnx"), _onnxruntime),
     "tensorflow": Engine(("pb", "pbtxt", "savedmodel"), "pb", ("tensorflow",), _tensorflow),
+    "opencv": Engine(("onnx",), "onnx", ("cv2", "onnx"), _opencv),
 }
 
 
-def choose_engine(format: Format | None) -> Engine:
-    """For a file of this format, or with None for Darknet files, which any engine can run."""
+def choose_engine(file: ModelFile | None, *, verifying: bool = False) -> Engine:
+    """For this file, or with None for Darknet files, which any engine can run."""
+    format, kind = (file.format, file.description and file.description.output_kind) if file else (None, None)
+    if kind and (kind.needs_opencv or (kind.made_for_opencv and (verifying or not ENGINES["onnxruntime"].installed))):
+        return ENGINES["opencv"]
     able = [engine for engine in ENGINES.values() if format is None or format.name in engine.formats]
     if format and not able:
         raise ModelError(f"a {format.title} cannot be run as it is. Freeze it with its weights first.")
@@ -70,7 +79,7 @@ def choose_engine(format: Format | None) -> Engine:
 def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
     if isinstance(file.content, Path) and not _is_unicode(file.content):  # the engines take no other name
         file = file.in_memory()
-    return choose_engine(file.format).load().open_runner(file, options)
+    return choose_engine(file, verifying=options.verifying).load().open_runner(file, options)
 
 
 def _is_unicode(path: Path) -> bool:

@@ -9,9 +9,10 @@ from yoloconv.choices import InputType, Outputs, Precision
 from yoloconv.contract.description import Description
 from yoloconv.contract.readings import Rows
 from yoloconv.contract.tensors import Array, TensorInfo
-from yoloconv.errors import ModelError
 from yoloconv.formats.summary import Summary
+from yoloconv.graph.builder import SUPPRESSION_INPUTS
 from yoloconv.graph.ops import Graph
+from yoloconv.graph.suppression import read_corner_inputs
 
 Trace = Callable[[Collection[str]], Mapping[str, Array]]  # from the names of inner tensors to one image's values
 
@@ -51,18 +52,34 @@ class ModelFormat(Format):
         return path.read_bytes()
 
     def rows_before_suppression(self, trace: Trace, description: Description) -> Rows:
-        raise ModelError(f"a {self.title} with built-in suppression cannot be verified.")
+        return read_corner_inputs(trace(SUPPRESSION_INPUTS), description)
+
+    def instructions(self, path: Path, description: Description) -> str:
+        """The configuration for the program that the file was made for, if it needs one."""
+        return ""
+
+
+@dataclass(frozen=True)
+class Int8Scheme:
+    """What a format's engines require of int8."""
+
+    symmetric: bool = False  # every zero point is 0, but that of the pixels
+    largest_weight: int = 127  # outside depthwise kernels
+    integer_interface: bool = True  # whether inputs and outputs can be int8 with a scale
 
 
 @dataclass(frozen=True)
 class Abilities:
     """What a format can be asked for."""
 
-    outputs: tuple[Outputs, ...] = ("boxes", "raw")
+    outputs: tuple[Outputs, ...] = ("boxes", "raw", "nms")
     precisions: tuple[Precision, ...] = ("float32",)
     input_types: tuple[InputType, ...] = ("float32", "uint8")
+    for_programs: bool = False  # the layouts of `--for`
     leaky_as_prelu: bool = False
     free_batch: bool = True
+    free_size: bool = True
+    int8: Int8Scheme = Int8Scheme(integer_interface=False)
 
 
 class ExportFormat(ModelFormat):
@@ -80,7 +97,15 @@ class ExportFormat(ModelFormat):
         """`path` is the `main_file`."""
         path.write_bytes(self.to_bytes(graph))
 
-    def check_target(self, path: Path) -> None:
+    def stamped(self, description: Description) -> Description:
+        """The first release knew suppression only as TFLite's op."""
+        return description.stamped(2 if description.suppression else 1)
+
+    def companions(self, path: Path, description: Description) -> dict[Path, bytes]:
+        """Further files that the program which it was made for needs."""
+        return {}
+
+    def check_destination(self, path: Path) -> None:
         """Raise if writing to `path` would spoil what is there."""
 
     def interface(self, graph: Graph) -> Summary:
@@ -88,7 +113,7 @@ class ExportFormat(ModelFormat):
         description, nodes = graph.description, graph.by_name()
         batch = description.batch or (None if self.abilities.free_batch else 1)
         first, *outputs = (
-            TensorInfo(name, nodes[name].dtype, (batch, *nodes[name].shape), meaning=description.meanings[name])
+            TensorInfo(name, nodes[name].dtype, nodes[name].full_shape(batch), meaning=description.meanings[name])
             for name in (graph.nodes[0].name, *graph.outputs)
         )
-        return Summary(self.name, (first,), tuple(outputs))
+        return Summary(self.name, (first,), tuple(outputs), description=description)

@@ -66,6 +66,7 @@ class Details(TypedDict, total=False):
 
     description: dict[str, Any] | None
     python: str
+    instructions: str
     node_count: int
     nodes: list[NodeEntry]
     signatures: dict[str, Signature]

@@ -6,19 +6,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from yoloconv.contract.algebra import BinaryFunction, ReduceFunction, UnaryFunction
+from yoloconv.contract.algebra import BinaryFunction, FreeGrid, ReduceFunction, UnaryFunction
 from yoloconv.contract.decoding import Decoded
 from yoloconv.contract.outputs.kind import OutputBuilder
 from yoloconv.contract.suppression import SUPPRESSION_RESULTS, Suppression
 from yoloconv.contract.tensors import Array, Dims
+from yoloconv.darknet.layers import Decoding, Shape
 from yoloconv.graph import ops
 from yoloconv.graph.ops import Node, Op, Pads
+
+SUPPRESSION_INPUTS = ("nms/corners", "nms/scores")  # in every format but TFLite
 
 Operand = Node | Array | float
 
 
 class Builder(OutputBuilder[Node]):
     def __init__(self) -> None:
+        self.free_pixels: Node | None = None  # the input, if its height and width are free and no op may rely on them
         self.nodes: list[Node] = []
         self._names: set[str] = set()
         self._scope = ""
@@ -50,7 +54,9 @@ class Builder(OutputBuilder[Node]):
         assert x is self.nodes[-1]
         return self.rename_last(role)
 
-    def copy(self, x: Node, role: str) -> Node:
+    def copy(self, x: Node, role: str, *, channels_first: bool = False) -> Node:
+        if channels_first:
+            return self.append(Node(role, ops.Transpose((2, 0, 1)), (x.name,), (x.shape[2], *x.shape[:2]), x.layer))
         return self.append(Node(role, ops.Reshape(), (x.name,), x.shape, x.layer))
 
     def suppress(self, boxes: Decoded[Node], settings: Suppression) -> list[Node]:
@@ -60,6 +66,31 @@ class Builder(OutputBuilder[Node]):
             self.append(Node(role, ops.Result(position), (op.name,), settings.output_shapes[position][1:]))
             for position, role in enumerate(SUPPRESSION_RESULTS)
         ]
+
+    def detection_output(self, corners: Node, scores: Node, settings: Suppression) -> Node:
+        pairs = zip((corners, scores), SUPPRESSION_INPUTS, strict=True)
+        named = [self.append(Node(name, ops.Reshape(), (x.name,), x.shape)) for x, name in pairs]
+        return self.add("objects", ops.DetectionOutput(settings), named, (1, settings.max_detections, 7))
+
+    def argmax(self, x: Node) -> Node:
+        return self.add("argmax", ops.ArgMax(), [x], (*x.shape[:-1], 1))
+
+    def join_batch(self, x: Node) -> Node:
+        return self.add("join", ops.JoinBatch(), [x], x.shape)
+
+    def fractions(self, x: Node, input_shape: Shape) -> Node:
+        if self.free_pixels:
+            return self.binary("div", x, self._size(self.free_pixels))
+        return self.linear(x, 1 / np.array([[input_shape.width, input_shape.height]]))
+
+    def free_grid(self, x: Node, head: Decoding) -> FreeGrid[Node] | None:
+        if self.free_pixels is None:
+            return None
+        return FreeGrid(
+            self.add("cells", ops.Cells(head.boxes_per_cell), [x], (head.rows, 2)),
+            self.binary("div", self._size(self.free_pixels), self._size(x)),
+            self.add("anchors", ops.PerCell(np.array(head.anchors_wh, np.float32)), [x], (head.rows, 2)),
+        )
 
     def conv(
         self,
@@ -135,15 +166,17 @@ class Builder(OutputBuilder[Node]):
         lead = len(x.shape) - 1
         return self.slice(x, (*(0,) * lead, begin), (*x.shape[:-1], end), (*(1,) * lead, step))
 
-    def reshape(self, x: Node, *shape: int) -> Node:
-        known = -math.prod(shape)
-        full = tuple(math.prod(x.shape) // known if size == -1 else size for size in shape)
+    def reshape(self, x: Node, *shape: int | ops.Side) -> Node:
+        sizes = [self._resolved(size) for size in shape]
+        full = tuple(math.prod(x.shape) // -math.prod(sizes) if size == -1 else size for size in sizes)
+        if self.free_pixels:
+            return self.add("reshape", ops.Reshape(shape), [x], full)
         return x if full == x.shape else self.add("reshape", ops.Reshape(), [x], full)
 
     def transpose(self, x: Node, *axes: int) -> Node:
         shape = [x.shape[axis] for axis in axes]
         moved = [axis for axis in axes if x.shape[axis] > 1]
-        if moved == sorted(moved):
+        if moved == sorted(moved) and not self.free_pixels:
             return self.reshape(x, *shape)
         return self.add("transpose", ops.Transpose(axes), [x], shape)
 
@@ -153,6 +186,16 @@ class Builder(OutputBuilder[Node]):
 
     def softmax(self, x: Node) -> Node:
         return self.add("softmax", ops.Softmax(), [x], x.shape)
+
+    def _resolved(self, size: int | ops.Side) -> int:
+        if isinstance(size, ops.Side):
+            return int(
+                next(node for node in reversed(self.nodes) if node.name == size.map).shape[size.axis] * size.factor
+            )
+        return size
+
+    def _size(self, x: Node) -> Node:
+        return self.add("size", ops.Size(), [x], (1, 2))
 
     def _operand(self, value: Operand) -> Node:
         if isinstance(value, Node):
@@ -172,6 +215,8 @@ class Builder(OutputBuilder[Node]):
             sizes.append(count)
             used.append((before, max((count - 1) * stride + span - size - before, 0)))
             same.append((total // 2, total - total // 2))
+        if self.free_pixels and stride_yx != (1, 1):  # how much of the border is used depends on the size
+            return self.pad(x, (border, border, (0, 0)), outside), ops.NO_PADS, sizes
         if used == same:
             return x, tuple(used), sizes
         return self.pad(x, (*used, (0, 0)), outside), ops.NO_PADS, sizes

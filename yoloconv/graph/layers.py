@@ -1,6 +1,7 @@
 """Lower one Darknet layer. Each quirk of a layer is handled here, once for all formats."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import assert_never
 
 import numpy as np
@@ -38,10 +39,9 @@ def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weigh
         case layers.Pool():
             return _pool(b, x, layer)
         case layers.ChannelMax():
-            height, width, channels = x.shape
             count = layer.shape.channels
-            x = b.pad(x, (*ops.NO_PADS, (0, -channels % count)), ops.LOWEST)
-            return b.reshape(b.reduce("max", b.reshape(x, height * width, -1, count), 1), height, width, count)
+            x = b.pad(x, (*ops.NO_PADS, (0, -x.shape[2] % count)), ops.LOWEST)
+            return b.reshape(b.reduce("max", b.reshape(x, -1, x.shape[2] // count, count), 1), *_sides(x), count)
         case layers.GlobalAverage():
             return b.reduce("mean", x, 0, 1)
         case layers.Shortcut():
@@ -139,16 +139,22 @@ def _shortcut(b: Builder, inputs: Sequence[Node], layer: layers.Shortcut, own: L
 
 def _reorg(b: Builder, x: Node, layer: layers.Reorg) -> Node:
     """In steps of rank 4 with the batch, which is the most that mobile GPUs take."""
-    (height, width, channels), s = x.shape, layer.stride
+    channels, s = x.shape[2], layer.stride
+    (height, width), smaller, larger = _sides(x), _sides(x, Fraction(1, s)), _sides(x, Fraction(s))
     if s == 1:
         return x
     if layer.mode == "space_to_depth":
-        x = b.transpose(b.reshape(x, height, width // s, s * channels), 1, 0, 2)
-        return b.transpose(b.reshape(x, width // s, height // s, -1), 1, 0, 2)
+        x = b.transpose(b.reshape(x, height, smaller[1], s * channels), 1, 0, 2)
+        return b.transpose(b.reshape(x, smaller[1], smaller[0], s * s * channels), 1, 0, 2)
     if layer.mode == "depth_to_space":
-        x = b.reshape(b.transpose(x, 1, 0, 2), width, height * s, channels // s)
-        return b.reshape(b.transpose(x, 1, 0, 2), height * s, width * s, -1)
+        x = b.reshape(b.transpose(x, 1, 0, 2), width, larger[0], channels // s)
+        return b.reshape(b.transpose(x, 1, 0, 2), *larger, channels // s**2)
     # YOLOv2's `reorg_cpu` reads the channel-first buffer as if it were [C/s^2, H*s, W*s].
     x = b.transpose(b.reshape(b.transpose(x, 2, 0, 1), -1, s), 1, 0)
     x = b.transpose(b.reshape(x, -1, s, width), 1, 0, 2)
-    return b.transpose(b.reshape(x, *layer.shape), 1, 2, 0)
+    return b.transpose(b.reshape(x, layer.shape.channels, *smaller), 1, 2, 0)
+
+
+def _sides(x: Node, factor: Fraction = Fraction(1)) -> tuple[ops.Side, ops.Side]:
+    """The height and width of a map, in a form that also holds where they are free."""
+    return ops.Side(x.name, 0, factor), ops.Side(x.name, 1, factor)

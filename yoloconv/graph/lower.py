@@ -27,8 +27,10 @@ def output_name(layer: Layer) -> str:
 
 
 def lower(network: Network, weights: Weights, description: Description) -> Graph:
+    """The graph takes channels last, from 0 to 255. `interface.with_input` then gives it the file's own input."""
     b = Builder()
     made = {INPUT: _pixels(b, description.input_encoding)}
+    b.free_pixels = made[INPUT] if description.size_step else None
     for layer in network.live_layers:
         b.enter(scope_of(layer), layer.index)
         result = lower_layer(b, layer, [made[earlier] for earlier in layer.input_layers or (INPUT,)], weights)
@@ -41,24 +43,25 @@ def lower(network: Network, weights: Weights, description: Description) -> Graph
 
 def _pixels(b: Builder, encoding: InputEncoding) -> Node:
     """The file's input, and from it a float map of 0 to 255."""
+    dims = replace(encoding, type="float32", layout="nhwc").dims
     if encoding.zero_point is None:
-        return b.append(Node("inputs", ops.Input(), (), encoding.dims))
+        return b.append(Node("inputs", ops.Input(), (), dims))
     stored = Encoding("int8" if encoding.zero_point else "uint8", 1.0, encoding.zero_point)
-    x = b.append(Node("inputs", ops.Input(), (), encoding.dims, encoding=stored))
+    x = b.append(Node("inputs", ops.Input(), (), dims, encoding=stored))
     b.scope("pixels")
     return b.add("float", ops.Convert(), [x], x.shape)
 
 
 def check_renaming(description: Description) -> None:
-    roles = ("inputs", *description.output_roles)
+    roles = (description.output_kind.input_role, *description.output_roles)
     for old, new in description.renamed.items():
-        if old not in roles:
+        if old not in (*roles, "inputs"):
             raise UsageError(f"cannot rename {old!r}: this model's inputs and outputs are {', '.join(roles)}.")
         if not _NODE_NAME.fullmatch(new):
             raise UsageError(
                 f"{new!r} cannot be a node name. Use letters, digits and . _ - /, and start with a letter or digit."
             )
-    names = [description.node(role) for role in roles]
+    names = [description.node(role) for role in ("inputs", *description.output_roles)]
     if len(set(names)) < len(names):
         raise UsageError(f"after renaming, two nodes would share a name: {', '.join(names)}. Choose other names.")
 
@@ -67,13 +70,14 @@ def _renamed(graph: Graph) -> Graph:
     description = graph.description
     check_renaming(description)
     # Writers name their helper nodes within a node's scope, so the scopes are taken too.
-    scopes = {node.name.partition("/")[0] for node in graph.nodes if "/" in node.name}
+    scopes = {node.name.partition("/")[0] for node in graph.nodes if "/" in node.name} | {"pixels"}
     others = [description.node(role) for role in ("inputs", *description.output_roles)]
     for new in description.renamed.values():
         if ("/" in new and new.partition("/")[0] in scopes) or any(new.startswith(f"{name}/") for name in others):
             raise UsageError(f"the name {new!r} is within a scope that the graph uses. Choose another name.")
+    names = {role: description.node(role) for role in ("inputs", *description.output_roles)}
     nodes = tuple(
-        replace(node, name=description.node(node.name), inputs=tuple(map(description.node, node.inputs)))
+        replace(node, name=names.get(node.name, node.name), inputs=tuple(names.get(name, name) for name in node.inputs))
         for node in graph.nodes
     )
-    return replace(graph, nodes=nodes, outputs=tuple(map(description.node, graph.outputs)))
+    return replace(graph, nodes=nodes, outputs=tuple(names[role] for role in graph.outputs))

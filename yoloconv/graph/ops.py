@@ -1,6 +1,7 @@
 """The primitive ops. Shapes and axes leave out the batch; maps are [height, width, channels]."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Literal
 
 import numpy as np
@@ -13,6 +14,7 @@ from yoloconv.contract.tensors import Array, Dims
 Pads = tuple[tuple[int, int], ...]  # before and after, for each axis
 
 LOWEST = float(np.finfo(np.float32).min)  # stands in for minus infinity, which some engines mishandle
+OPEN = 2**31 - 1
 NO_PADS = ((0, 0), (0, 0))
 
 
@@ -39,6 +41,7 @@ class Conv:
     dilation: int = 1
     groups: int = 1
     kernel_scales: Array | None = None  # per filter, when the kernel is int8 and the bias int32
+    half: bool = False  # the kernel is stored in half precision
 
     @property
     def depthwise(self) -> bool:
@@ -95,14 +98,25 @@ class Concat:
 
 @dataclass(frozen=True)
 class Slice:
+    """Along a free axis, an end of `OPEN` is the end of the map."""
+
     begin: Dims
     end: Dims
     step: Dims
 
 
 @dataclass(frozen=True)
+class Side:
+    """A size that follows the height or width of a map."""
+
+    map: str
+    axis: int
+    factor: Fraction = Fraction(1)
+
+
+@dataclass(frozen=True)
 class Reshape:
-    pass
+    free_shape: tuple[int | Side, ...] | None = None  # where the input's size is free; it may have one -1
 
 
 @dataclass(frozen=True)
@@ -133,6 +147,7 @@ class Lookup:
     """int8 only: the real value of the output for each stored input from -128 to 127."""
 
     table: Array
+    function: "Unary | Composite"  # what it stands for
 
 
 @dataclass(frozen=True)
@@ -151,6 +166,51 @@ class Result:
 
     position: int
 
+
+@dataclass(frozen=True)
+class DetectionOutput:
+    """OpenCV's suppression layer, for one image. Its inputs are corners as fractions, and scores."""
+
+    settings: Suppression
+
+
+@dataclass(frozen=True)
+class ArgMax:
+    """Over the last axis, which stays at size 1. The result is float."""
+
+
+@dataclass(frozen=True)
+class JoinBatch:
+    """Merges the batch axis with the first, so it can only be an output."""
+
+
+@dataclass(frozen=True)
+class Size:
+    """The width and height of a map of free size, as [1, 2]. This and the next two are the same for every image."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The column and row of each cell of a map of free size, `repeats` times each, as [rows, 2]."""
+
+    repeats: int
+
+
+@dataclass(frozen=True, eq=False)
+class PerCell:
+    """These rows once for each cell of a map of free size."""
+
+    rows: Array
+
+
+@dataclass(frozen=True)
+class DecodePictures:
+    """From the bytes of picture files to pixels, fitted as the description says."""
+
+
+# Ops that only some formats can hold. Their `Abilities` keep the others from meeting them.
+ForPrograms = DetectionOutput | ArgMax | JoinBatch
+ForFreeSize = Size | Cells | PerCell
 
 Op = (
     Input
@@ -173,6 +233,9 @@ Op = (
     | Lookup
     | Suppress
     | Result
+    | DecodePictures
+    | ForPrograms
+    | ForFreeSize
 )
 
 
@@ -203,10 +266,20 @@ class Node:
     shape: Dims
     layer: int | None = None  # the Darknet layer that it belongs to
     encoding: Encoding | None = None  # None is float32
+    free_axes: tuple[int, ...] = ()  # those whose size follows a free input; `shape` is at the usual size
 
     @property
     def dtype(self) -> str:
+        if isinstance(self.op, Input) and not self.shape:
+            return "string"
         return self.encoding.dtype if self.encoding else "float32"
+
+    def full_shape(self, batch: int | None) -> tuple[int | None, ...]:
+        """With the batch, and None for each size that is not fixed."""
+        sizes = [None if axis in self.free_axes else size for axis, size in enumerate(self.shape)]
+        if isinstance(self.op, JoinBatch):
+            return batch and sizes[0] and batch * sizes[0], *sizes[1:]
+        return batch, *sizes
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Quantize a graph to int8 without losing its accuracy. docs/tflite.md explains the method."""
+"""Round a graph to int8 or fp16 without losing its accuracy. docs/tflite.md explains the method."""

@@ -19,7 +19,7 @@ FIXED_ENCODINGS: dict[Op, Encoding] = {
     ops.Unary("tanh"): Encoding("int8", 1 / 128, 0),
 }
 # A logistic follows, so a logit outside this range changes no score by more than 0.003.
-_LOGITS = encoding_for(-10, 6)
+_LOGITS = -10, 6
 
 
 def keeps_encoding(op: Op) -> bool:
@@ -61,7 +61,9 @@ def activation_function(node: Node) -> Function | None:
             return None
 
 
-def choose_encodings(graph: Graph, integers: set[str], histograms: dict[str, Histogram]) -> dict[str, Encoding]:
+def choose_encodings(
+    graph: Graph, integers: set[str], histograms: dict[str, Histogram], symmetric: bool
+) -> dict[str, Encoding]:
     """For every observed tensor, since a float one may have to enter a convolution."""
     nodes = [node for node in graph.nodes if node.name in histograms]
     numbers = {node.name: number for number, node in enumerate(nodes)}
@@ -75,26 +77,31 @@ def choose_encodings(graph: Graph, integers: set[str], histograms: dict[str, His
     for node, label in zip(nodes, group_labels(len(nodes), links), strict=True):
         groups[label].append(node)
 
-    readers, logits, encodings = graph.readers(), _logit_tensors(graph), dict[str, Encoding]()
+    logits, encodings = _logit_tensors(graph), dict[str, Encoding]()
+    readers = {  # of the values, and not only of the shape
+        name: [node for node in found if not isinstance(node.op, ops.ForFreeSize)]
+        for name, found in graph.readers().items()
+    }
     for members in groups.values():
         makers = [node for node in members if not keeps_encoding(node.op)] or members
         if isinstance(members[0].op, ops.Input):
             encoding = PIXELS
         elif (
-            len(makers) == 1
+            not symmetric
+            and len(makers) == 1
             and makers[0].name in integers
             and not isinstance(op := makers[0].op, ops.Conv)
             and op in FIXED_ENCODINGS
         ):
             encoding = FIXED_ENCODINGS[op]
         elif len(makers) == 1 and makers[0].name in logits and len(readers[makers[0].name]) == 1:
-            encoding = _LOGITS
+            encoding = encoding_for(*_LOGITS, symmetric)
         else:
             uses = []
             for node in makers:
                 function = activation_function(readers[node.name][0]) if len(readers[node.name]) == 1 else None
                 uses.append((histograms[node.name], function or np.asarray))
-            encoding = best_encoding(uses)
+            encoding = best_encoding(uses, symmetric)
         encodings |= dict.fromkeys((node.name for node in members), encoding)
     return encodings
 

@@ -1,14 +1,17 @@
 """Rewrite a float graph with int8 layers. Box decoding stays in float."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
 from yoloconv.errors import UsageError
+from yoloconv.formats.format import Int8Scheme
 from yoloconv.graph import ops
 from yoloconv.graph.ops import Encoding, Graph, Node
+from yoloconv.progress import Progress
 from yoloconv.quantization.encodings import FIXED_ENCODINGS, activation_function, choose_encodings, integer_nodes
 from yoloconv.quantization.equalize import channel_scales, rescaled
 from yoloconv.quantization.kernels import quantized_conv
@@ -22,10 +25,11 @@ _REPLAY_BYTES = 2**30
 _REPLAY_IMAGES = 128
 
 
-def to_int8(graph: Graph, images: Images) -> Graph:
-    integers = integer_nodes(graph)
+def to_int8(graph: Graph, images: Images, scheme: Int8Scheme, progress: Progress) -> Graph:
+    """`progress` counts hundredths."""
+    integers, integer_outputs = integer_nodes(graph), scheme.integer_interface and graph.description.output_kind.integer
     floats = [node for node in graph.nodes if node.name not in integers and node.inputs]
-    if floats and graph.description.output_kind.integer:
+    if floats and integer_outputs:
         raise UsageError(
             f"layer {floats[0].layer} has no integer form in TFLite, so the model cannot be integer from "
             "input to output. Drop --outputs raw, and that layer alone stays in float."
@@ -33,24 +37,28 @@ def to_int8(graph: Graph, images: Images) -> Graph:
     stem = stem_tensors(graph)
     graph = with_twins(graph, stem)
     observer = Observer(graph, images)
-    channels = observer.channels()
+    channels = observer.channels(lambda share: progress(round(15 * share), 100))
     scales = channel_scales(graph, channels)
-    histograms = observer.histograms(channels, scales)
+    histograms = observer.histograms(channels, scales, lambda share: progress(round(15 + 15 * share), 100))
     del observer
     graph = rescaled(graph, scales)
-    encodings = choose_encodings(graph, integers, histograms)
-    return _with_kernels(_with_encodings(graph, integers, encodings), graph, images, stem)
+    encodings = choose_encodings(graph, integers, histograms, scheme.symmetric)
+    marked = _with_encodings(graph, integers, encodings, scheme)
+    return _with_kernels(marked, graph, images, stem, scheme, lambda share: progress(round(30 + 70 * share), 100))
 
 
-def _with_encodings(graph: Graph, integers: set[str], encodings: dict[str, Encoding]) -> Graph:
+def _with_encodings(graph: Graph, integers: set[str], encodings: dict[str, Encoding], scheme: Int8Scheme) -> Graph:
     """Mark the int8 tensors, and convert wherever int8 and float meet. The kernels are still float."""
     original, made = graph.by_name(), dict[str, Node]()
+    integer_outputs = scheme.integer_interface and graph.description.output_kind.integer
 
     def read(name: str, integer: bool) -> str:
         producer = original[name]
         if isinstance(producer.op, ops.Constant):
             value = producer.op.value
-            made[name] = replace(producer, encoding=encoding_for(value.min(), value.max()) if integer else None)
+            made[name] = replace(
+                producer, encoding=encoding_for(value.min(), value.max(), scheme.symmetric) if integer else None
+            )
             return name
         producer = made[producer.inputs[0] if isinstance(producer.op, ops.Convert) else name]
         wanted = encodings[name] if integer else None
@@ -58,16 +66,22 @@ def _with_encodings(graph: Graph, integers: set[str], encodings: dict[str, Encod
             return producer.name
         name = f"{producer.name}/{'int8' if integer else 'float'}"
         return made.setdefault(
-            name, Node(name, ops.Convert(), (producer.name,), producer.shape, producer.layer, wanted)
+            name,
+            Node(name, ops.Convert(), (producer.name,), producer.shape, producer.layer, wanted, producer.free_axes),
         ).name
 
     for node in graph.nodes:
         if isinstance(node.op, ops.Input):
             made[node.name] = node
-        elif not isinstance(node.op, ops.Constant | ops.Convert):  # those are made when something reads them
-            integer = node.name in integers and (
-                graph.description.output_kind.integer or node.name not in graph.outputs
+        elif isinstance(node.op, ops.ForFreeSize):  # these read only a shape
+            made[node.name] = replace(
+                node,
+                inputs=tuple(
+                    original[n].inputs[0] if isinstance(original[n].op, ops.Convert) else n for n in node.inputs
+                ),
             )
+        elif not isinstance(node.op, ops.Constant | ops.Convert):  # those are made when something reads them
+            integer = node.name in integers and (integer_outputs or node.name not in graph.outputs)
             node = replace(node, inputs=tuple(read(name, integer) for name in node.inputs))
             made[node.name] = _integer_node(node, made[node.inputs[0]], encodings[node.name]) if integer else node
     return replace(graph, nodes=tuple(made.values()))
@@ -76,28 +90,43 @@ def _with_encodings(graph: Graph, integers: set[str], encodings: dict[str, Encod
 def _integer_node(node: Node, producer: Node, encoding: Encoding) -> Node:
     needs_table = isinstance(node.op, ops.Composite) or FIXED_ENCODINGS.get(node.op, encoding) != encoding
     if needs_table and (function := activation_function(node)) and producer.encoding:
-        node = replace(node, op=ops.Lookup(function(producer.encoding.decode(np.arange(-128, 128)))))
+        assert isinstance(node.op, ops.Unary | ops.Composite)
+        node = replace(node, op=ops.Lookup(function(producer.encoding.decode(np.arange(-128, 128))), node.op))
     return replace(node, encoding=encoding)
 
 
-def _with_kernels(graph: Graph, float_graph: Graph, images: Images, stem: set[str]) -> Graph:
+def _with_kernels(
+    graph: Graph,
+    float_graph: Graph,
+    images: Images,
+    stem: set[str],
+    scheme: Int8Scheme,
+    report: Callable[[float], None],
+) -> Graph:
     """Run both models side by side, and fit each kernel when its turn comes."""
     largest = max(math.prod(node.shape) for node in graph.nodes)
-    pixels = np.stack(list(islice(images(), min(max(_REPLAY_BYTES // (4 * largest), 1), _REPLAY_IMAGES))))
+    pixels = np.stack(list(islice(images.load(), min(max(_REPLAY_BYTES // (4 * largest), 1), _REPLAY_IMAGES))))
     exact, rounded = Replay(float_graph, pixels), Replay(graph, pixels)
     nodes, float_nodes = graph.by_name(), iter(float_graph.nodes)
     end = max((index for index, node in enumerate(graph.nodes) if isinstance(node.op, ops.Conv)), default=-1)
-    for node in graph.nodes[: end + 1]:
+    for number, node in enumerate(graph.nodes[: end + 1]):
+        report(number / (end + 1))
         if isinstance(node.op, ops.Conv):
             while node.name not in exact.values:
                 exact.run(next(float_nodes))
             producer = nodes[node.inputs[0]]
             assert producer.encoding and node.encoding
             op = quantized_conv(
-                node.op, rounded.values[producer.name], exact.values[node.name], producer.encoding, node.encoding
+                node.op,
+                rounded.values[producer.name],
+                exact.values[node.name],
+                producer.encoding,
+                node.encoding,
+                127 if node.op.depthwise else scheme.largest_weight,
             )
             nodes[node.name] = replace(
                 node, op=staggered(op, producer.encoding, node.encoding) if node.name in stem else op
             )
         rounded.run(nodes[node.name])
+    report(1)
     return replace(graph, nodes=tuple(nodes.values()))

@@ -15,7 +15,7 @@ _BLOCK = 64
 
 
 def quantized_conv(
-    op: ops.Conv, inputs_nhwc: Array, wanted_nhwc: Array, incoming: Encoding, outgoing: Encoding
+    op: ops.Conv, inputs_nhwc: Array, wanted_nhwc: Array, incoming: Encoding, outgoing: Encoding, largest: int
 ) -> ops.Conv:
     """`inputs_nhwc` is int8 and carries the errors of the earlier layers. `wanted_nhwc` is the float result."""
     filters, depth, rows, columns = op.kernel_oihw.shape
@@ -41,9 +41,9 @@ def quantized_conv(
     # A nearly dead filter needs a coarser scale, or its bias overflows int32 and its multiplier underflows.
     reach = np.abs(y_mean) + np.abs(kernel * x_mean).sum(axis=2)
     floor = np.maximum(reach / 2**29, outgoing.scale / 2**24) / incoming.scale
-    scales = np.maximum(np.abs(kernel).max(axis=2) / 127, floor).astype(np.float32)
+    scales = np.maximum(np.abs(kernel).max(axis=2) / largest, floor).astype(np.float32)
     steps = kernel / scales[..., None]
-    steps = np.rint(steps) if inverse is None else _round_compensating(steps, inverse)
+    steps = np.rint(steps) if inverse is None else _round_compensating(steps, inverse, largest)
     bias = (y_mean / scales - (steps * x_mean).sum(axis=2)) / incoming.scale
     return replace(
         op,
@@ -68,7 +68,7 @@ def _samples(op: ops.Conv, inputs: Array, wanted: Array, incoming: Encoding, mos
     )
 
 
-def _round_compensating(steps: Array, inverse_covariance: Array) -> Array:
+def _round_compensating(steps: Array, inverse_covariance: Array, largest: int) -> Array:
     """Round one input's weights at a time, and let the inputs not yet rounded make up the error (the GPTQ method)."""
     factor = np.linalg.cholesky(inverse_covariance).transpose(0, 2, 1)
     shares = factor / np.diagonal(factor, axis1=1, axis2=2)[..., None]
@@ -78,7 +78,7 @@ def _round_compensating(steps: Array, inverse_covariance: Array) -> Array:
         end = min(start + _BLOCK, fan_in)
         errors = np.empty_like(steps[:, start:end])
         for index in range(start, end):
-            rounded = np.rint(steps[:, index]).clip(-127, 127)
+            rounded = np.rint(steps[:, index]).clip(-largest, largest)
             errors[:, index - start] = steps[:, index] - rounded
             steps[:, index] = rounded
             steps[:, index + 1 : end] -= shares[:, index, index + 1 : end, None] * errors[:, None, index - start]

@@ -9,6 +9,7 @@ from yoloconv.engines.litert import run_each
 from yoloconv.formats.tflite.writer import to_flatbuffer
 from yoloconv.graph import ops
 from yoloconv.graph.ops import Graph, Node
+from yoloconv.quantization.statistics import for_trials
 
 
 class Replay:
@@ -17,7 +18,7 @@ class Replay:
     def __init__(self, graph: Graph, images_nhwc: Array) -> None:
         self.values: dict[str, Array] = {}
         self._nodes: dict[str, Node] = {}
-        self._description = replace(graph.description, batch=1, precision="float32", suppression=None)
+        self._description = for_trials(graph.description)
         self._images = images_nhwc
         self._last_reader = {name: found[-1].name for name, found in graph.readers().items() if found}
 

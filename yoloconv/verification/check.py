@@ -7,7 +7,6 @@ import numpy as np
 
 from yoloconv.contract.description import Description
 from yoloconv.contract.readings import Rows
-from yoloconv.contract.tensors import Array
 from yoloconv.darknet.loading import DarknetModel
 from yoloconv.detection.model import Model
 from yoloconv.detection.opening import FOREIGN_ROLES
@@ -68,16 +67,21 @@ class _Comparison:
         score_limit, box_limit = self._limits or (None, None)
         agreement = Agreement(0, 0, 0, 0) if precision == "int8" else None
         self._result = Verification(
-            False, terms.reference, score_limit=score_limit, box_limit=box_limit, agreement=agreement
+            False,
+            terms.reference,
+            score_limit=score_limit,
+            box_limit=box_limit,
+            agreement=agreement,
+            engine=model.runner.engine,
         )
         self._drift = None if precision == "float32" else Drift(model.description)
-        self._outside: tuple[Array, str] | None = None  # the first image with rows outside the limits
+        self._outside: tuple[Expected, str] | None = None  # the first image with rows outside the limits
         self._fault: Fault | None = None
         self._any_finite = False
 
     def add(self, expected: Expected) -> None:
         description, result = self._model.description, self._result
-        observed, wanted = aligned(observe(self._model, expected.image), expected, description)
+        observed, wanted = aligned(observe(self._model, expected), expected, description)
         scores, boxes = row_errors(observed, wanted)
         first, rows, lost = result.images == 0, len(scores) if expected.values.ndim == 2 else 0, overflowing(wanted)
         self._any_finite |= not lost.all()
@@ -89,15 +93,21 @@ class _Comparison:
             overflows=result.overflows + int(lost.sum()),
             max_score_error=float(np.max(scores, initial=0 if first else result.max_score_error)),
             max_box_error=float(np.max(boxes, initial=0 if first else result.max_box_error)),
-            agreement=result.agreement and add_agreement(result.agreement, observed[0].centred, wanted, description),
+            agreement=result.agreement
+            and add_agreement(
+                result.agreement,
+                observed[0].final,
+                replace(observed[0], values=wanted, as_corners=False).final,
+                description,
+            ),
         )
         score_limit, box_limit = self._limits or (np.inf, np.inf)
         finite = np.isfinite(scores) & np.isfinite(boxes)
         if (wrong := ~(finite & (scores <= score_limit) & (boxes <= box_limit))).any() and not self._outside:
             how = "are outside the limits" if finite.all() else "hold NaN or infinity"
-            self._outside = expected.image, f"{wrong.sum()} of {len(wrong)} rows {how}, from row {wrong.argmax()} on."
+            self._outside = expected, f"{wrong.sum()} of {len(wrong)} rows {how}, from row {wrong.argmax()} on."
         if self._drift:
-            if own := self._exact_parts(expected.image, first):  # unlike an nms model's, these are not multiplied
+            if own := self._exact_parts(expected, first):  # unlike an nms model's, these are not multiplied
                 observed, wanted = aligned([Rows(own.values)], expected, description)
             self._drift.add(observed[0].centred, wanted, expected.row_index)
 
@@ -114,14 +124,14 @@ class _Comparison:
         layer = self._fault[0].index if self._fault else None
         return replace(self._result, passed=not sentences, failure=" ".join(sentences) or None, layer=layer)
 
-    def _exact_parts(self, image: Array, first: bool) -> Expected | None:
+    def _exact_parts(self, expected: Expected, first: bool) -> Expected | None:
         """Check what rounding does not touch: the decoding, and in fp16 each layer on its own."""
         if (darknet := self._terms.darknet) is None:
             return None
-        own = decoded_from_own_maps(self._model, darknet.network, image)
+        own = decoded_from_own_maps(self._model, darknet.network, expected)
         limits = self._limits if self._limits and self._terms.tolerance is not None else _EXACT
         if first and self._model.description.precision == "fp16" and self._terms.tolerance is None:
-            self._fault = first_fault(self._model, darknet.network, darknet.weights, image, limits)
+            self._fault = first_fault(self._model, darknet.network, darknet.weights, expected, limits)
         elif first and own:
             self._fault = decoding_fault(self._model, darknet.network, own, limits)
         return own
@@ -129,11 +139,11 @@ class _Comparison:
     def _locate_rows_outside(self) -> str | None:
         if not self._outside:
             return None
-        (image, sentence), darknet = self._outside, self._terms.darknet
+        (expected, sentence), darknet = self._outside, self._terms.darknet
         if self._model.description.precision == "int8":  # its inner maps are rescaled, so no layer can be compared
             return sentence + (" int8 moves single rows a long way, so drop --tolerance." if self._limits else "")
         if darknet and self._limits and not self._fault:
-            self._fault = first_fault(self._model, darknet.network, darknet.weights, image, self._limits)
+            self._fault = first_fault(self._model, darknet.network, darknet.weights, expected, self._limits)
             if not self._fault:
                 sentence += (
                     " No single layer differs from the NumPy reference, so small differences add up, or the chosen "

@@ -26,6 +26,15 @@ def aligned(observed: Sequence[Rows], expected: Expected, description: Descripti
     wanted = whole_image_row(expected.values, description) if expected.values.ndim == 1 else expected.values
     shape = (expected.row_count or len(wanted), wanted.shape[1])
 
+    first = observed[0]
+    scores = wanted[:, 5:] if expected.multiplied else wanted[:, 5:] * wanted[:, 4:5]
+    if first.best_only:
+        scores = scores.clip(min=0)
+    if first.multiplied or first.scored:
+        objectness = wanted[:, 4:5] if first.scored else np.ones_like(scores[:, :1])
+        sizes = wanted[:, 2:4].clip(min=0) if first.clipped else wanted[:, 2:4]
+        wanted = np.hstack([wanted[:, :2], sizes, objectness, scores])
+
     def adapt(output: Rows) -> Rows:
         rows = output.values
         if rows.shape != shape:
@@ -34,18 +43,17 @@ def aligned(observed: Sequence[Rows], expected: Expected, description: Descripti
                 f"{list(shape)}. Do they have the same cfg, input size and classes?"
             )
         rows = rows if expected.row_index is None else rows[expected.row_index]
-        if expected.multiplied and not output.multiplied:
-            rows = np.hstack([rows[:, :5], rows[:, 5:] * rows[:, 4:5]])
+        classes = rows[:, 5:]
+        if expected.multiplied and not (output.multiplied or output.scored):
+            classes = classes * rows[:, 4:5]
+        if output.best_only:  # the others are known only to be no better, which also lets a tie go either way
+            chosen = classes.argmax(axis=1, keepdims=True) == np.arange(classes.shape[1])
+            classes = np.where(chosen, classes, np.minimum(wanted[:, 5:], classes.max(axis=1, keepdims=True)))
         if expected.suppressed:
-            rows = np.hstack([rows[:, :5], rows[:, 5:] * (wanted[:, 5:] != 0)])
-        return replace(output, values=rows)
+            classes = classes * (wanted[:, 5:] != 0)
+        return replace(output, values=np.hstack([rows[:, :5], classes]))
 
-    adapted = list(map(adapt, observed))
-    if observed[0].multiplied:
-        scores = wanted[:, 5:] if expected.multiplied else wanted[:, 5:] * wanted[:, 4:5]
-        # The suppression op takes sizes as logarithms, so YOLOv1's negative ones become 0.
-        wanted = np.hstack([wanted[:, :2], wanted[:, 2:4].clip(min=0), np.ones_like(scores[:, :1]), scores])
-    return adapted, wanted
+    return list(map(adapt, observed)), wanted
 
 
 def row_errors(observed: Sequence[Rows], wanted: Array) -> tuple[Array, Array]:

@@ -16,15 +16,16 @@ _CHECKSUMS = {
 
 def differences(stored: Description, darknet: DarknetModel) -> Iterator[str]:
     given = describe(darknet.network, darknet.names, darknet.checksums)
+    given_size = "{}x{}".format(*darknet.cfg_size_wh)
     pairs: list[tuple[str, object, object]] = [
-        ("the input size", f"{stored.width}x{stored.height}", "{}x{}".format(*darknet.cfg_size_wh)),
+        ("the input size", given_size if stored.size_step else f"{stored.width}x{stored.height}", given_size),
         ("the resize mode (letter_box)", stored.resize, given.resize),
         ("nms_kind", stored.nms_kind, given.nms_kind),
         ("beta_nms", stored.beta_nms, given.beta_nms),
         ("the number of heads", len(stored.heads), len(given.heads)),
     ]
     for number, heads in enumerate(zip(stored.heads, given.heads, strict=False)):
-        for key in (field.name for field in fields(heads[0])):
+        for key in (field.name for field in fields(heads[0]) if field.name != "grid_hw" or not stored.size_step):
             pairs.append((f"{key} of head {number}", getattr(heads[0], key), getattr(heads[1], key)))
     if given.names != numbered_names(len(given.names)):
         names = enumerate(zip(stored.names, given.names, strict=False))

@@ -23,14 +23,16 @@ Fault = tuple[Layer, str]  # with a sentence for the user
 
 
 def first_fault(
-    model: Model, network: Network, weights: Weights, image: Array, limits: tuple[float, float]
+    model: Model, network: Network, weights: Weights, expected: Expected, limits: tuple[float, float]
 ) -> Fault | None:
     """Each reference layer is fed the model's own earlier maps, so rounding does not add up and a
     fault shows at its own layer, however deep.
     """
     ours = model.file.description is not None
     names = [output_name(layer) for layer in network.live_layers] if ours else None
-    maps = {name: array.transpose(2, 0, 1) for name, array in model.trace(image, names).items() if array.ndim == 3}
+    maps = {
+        name: array.transpose(2, 0, 1) for name, array in model.trace(expected.feed, names).items() if array.ndim == 3
+    }
     limit = _LAYER_LIMITS[model.description.precision]
     faults: list[tuple[Layer, float]] = []
 
@@ -49,34 +51,34 @@ def first_fault(
             return wanted
         return np.ascontiguousarray(closest)
 
-    head_maps = run_maps(network, weights, image, checking)
+    head_maps = run_maps(network, weights, expected.image, checking)
     if faults:
         layer, error = faults[0]
         how = f"by {error:.1e} of its largest value" if np.isfinite(error) else "with NaN, infinity or another shape"
         return layer, f"The first layer that differs is {layer.origin}, on line {layer.origin.line} of the cfg, {how}."
-    return decoding_fault(model, network, Expected(image, result_of(network, head_maps)), limits)
+    return decoding_fault(model, network, _with_rows(expected, result_of(network, head_maps)), limits)
 
 
-def decoded_from_own_maps(model: Model, network: Network, image: Array) -> Expected | None:
+def decoded_from_own_maps(model: Model, network: Network, expected: Expected) -> Expected | None:
     """What the reference makes of the model's own input to each head. None where that cannot be traced."""
     if model.file.description is None or not network.heads:
         return None
     # A layer that only passes a tensor on has no node, so the map is that of the nearest layer before it.
     routes = [list(_back_from(head, network)) for head in network.heads]
-    traced = model.trace(image, {name for route in routes for name in route})
+    traced = model.trace(expected.feed, {name for route in routes for name in route})
     maps = [next((traced[name].transpose(2, 0, 1) for name in route if name in traced), None) for route in routes]
     found = [
         x.reshape(head.shape)
         for x, head in zip(maps, network.heads, strict=True)
         if x is not None and x.size == head.shape.size
     ]
-    return Expected(image, result_of(network, found)) if len(found) == len(maps) else None
+    return _with_rows(expected, result_of(network, found)) if len(found) == len(maps) else None
 
 
 def decoding_fault(model: Model, network: Network, decoded: Expected, limits: tuple[float, float]) -> Fault | None:
     if not network.heads:
         return None
-    scores, boxes = row_errors(*aligned(observe(model, decoded.image), decoded, model.description))
+    scores, boxes = row_errors(*aligned(observe(model, decoded), decoded, model.description))
     wrong = np.flatnonzero(~((scores <= limits[0]) & (boxes <= limits[1])))
     if not wrong.size:
         return None
@@ -86,6 +88,10 @@ def decoding_fault(model: Model, network: Network, decoded: Expected, limits: tu
         f"The first layer that differs is {head.origin}, on line {head.origin.line} of the cfg: its "
         "boxes do not follow from its input. Compare the anchors, mask, scale_x_y and new_coords."
     )
+
+
+def _with_rows(expected: Expected, rows: Array) -> Expected:
+    return Expected(expected.image, rows, file=expected.file, placement=expected.placement)
 
 
 def _back_from(layer: Layer, network: Network) -> Iterator[str]:

@@ -10,9 +10,11 @@ from yoloconv.darknet.layers import Size
 from yoloconv.darknet.loading import DarknetModel, load_darknet
 from yoloconv.darknet.names import numbered_names
 from yoloconv.detection.resize import network_inputs
+from yoloconv.engines.runner import Runner
 from yoloconv.errors import UsageError
 from yoloconv.files import Paths, StrPath
 from yoloconv.formats.file import ModelFile
+from yoloconv.graph.free_size import other_size
 from yoloconv.reference.synthetic import seeded
 from yoloconv.verification import references
 from yoloconv.verification.check import Terms, check, open_exactly
@@ -58,26 +60,51 @@ def verify(
         darknet = load_darknet(cfg, weights, size=size, random=seeded(seed) if random_weights else None)
     runner = runner or open_exactly(file)  # last, so that faults in the Darknet files need not wait for it
 
-    shape = runner.input.shape or ()
     if stored:
         height, width, channels = stored.image.shape
         description = Description(width, height, channels, numbered_names(stored.values.shape[-1] - 5))
     else:
         assert darknet is not None
         description = describe(darknet.network, darknet.names)
-    notes = tuple(differences(file.description, darknet)) if file.description and darknet else ()
+    own, shape = file.description, runner.input.shape or ()
+    notes = tuple(differences(own, darknet)) if own and darknet else ()
+    if own and own.size_step:
+        own = own.at_size((description.width, description.height))
     wanted = description.input_encoding.dims
-    if shape and (
-        len(shape) != 4 or any(have not in (None, want) for have, want in zip(shape[1:], wanted, strict=True))
-    ):
-        failure = f"The model's input has shape {list(shape)}, and the reference takes {list(wanted)}."
+    fits = not shape or (
+        len(shape) == 4 and all(have in (None, want) for have, want in zip(shape[1:], wanted, strict=True))
+    )
+    if not (own.input_shape == description.input_shape if own else fits):
+        failure = f"The model's input has shape {list(shape)}, and the reference takes {list(wanted)}, channels last."
         return Verification(False, reference, failure=failure, differences=notes)
-    description = file.description or description
+    description = own or description
     expected: Iterable[references.Expected] = [stored] if stored else []
     if darknet and not stored:
         expected = expectations(darknet, description, paths, reference)
     terms = Terms(reference, tolerance, darknet, on_builtin_images=not (stored or paths))
-    return replace(check(file, runner, description, expected, terms), differences=notes)
+    result = check(file, runner, description, expected, terms)
+    return replace(result if stored else at_another_size(result, file, runner, paths, terms), differences=notes)
+
+
+def at_another_size(
+    result: Verification, file: ModelFile, runner: Runner, paths: Sequence[Path], terms: Terms
+) -> Verification:
+    """A model whose size is free must also be right at a second one, which is not square."""
+    if not (result.passed and file.description and file.description.size_step and terms.darknet):
+        return result
+    size = other_size(file.description)
+    darknet = terms.darknet.at_size(size)
+    description = replace(file.description.at_size(size), heads=tuple(head.decoding for head in darknet.network.heads))
+    expected = expectations(darknet, description, paths[:1], terms.reference)
+    second = check(file, runner, description, expected, replace(terms, darknet=darknet, needs_objects=False))
+    if not second.passed:
+        return replace(second, failure=f"At {size[0]}x{size[1]}: {second.failure}")
+    return replace(
+        result,
+        other_size=size,
+        max_score_error=max(result.max_score_error, second.max_score_error),
+        max_box_error=max(result.max_box_error, second.max_box_error),
+    )
 
 
 def expectations(
@@ -86,12 +113,22 @@ def expectations(
     """The reference's results on the pictures, or on built-in ones if there are none."""
     network, weights = darknet.network, darknet.weights
     builtin = references.on_builtin_images(network, weights, tame=description.precision != "float32")
+    compute = references.from_numpy
     if reference == "opencv":
-        from yoloconv.verification.opencv import from_opencv
+        from yoloconv.verification.opencv import from_opencv as compute
 
-        inputs = network_inputs(paths, description) if paths else (result.image for result in builtin)
-        return from_opencv(network, weights, inputs)
-    return references.from_numpy(network, weights, network_inputs(paths, description)) if paths else builtin
+    if description.input_type == "encoded":
+        from yoloconv.verification import encoded
+
+        for file in encoded.picture_files(paths, None if paths else next(builtin).image):
+            pixels, placement = encoded.fitted(file, description)
+            yield replace(next(compute(network, weights, [pixels])), file=file, placement=placement)
+    elif paths or reference == "opencv":
+        yield from compute(
+            network, weights, network_inputs(paths, description) if paths else (e.image for e in builtin)
+        )
+    else:
+        yield from builtin
 
 
 def check_tolerance(tolerance: float | None) -> None:

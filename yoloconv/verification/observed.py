@@ -13,14 +13,18 @@ from yoloconv.contract.tensors import Array
 from yoloconv.detection.model import Model
 from yoloconv.detection.suppression import score_rows, suppress
 from yoloconv.errors import ModelError
+from yoloconv.verification.references import Expected
 
 
-def observe(model: Model, image: Array) -> Sequence[Rows]:
+def observe(model: Model, expected: Expected) -> Sequence[Rows]:
     """The rows that each output gives. Raises `ModelError` for outputs that are missing or misshapen."""
-    # In a fixed batch the image goes last, behind different ones, so that a mix-up between them shows.
-    others = [255 - image] * ((model.fixed_batch or 1) - 1)
-    *_, readings = model.read([*others, image])
-    return [_as_rows(reading, model, image) for reading in readings]
+    # The image goes last, behind different ones, so that a mix-up between them shows. With a free
+    # batch, that is worth its time only where some op looks across the batch.
+    description = model.description
+    mixes = description.suppression or description.input_type == "encoded" or description.output_kind.made_for_opencv
+    others = [255 - expected.image] * ((model.fixed_batch or (2 if mixes else 1)) - 1)
+    *_, readings = model.read([*others, expected.feed])
+    return [_as_rows(reading, model, expected) for reading in readings]
 
 
 def whole_image_row(probabilities: Array, description: Description) -> Array:
@@ -31,9 +35,9 @@ def whole_image_row(probabilities: Array, description: Description) -> Array:
     return np.concatenate([box, probabilities.ravel()])[None]
 
 
-def _as_rows(reading: Reading, model: Model, image: Array) -> Rows:
+def _as_rows(reading: Reading, model: Model, expected: Expected) -> Rows:
     def trace(names: Collection[str]) -> Mapping[str, Array]:
-        if len(traced := model.trace(image, names)) < len(names):
+        if len(traced := model.trace(expected.feed, names)) < len(names):
             raise ModelError(f"the tensors that enter the suppression op ({', '.join(names)}) are missing.")
         return traced
 
@@ -45,7 +49,11 @@ def _as_rows(reading: Reading, model: Model, image: Array) -> Rows:
             return Rows(whole_image_row(reading.values, description))
         case Objects():
             rows = model.file.format.rows_before_suppression(trace, description)
-            _check_suppression(rows.centred, reading.found, description.suppression or Suppression(), description)
+            found = reading.found
+            if placed := expected.placement:  # its boxes are fractions of the original picture
+                fractions = found.boxes / description.output_kind.input_whwh
+                found = found._replace(boxes=fractions * np.tile(placed.size_wh, 2) + [*placed.offset_xy, 0, 0])
+            _check_suppression(rows.centred, found, description.suppression or Suppression(), description)
             return rows
         case _:
             assert_never(reading)

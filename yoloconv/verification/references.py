@@ -9,9 +9,11 @@ from typing import IO
 
 import numpy as np
 
+from yoloconv.contract.inputs import Feed
 from yoloconv.contract.tensors import Array
 from yoloconv.darknet.layers import Network
 from yoloconv.darknet.weights import Weights
+from yoloconv.detection.resize import Placement
 from yoloconv.errors import UsageError, first_line
 from yoloconv.files import file_size
 from yoloconv.reference.forward import run
@@ -43,6 +45,12 @@ class Expected:
     row_count: int | None = None
     multiplied: bool = False  # class columns are already multiplied by objectness
     suppressed: bool = False  # a class column of 0 may mean that suppression removed it
+    file: bytes | None = None  # for a model that takes encoded pictures: the one that `image` was fitted from
+    placement: Placement | None = None  # and where that lies in `image`
+
+    @property
+    def feed(self) -> Feed:
+        return self.file or self.image
 
 
 def from_numpy(network: Network, weights: Weights, images: Iterable[Array]) -> Iterator[Expected]:

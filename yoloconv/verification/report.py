@@ -44,6 +44,8 @@ class Verification:
     layer: int | None = None  # the first Darknet layer that differs
     overflows: int = 0  # rows, over all images, in which the reference holds values that cannot be compared
     differences: tuple[str, ...] = ()  # between the file's description and the given Darknet files
+    other_size: tuple[int, int] | None = None  # the second width and height at which a model of free size passed
+    engine: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, which has no NaN: an error that could not be measured is None."""
@@ -57,7 +59,9 @@ class Verification:
             what = f"{self.boxes} of the {self.boxes_in_model} boxes"
         if self.agreement:
             what = "int8, by its detections and the statistics of its rows,"
-        lines = [f"{verdict} against {self.reference}" + (f": {what} on {images}." if self.images else ".")]
+        lines = [
+            f"{verdict} against {self.reference}" + (f": {what} on {images}, in {self.engine}." if self.images else ".")
+        ]
         if (counts := self.agreement) and counts.expected:
             lines.append(
                 f"  detections agree: {counts.found} of the reference's {counts.expected} are found "
@@ -70,6 +74,8 @@ class Verification:
             lines.append(
                 f"  worst box error   {self.max_box_error:.1e} (limit {self.box_limit:g}, relative to 1 + |value|)"
             )
+        if self.other_size:
+            lines.append("  its size is free, and it is right at {}x{} too".format(*self.other_size))
         if self.overflows:
             lines.append(
                 f"  the reference overflows in {self.overflows} rows, of which only the finite values are compared"

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
+import numpy as np
+
 from yoloconv.choices import InputType, Precision
 from yoloconv.contract.algebra import Algebra, T
 from yoloconv.contract.decoding import Decoded, decode_heads
@@ -12,6 +14,7 @@ from yoloconv.contract.readings import Reading
 from yoloconv.contract.suppression import Suppression
 from yoloconv.contract.tensors import Array
 from yoloconv.darknet.layers import Decoding, Shape
+from yoloconv.errors import ModelError
 
 
 class OutputBuilder(Algebra[T], Protocol[T]):
@@ -20,8 +23,20 @@ class OutputBuilder(Algebra[T], Protocol[T]):
     def output(self, x: T, role: str) -> T:
         """Give the tensor that was made last its public name."""
 
-    def copy(self, x: T, role: str) -> T:
-        """An output with the values of an inner tensor, which keeps its own name."""
+    def copy(self, x: T, role: str, *, channels_first: bool = False) -> T:
+        """An output with the values of an inner map, which keeps its own name."""
+
+    def fractions(self, x: T, input_shape: Shape) -> T:
+        """Pairs of x and y in pixels, as fractions of the input."""
+
+    def argmax(self, x: T) -> T:
+        """Over the last axis, which stays at size 1. The result is float."""
+
+    def join_batch(self, x: T) -> T:
+        """The rows of all the images in one matrix."""
+
+    def detection_output(self, corners: T, scores: T, settings: Suppression) -> T:
+        """OpenCV's own suppression layer."""
 
     def suppress(self, boxes: Decoded[T], settings: Suppression) -> Sequence[T]:
         """The outputs of `SUPPRESSION_RESULTS`."""
@@ -32,7 +47,10 @@ class OutputKind(ABC):
     input_shape: Shape
     heads: tuple[Decoding, ...]
 
-    integer: ClassVar[bool] = False  # whether an int8 model gives these outputs in integers
+    integer: ClassVar[bool] = False  # whether an int8 model can give these outputs in integers
+    input_role: ClassVar[str] = "inputs"
+    made_for_opencv: ClassVar[bool] = False
+    needs_opencv: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -52,8 +70,18 @@ class OutputKind(ABC):
         """The roles that are enough for one reading."""
         return tuple(self.tensors)
 
+    def split(self, name: str, array: Array, images: int) -> Array:
+        """An output for a whole batch, with one entry for each image."""
+        if array.shape[:1] != (images,):
+            raise ModelError(f"the output {name!r} has shape {list(array.shape)} for a batch of {images}.")
+        return array
+
     def default_input_type(self, precision: Precision) -> InputType:
         return "int8" if self.integer and precision == "int8" else "float32"
+
+    @property
+    def input_whwh(self) -> Array:
+        return np.array([self.input_shape.width, self.input_shape.height] * 2, np.float32)
 
     def decode(self, b: Algebra[T], maps: Sequence[T]) -> Decoded[T]:
         return decode_heads(b, maps, self.heads, self.input_shape)

@@ -30,6 +30,5 @@ class Nms(OutputKind):
 
     def read(self, arrays: Mapping[str, Array]) -> Sequence[Objects]:
         boxes_yxyx, classes, scores, count = (arrays[role] for role in self.tensors)
-        size_wh = np.tile((self.input_shape.width, self.input_shape.height), 2)
-        found = Candidates(centres(boxes_yxyx[:, [1, 0, 3, 2]]) * size_wh, scores, classes.astype(np.int64))
+        found = Candidates(centres(boxes_yxyx[:, [1, 0, 3, 2]]) * self.input_whwh, scores, classes.astype(np.int64))
         return [Objects(found.take(slice(int(count))))]

@@ -1,17 +1,23 @@
 """`raw`: the input of each head, left for the caller to decode."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from yoloconv.contract.algebra import EAGER, T
+from yoloconv.contract.decoding import decode_heads
 from yoloconv.contract.outputs.kind import OutputBuilder, OutputKind
 from yoloconv.contract.readings import Rows
 from yoloconv.contract.tensors import Array
 from yoloconv.errors import ModelError
 
 
+@dataclass(frozen=True)
 class Raw(OutputKind):
+    channels_first: bool = False
+    free_size: bool = False
+
     integer = True
 
     @property
@@ -19,10 +25,15 @@ class Raw(OutputKind):
         return {f"head_{number}": "an undecoded head" for number in range(len(self.heads))}
 
     def make(self, b: OutputBuilder[T], maps: Sequence[T]) -> Sequence[T]:
-        return [b.copy(x, role) for x, role in zip(maps, self.tensors, strict=True)]
+        return [b.copy(x, role, channels_first=self.channels_first) for x, role in zip(maps, self.tensors, strict=True)]
 
     def read(self, arrays: Mapping[str, Array]) -> Sequence[Rows]:
+        maps, heads = [], []
         for role, head in zip(self.tensors, self.heads, strict=True):
-            if arrays[role].shape != head.map_hwc:
-                raise ModelError(f"{role} has shape {list(arrays[role].shape)}, not {list(head.map_hwc)}.")
-        return [Rows(np.hstack(self.decode(EAGER, [arrays[role] for role in self.tensors]).parts))]
+            x = arrays[role].transpose(1, 2, 0) if self.channels_first and arrays[role].ndim == 3 else arrays[role]
+            head = replace(head, grid_hw=(x.shape[0], x.shape[1])) if self.free_size and x.ndim == 3 else head
+            if x.shape != head.map_hwc:
+                raise ModelError(f"{role} has shape {list(x.shape)}, channels last, and not {list(head.map_hwc)}.")
+            maps.append(x)
+            heads.append(head)
+        return [Rows(np.hstack(decode_heads(EAGER, maps, heads, self.input_shape).parts))]

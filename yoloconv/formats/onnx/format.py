@@ -5,7 +5,8 @@ from pathlib import Path
 from yoloconv import signatures
 from yoloconv.contract.description import DESCRIPTION_KEY, Description
 from yoloconv.formats import snippets, wire
-from yoloconv.formats.format import Abilities, ExportFormat
+from yoloconv.formats.format import Abilities, ExportFormat, Int8Scheme
+from yoloconv.formats.onnx import programs
 from yoloconv.formats.summary import Summary
 from yoloconv.graph.ops import Graph
 
@@ -14,7 +15,13 @@ _METADATA_PROPS = 14  # the field of ModelProto
 
 class Onnx(ExportFormat):
     name, title, label, suffix = "onnx", "ONNX model", "ONNX", ".onnx"
-    abilities = Abilities()
+    abilities = Abilities(
+        precisions=("float32", "fp16", "int8"),
+        for_programs=True,
+        # TensorRT takes no zero point but 0. On x86 without VNNI, ONNX Runtime adds two products of a byte
+        # and a weight in 16 bits, which weights beyond 64 can overflow.
+        int8=Int8Scheme(symmetric=True, largest_weight=64, integer_interface=False),
+    )
 
     def recognises(self, start: bytes) -> bool:
         return signatures.is_onnx(start)
@@ -33,7 +40,15 @@ class Onnx(ExportFormat):
 
         return bytes(to_model(graph).SerializeToString())
 
+    def companions(self, path: Path, description: Description) -> dict[Path, bytes]:
+        return programs.label_files(path, description)
+
+    def instructions(self, path: Path, description: Description) -> str:
+        return programs.instructions(path, description)
+
     def python_lines(self, path: Path, summary: Summary) -> list[str]:
+        if summary.description and summary.description.output_kind.made_for_opencv:
+            return programs.opencv_lines(path, summary.description)
         return [
             "import onnxruntime",
             f"model = onnxruntime.InferenceSession({str(path)!r})",

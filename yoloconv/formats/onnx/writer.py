@@ -1,15 +1,23 @@
 """Write a `Graph` as ONNX. Inputs and outputs keep their layout; maps are channels first inside."""
 
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, assert_never
 
 import numpy as np
 
 from yoloconv.contract.description import DESCRIPTION_KEY
+from yoloconv.formats.onnx import programs, rounding
+from yoloconv.formats.onnx.emitter import Emitter
 from yoloconv.formats.onnx.library import onnx
+from yoloconv.formats.onnx.suppression import detection_output, non_max_suppression
 from yoloconv.graph import ops
 from yoloconv.graph.activations import expand
+from yoloconv.graph.builder import SUPPRESSION_INPUTS
+from yoloconv.graph.interface import PIXELS
 from yoloconv.graph.ops import Graph, Node
+from yoloconv.graph.suppression import corner_inputs
 
 _OPSET, _IR_VERSION = 13, 7  # old enough for OpenCV 4, TensorRT 8 and most NPU toolchains
 _TO_NCHW, _TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
@@ -17,22 +25,70 @@ _FUNCTIONS = {"logistic": "Sigmoid"}
 
 
 def to_model(graph: Graph) -> Any:
-    graph = expand(graph, has_softplus=True)
-    producer, _, version = graph.description.producer.partition(" ")
+    graph = _without_pads(_spelt_out(graph))
+    description = graph.description
+    producer, _, version = description.producer.partition(" ")
     model = onnx.ModelProto(ir_version=_IR_VERSION, producer_name=producer, producer_version=version)
     model.opset_import.add(version=_OPSET)
-    model.metadata_props.add(key=DESCRIPTION_KEY, value=graph.description.to_json())
+    for key, value in {DESCRIPTION_KEY: description.to_json(), **programs.metadata(description)}.items():
+        model.metadata_props.add(key=key, value=value)
     model.graph.name = "darknet"
     translator = _Translator(graph, model.graph)
     for node in graph.nodes:
         translator.translate(node)
-    nodes = graph.by_name()
-    for side, names in ((model.graph.input, [graph.nodes[0].name]), (model.graph.output, graph.outputs)):
-        for name in names:
-            dtype = onnx.TensorProto.UINT8 if nodes[name].encoding else onnx.TensorProto.FLOAT
-            shape = [graph.description.batch or "batch", *nodes[name].shape]
-            side.append(onnx.helper.make_tensor_value_info(name, dtype, shape))
+    first, nodes = graph.nodes[0], graph.by_name()
+    for side, node in ((model.graph.input, first), *((model.graph.output, nodes[name]) for name in graph.outputs)):
+        dtype = onnx.TensorProto.UINT8 if node.encoding else onnx.TensorProto.FLOAT
+        side.append(onnx.helper.make_tensor_value_info(node.name, dtype, _named_shape(node, description.batch)))
     return model
+
+
+def _named_shape(node: Node, batch: int | None) -> list[int | str]:
+    """Free sizes need names, and equal names promise equal sizes."""
+    if isinstance(node.op, ops.Input):
+        labels = iter(["batch"] * (batch is None) + ["height", "width"])
+    elif batch is None and not isinstance(node.op, ops.JoinBatch):
+        labels = iter(["batch", f"{node.name}_rows", f"{node.name}_columns"])
+    else:
+        labels = iter([f"{node.name}_rows", f"{node.name}_columns"])
+    return [size or next(labels) for size in node.full_shape(batch)]
+
+
+def _spelt_out(graph: Graph) -> Graph:
+    """Engines make their own tables for int8 activations, so those go back to the functions that they stand for."""
+    nodes = graph.by_name()
+    plain = (replace(node, op=node.op.function) if isinstance(node.op, ops.Lookup) else node for node in graph.nodes)
+    graph = expand(replace(graph, nodes=tuple(plain)), has_softplus=True)
+    return replace(
+        graph, nodes=tuple(replace(node, encoding=nodes.get(node.name, node).encoding) for node in graph.nodes)
+    )
+
+
+def _without_pads(graph: Graph) -> Graph:
+    """A window takes any border as an attribute. Separate Pad nodes stop pnnx and some NPU toolchains."""
+    nodes = graph.by_name()
+
+    def absorb(node: Node) -> Node:
+        if not isinstance(op := node.op, ops.Conv | ops.MaxPool) or not isinstance(
+            pad := nodes[node.inputs[0]].op, ops.Pad
+        ):
+            return node
+        if (
+            pad.pads[2] != (0, 0)
+            or pad.value != (0 if isinstance(op, ops.Conv) else ops.LOWEST)
+            or op.pads_yx != ops.NO_PADS
+        ):
+            return node
+        inner, pads = nodes[nodes[node.inputs[0]].inputs[0]], []
+        for axis, (before, after) in enumerate(pad.pads[:2]):
+            span = op.size if isinstance(op, ops.MaxPool) else (op.kernel_oihw.shape[2 + axis] - 1) * op.dilation + 1
+            even = (inner.shape[axis] + 2 * before - span) // op.stride_yx[axis] + 1 == node.shape[axis]
+            pads.append((before, before if even and before > after else after))  # the usual form, where it is the same
+        return replace(node, op=replace(op, pads_yx=tuple(pads)), inputs=(inner.name,))
+
+    graph = replace(graph, nodes=tuple(map(absorb, graph.nodes)))
+    readers = graph.readers()
+    return replace(graph, nodes=tuple(n for n in graph.nodes if readers[n.name] or not isinstance(n.op, ops.Pad)))
 
 
 def _axes(node: Node) -> list[int]:
@@ -41,46 +97,56 @@ def _axes(node: Node) -> list[int]:
 
 
 class _Translator:
+    """Every tensor that it hands on is float. One that is int8 has been through a pair of rounding nodes.
+
+    On x86, ONNX Runtime uses its integer kernels only where such a pair has a single reader. So a
+    tensor with several stays in float, and each reader rounds it, as TensorRT's own tools do.
+    """
+
     def __init__(self, graph: Graph, target: Any) -> None:
-        self._nodes = graph.by_name()
-        self._outputs = graph.outputs
-        self._target = target
+        self._graph, self._nodes, self._emit = graph, graph.by_name(), Emitter(target)
         self._tensors: dict[str, str] = {}
+        self._results: list[str] = []
+        self._reads, self._pairs = Counter(name for node in graph.nodes for name in node.inputs), Counter[str]()
 
     def translate(self, node: Node) -> None:
-        self._node = node
-        self._tensors[node.name] = self._translate([self._tensors[name] for name in node.inputs])
-        if not isinstance(node.op, ops.Input | ops.Constant):
-            last = self._target.node[-1]
-            last.name = last.output[0] = self._tensors[node.name] = node.name
+        emit, before = self._emit, len(self._emit.target.node)
+        emit.scope = node.name
+        x = self._translate(node, [self._read(name) for name in node.inputs])
+        if isinstance(node.op, ops.Input | ops.Constant | ops.Suppress):
+            self._tensors[node.name] = x
+            return
+        if (scale := _scale(node)) and self._reads[node.name] == 1:
+            x = rounding.rounded(emit, x, scale)
+        elif scale and isinstance(node.op, ops.Conv):  # an integer convolution needs its own pair
+            x = rounding.unchanged(emit, rounding.rounded(emit, x, scale))
+        if len(emit.target.node) == before and node.name in (*self._graph.outputs, *SUPPRESSION_INPUTS):
+            x = emit("Identity", x)
+        self._tensors[node.name] = emit.name_last(node.name) if len(emit.target.node) > before else x
 
-    def _emit(self, op: str, *inputs: str, **attributes: Any) -> str:
-        name = f"{self._node.name}/{op}_{len(self._target.node)}"
-        self._target.node.append(onnx.helper.make_node(op, inputs, [name], name, **attributes))
-        return name
+    def _read(self, name: str) -> str:
+        node = self._nodes[name]
+        if not (scale := _scale(node)) or self._reads[name] == 1 or isinstance(node.op, ops.Constant):
+            return self._tensors[name]
+        self._pairs[name] += 1
+        return rounding.rounded(self._emit, self._tensors[name], scale, self._pairs[name] % 4)
 
-    def _constant(self, label: str, value: Any, dtype: Any = np.int64) -> str:
-        array, name = np.asarray(value, dtype), f"{self._node.name}/{label}"
-        tensor = self._target.initializer.add(name=name, dims=array.shape)
-        tensor.data_type, tensor.raw_data = onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.tobytes()
-        return name
-
-    def _translate(self, names: Sequence[str]) -> str:
-        node, emit, constant, axes = self._node, self._emit, self._constant, _axes(self._node)
+    def _translate(self, node: Node, names: Sequence[str]) -> str:
+        emit, constant, axes = self._emit, self._emit.constant, _axes(node)
         match op := node.op:
-            case ops.Input() if node.encoding:  # TensorRT takes bytes into nothing but a Cast
-                return node.name
             case ops.Input():
-                return emit("Transpose", node.name, perm=_TO_NCHW)
+                x = emit.to_float(node.name) if node.encoding else node.name  # TensorRT takes bytes into nothing else
+                return x if self._graph.description.layout == "nchw" else emit("Transpose", x, perm=_TO_NCHW)
             case ops.Constant():
                 value = op.value[None] if op.value.ndim else op.value
-                return constant("value", value.transpose(_TO_NCHW) if value.ndim == 4 else value, np.float32)
+                value = value.transpose(_TO_NCHW) if value.ndim == 4 else value
+                if node.encoding:
+                    return rounding.stored(emit, node.encoding.encode(value), node.encoding.scale)
+                return constant("value", value, np.float32)
             case ops.Conv():
-                kernel, bias = constant("kernel", op.kernel_oihw, np.float32), constant("bias", op.bias, np.float32)
-                options = {"kernel_shape": op.kernel_oihw.shape[2:], "dilations": [op.dilation] * 2, "group": op.groups}
-                return emit("Conv", *names, kernel, bias, **options, **_window(op))
+                return self._conv(node, op, names[0])
             case ops.MaxPool():
-                return emit("MaxPool", *names, kernel_shape=[op.size] * 2, **_window(op))
+                return emit("MaxPool", *names, kernel_shape=[op.size] * 2, strides=op.stride_yx, pads=_pads(op))
             case ops.Pad():
                 pads = np.zeros((2, len(axes) + 1))
                 pads[:, axes] = np.transpose(op.pads)
@@ -98,14 +164,16 @@ class _Translator:
             case ops.Concat():
                 return emit("Concat", *names, axis=axes[op.axis])
             case ops.Slice():
-                producer = self._nodes[node.inputs[0]]
+                whole = self._nodes[node.inputs[0]].shape
                 cut = sorted(
-                    (axis for axis, size in enumerate(node.shape) if size != producer.shape[axis]), key=axes.__getitem__
+                    (axis for axis, size in enumerate(node.shape) if size != whole[axis]), key=axes.__getitem__
                 )
                 bounds = {"begin": op.begin, "end": op.end, "axes": axes, "step": op.step}
                 return emit("Slice", *names, *(constant(key, np.take(values, cut)) for key, values in bounds.items()))
             case ops.Reshape():
-                return self._reshape(names[0])
+                return self._reshape(node, op, names[0])
+            case ops.Transpose() if node.name == PIXELS or (len(axes) == 3 and node.name in self._graph.outputs):
+                return names[0]  # the file has it channels first, as it is inside
             case ops.Transpose():
                 order = np.zeros(len(axes) + 1, int)
                 order[axes] = np.take(axes, op.axes)
@@ -119,22 +187,90 @@ class _Translator:
             case ops.Softmax():
                 return emit("Softmax", *names, axis=axes[-1])
             case ops.Convert():
-                return emit("Transpose", emit("Cast", *names, to=onnx.TensorProto.FLOAT), perm=_TO_NCHW)
-            case ops.Composite() | ops.Lookup() | ops.Suppress() | ops.Result():
+                return names[0]
+            case ops.Suppress():
+                return self._suppress(node, op)
+            case ops.Result():
+                return self._results[op.position]
+            case ops.DetectionOutput():
+                return detection_output(emit, names[0], names[1], self._nodes[node.inputs[1]].shape, op.settings)
+            case ops.ArgMax():
+                return emit.to_float(emit("ArgMax", *names, axis=axes[-1], keepdims=1))
+            case ops.JoinBatch():
+                return emit("Reshape", *names, constant("shape", [-1, *node.shape[1:]]))
+            case ops.Size():
+                return emit("Reshape", emit.to_float(emit.sizes(names[0], 3, 2)), constant("shape", [1, 1, 2]))
+            case ops.Cells() | ops.PerCell():
+                return self._for_each_cell(op, names[0])
+            case ops.Composite() | ops.Lookup() | ops.DecodePictures():
                 raise ValueError(f"{op} has no ONNX form")
             case _:
                 assert_never(op)
 
-    def _reshape(self, x: str) -> str:
-        node, producer = self._node, self._nodes[self._node.inputs[0]]
+    def _conv(self, node: Node, op: ops.Conv, x: str) -> str:
+        incoming, pads = self._nodes[node.inputs[0]].encoding, _pads(op)
+        if incoming and incoming.zero_point:
+            x, pads = rounding.centred(self._emit, x, pads, incoming), [0] * 4
+        options = {"kernel_shape": op.kernel_oihw.shape[2:], "dilations": [op.dilation] * 2, "group": op.groups}
+        return self._emit(
+            "Conv", x, *rounding.weights(self._emit, op, incoming), **options, strides=op.stride_yx, pads=pads
+        )
+
+    def _reshape(self, node: Node, op: ops.Reshape, x: str) -> str:
+        emit, producer = self._emit, self._nodes[node.inputs[0]]
         if len(producer.shape) == 3:
-            x = self._emit("Transpose", x, perm=_TO_NHWC)
-        if node.shape != producer.shape:
-            x = self._emit("Reshape", x, self._constant("shape", [-1, *node.shape]))
-        if len(node.shape) == 3 and node.name not in self._outputs:
-            x = self._emit("Transpose", x, perm=_TO_NCHW)
+            x = emit("Transpose", x, perm=_TO_NHWC)
+        if op.free_shape:
+            x = emit("Reshape", x, self._free_shape(op.free_shape))
+        elif node.shape != producer.shape:
+            x = emit("Reshape", x, emit.constant("shape", [-1, *node.shape]))
+        if len(node.shape) == 3 and node.name not in self._graph.outputs:
+            x = emit("Transpose", x, perm=_TO_NCHW)
         return x
 
+    def _free_shape(self, shape: Sequence[int | ops.Side]) -> str:
+        """A size of 0 keeps the batch as it is."""
+        emit = self._emit
+        if all(isinstance(size, int) for size in shape):
+            return emit.constant("shape", [0, *shape])
 
-def _window(op: ops.Conv | ops.MaxPool) -> dict[str, Any]:
-    return {"strides": op.stride_yx, "pads": np.transpose(op.pads_yx).ravel().tolist()}
+        def vector(size: int | ops.Side) -> str:
+            if isinstance(size, int):
+                return emit.constant("size", [size])
+            side = emit("Mul", emit.sizes(self._tensors[size.map], 2 + size.axis), vector(size.factor.numerator))
+            return emit("Div", side, vector(size.factor.denominator))
+
+        return emit("Concat", *map(vector, (0, *shape)), axis=0)
+
+    def _for_each_cell(self, op: ops.Cells | ops.PerCell, x: str) -> str:
+        emit = self._emit
+        repeats = emit.constant("repeats", op.repeats if isinstance(op, ops.Cells) else len(op.rows))
+        height, width = (emit("Gather", emit("Shape", x), emit.constant("axis", axis)) for axis in (2, 3))
+        count = emit("Mul", emit("Mul", height, width), repeats)
+        rows = emit("Range", emit.constant("start", 0), count, emit.constant("step", 1))
+        if isinstance(op, ops.PerCell):
+            return emit("Gather", emit.constant("rows", op.rows[None], np.float32), emit("Mod", rows, repeats), axis=1)
+        cells = emit("Reshape", emit("Div", rows, repeats), emit.constant("shape", [1, -1, 1]))
+        return emit.to_float(emit("Concat", emit("Mod", cells, width), emit("Div", cells, width), axis=2))
+
+    def _suppress(self, node: Node, op: ops.Suppress) -> str:
+        steps, inputs = corner_inputs(self._graph, node)
+        for step in steps:
+            self._nodes[step.name] = step
+            self.translate(step)
+        self._emit.scope = node.name
+        self._results = non_max_suppression(self._emit, inputs[0], inputs[1], op.settings)
+        return ""
+
+
+def _scale(node: Node) -> float | None:
+    """Of an int8 tensor other than the pixels, which their readers round."""
+    return (
+        node.encoding.scale
+        if node.encoding and (node.encoding.dtype, node.encoding.zero_point) == ("int8", 0)
+        else None
+    )
+
+
+def _pads(op: ops.Conv | ops.MaxPool) -> list[int]:
+    return list(np.transpose(op.pads_yx).ravel().tolist())

@@ -1,1 +1,1 @@
-"""Frozen graphs, text graphs and SavedModels. All modules here but `format` and `names` load TensorFlow."""
+"""Frozen graphs, text graphs and SavedModels. Only the modules that import `library` load TensorFlow."""

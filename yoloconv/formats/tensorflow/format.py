@@ -22,7 +22,7 @@ _GRAPH_DEFS = (2, 2)  # and from a SavedModel to its graphs
 
 class FrozenGraph(ExportFormat):
     name, title, label, suffix = "pb", "TensorFlow graph", ".pb", ".pb"
-    abilities = Abilities()
+    abilities = Abilities(input_types=("float32", "uint8", "encoded"))
 
     def recognises(self, start: bytes) -> bool:
         return signatures.is_graph_def(start)
@@ -136,7 +136,7 @@ class SavedModel(ExportFormat):
 
         path.write_bytes(to_saved_model(graph))
 
-    def check_target(self, path: Path) -> None:
+    def check_destination(self, path: Path) -> None:
         others = (entry for entry in path.glob("*") if entry.name != SAVED_MODEL_FILE and entry.name[0] != ".")
         if path.is_file() or any(others):
             raise UsageError(f"{path}: holds something other than an earlier export. Choose a new folder.")

@@ -6,7 +6,7 @@ from yoloconv import signatures
 from yoloconv.contract.description import Description
 from yoloconv.contract.readings import Rows
 from yoloconv.formats import snippets
-from yoloconv.formats.format import Abilities, ExportFormat, Trace
+from yoloconv.formats.format import Abilities, ExportFormat, Int8Scheme, Trace
 from yoloconv.formats.summary import Summary
 from yoloconv.graph.ops import Graph
 
@@ -14,11 +14,12 @@ from yoloconv.graph.ops import Graph
 class TfLite(ExportFormat):
     name, title, label, suffix = "tflite", "TFLite model", "TFLite", ".tflite"
     abilities = Abilities(
-        outputs=("boxes", "raw", "nms"),
         precisions=("float32", "fp16", "int8"),
         input_types=("float32", "uint8", "int8"),
         leaky_as_prelu=True,
         free_batch=False,
+        free_size=False,
+        int8=Int8Scheme(),
     )
 
     def recognises(self, start: bytes) -> bool:
@@ -43,6 +44,9 @@ class TfLite(ExportFormat):
         from yoloconv.formats.tflite.writer import write_tflite
 
         write_tflite(graph, path)
+
+    def stamped(self, description: Description) -> Description:
+        return description.stamped()
 
     def rows_before_suppression(self, trace: Trace, description: Description) -> Rows:
         from yoloconv.formats.tflite.suppression import read_inputs

@@ -36,9 +36,14 @@ def detector_metadata(description: Description) -> bytes:
     def floats(value: float) -> Any:
         return np.array([value], np.float32)
 
-    image = tensor("image", "Pixels from 0 to 255.", _IMAGE, {0: _RGB if description.channels == 3 else _GRAYSCALE})
-    image[4] = [{0: _NORMALIZATION, 1: {0: floats(0), 1: floats(1)}}]
-    image[5] = {0: floats(255), 1: floats(0)}
+    image = tensor(
+        "image",
+        f"Pixels from 0 to {description.input_range}.",
+        _IMAGE,
+        {0: _RGB if description.channels == 3 else _GRAYSCALE},
+    )
+    image[4] = [{0: _NORMALIZATION, 1: {0: floats(0), 1: floats(255 / description.input_range)}}]
+    image[5] = {0: floats(description.input_range), 1: floats(0)}
     box = {0: np.array([1, 0, 3, 2], np.uint32), 1: _BOUNDARIES, 2: _RATIO}
     labels = [{0: LABELS_FILE, 1: "Class names.", 2: _TENSOR_VALUE_LABELS}]
     outputs = [

@@ -44,21 +44,10 @@ def to_flatbuffer(graph: Graph, *, warn_of_age: bool = False) -> memoryview:
     entries[versions.VERSION_ENTRY] = versions.oldest_runtime(translator.file.op_versions).encode().ljust(16, b"\0")
     if warn_of_age and (sentence := versions.too_new_for_coral(translator.file.op_versions)):
         warn(sentence)
-    if description.suppression:
+    if description.suppression and description.layout == "nhwc":  # the metadata knows no other layout
         entries[metadata.STANDARD_ENTRY] = metadata.detector_metadata(description)
     inputs = [translator.indices[node.name] for node in graph.nodes if isinstance(node.op, ops.Input)]
     return translator.file.pack(inputs, outputs, entries, description.producer)
-
-
-def _kernels_to_halve(graph: Graph) -> set[str]:
-    """All but the first 1% of the weights, whose rounding errors every later layer amplifies."""
-    kernels = {node.name: node.op.kernel_oihw for node in graph.nodes if isinstance(node.op, ops.Conv)}
-    ends = np.cumsum([kernel.size for kernel in kernels.values()])
-    return {
-        name
-        for (name, kernel), end in zip(kernels.items(), ends, strict=True)
-        if end > 0.01 * ends[-1] and np.abs(kernel).max() <= np.finfo(np.float16).max
-    }
 
 
 class _Translator:
@@ -70,7 +59,6 @@ class _Translator:
         self._batch = graph.description.batch or 1
         self._leaky_as_prelu = graph.leaky_as_prelu
         self._results: list[int] = []
-        self._halved = _kernels_to_halve(graph) if graph.description.precision == "fp16" else set()
 
     def translate(self, node: Node) -> None:
         def emit(name: str, *constants: int, **options: Any) -> None:
@@ -145,7 +133,16 @@ class _Translator:
                 self._suppress(node, op)
             case ops.Result():
                 self.indices[node.name] = self._results[op.position]
-            case ops.Composite():
+            case (
+                ops.Composite()
+                | ops.DecodePictures()
+                | ops.DetectionOutput()
+                | ops.ArgMax()
+                | ops.JoinBatch()
+                | ops.Size()
+                | ops.Cells()
+                | ops.PerCell()
+            ):
                 raise ValueError(f"{op} has no TFLite form")
             case _:
                 assert_never(op)
@@ -199,7 +196,7 @@ class _Translator:
                 f"{node.name}/bias", op.bias, op.kernel_scales * np.float32(producer.encoding.scale)
             )
         else:
-            store = self._half_precision if node.name in self._halved else self.file.constant
+            store = self._half_precision if op.half else self.file.constant
             weights, bias = store(f"{node.name}/kernel", kernel), self.file.constant(f"{node.name}/bias", op.bias)
         inputs = [self.indices[producer.name], weights, bias]
         options = {"dilationHFactor": op.dilation, "dilationWFactor": op.dilation, **_window(op)}

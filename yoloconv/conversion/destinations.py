@@ -12,7 +12,7 @@ from yoloconv.formats.table import FORMATS
 
 
 @dataclass(frozen=True)
-class Target:
+class Destination:
     path: Path
     format: ExportFormat
 
@@ -21,26 +21,26 @@ class Target:
         return self.format.main_file(self.path)
 
 
-def target_for(path: Path, asked: FormatName | None) -> Target:
+def destination_for(path: Path, asked: FormatName | None) -> Destination:
     """A suffix picks the format. `asked` is for a path without one, such as a folder beside other outputs."""
     by_suffix = {format.suffix: format for format in FORMATS.values() if format.suffix}
     chosen, named = by_suffix.get(path.suffix.lower()), FORMATS[asked] if asked else None
     if chosen and named and named.suffix and named is not chosen:
         raise UsageError(f"{path}: its suffix disagrees with --format {asked}. Drop --format, or change the suffix.")
     if format := chosen or named:
-        return Target(path, format)
+        return Destination(path, format)
     raise UsageError(
         f"{path}: its suffix names no format. Use one of {', '.join(by_suffix)}, or --format savedmodel for a folder."
     )
 
 
-def default_target(stem: str, format: ExportFormat) -> Target:
-    return Target(Path(stem + (format.suffix or f"_{format.name}")), format)
+def default_destination(stem: str, format: ExportFormat) -> Destination:
+    return Destination(Path(stem + (format.suffix or f"_{format.name}")), format)
 
 
-def check_targets(targets: Sequence[Target], inputs: Sequence[Path]) -> None:
-    if len({target.file.resolve() for target in targets}) < len(targets):
+def check_destinations(destinations: Sequence[Destination], inputs: Sequence[Path]) -> None:
+    if len({destination.file.resolve() for destination in destinations}) < len(destinations):
         raise UsageError("the same output was given twice. Give each -o its own path.")
-    for target in targets:
-        refuse_overwriting(target.file, inputs)
-        target.format.check_target(target.path)
+    for destination in destinations:
+        refuse_overwriting(destination.file, inputs)
+        destination.format.check_destination(destination.path)

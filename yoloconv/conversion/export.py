@@ -1,0 +1,39 @@
+"""What `convert` returns for each file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from yoloconv.choices import FormatName
+from yoloconv.contract.description import Description
+from yoloconv.contract.tensors import TensorInfo
+from yoloconv.formats.summary import Summary
+from yoloconv.formats.table import FORMATS
+from yoloconv.verification.report import Verification
+
+
+@dataclass(frozen=True)
+class Export:
+    """A file that `convert` wrote. `verification` is None if that was turned off."""
+
+    path: Path
+    format: str
+    description: Description
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    size_bytes: int
+    verification: Verification | None
+    made_from: tuple[Path, ...] = ()  # the cfg, weights and names, also those that were found and not named
+    companions: tuple[Path, ...] = ()  # further files that were written for it, such as a label file
+
+    @property
+    def python(self) -> str:
+        """The few lines that load and run the file."""
+        return FORMATS[cast(FormatName, self.format)].python(
+            self.path, Summary(self.format, self.inputs, self.outputs, description=self.description)
+        )
+
+    @property
+    def instructions(self) -> str:
+        """The configuration for the program that the file was made for, or nothing."""
+        return FORMATS[cast(FormatName, self.format)].instructions(self.path, self.description)

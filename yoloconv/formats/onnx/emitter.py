@@ -1,0 +1,42 @@
+"""Append nodes and constants to an ONNX graph, named for the node of ours that they stand for."""
+
+from typing import Any
+
+import numpy as np
+
+from yoloconv.formats.onnx.library import onnx
+
+
+class Emitter:
+    def __init__(self, target: Any) -> None:
+        self.target, self.scope = target, ""
+        self._taken: set[str] = set()
+
+    def __call__(self, op: str, *inputs: str, **attributes: Any) -> str:
+        return self.several(op, 1, *inputs, **attributes)[0]
+
+    def several(self, op: str, outputs: int, *inputs: str, **attributes: Any) -> list[str]:
+        name = f"{self.scope}/{op}_{len(self.target.node)}"
+        names = [name, *(f"{name}:{number}" for number in range(1, outputs))]
+        self.target.node.append(onnx.helper.make_node(op, inputs, names, name, **attributes))
+        return names
+
+    def constant(self, label: str, value: Any, dtype: Any = np.int64) -> str:
+        array, name = np.asarray(value, dtype), f"{self.scope}/{label}"
+        name = f"{name}_{len(self._taken)}" if name in self._taken else name
+        self._taken.add(name)
+        tensor = self.target.initializer.add(name=name, dims=array.shape)
+        tensor.data_type, tensor.raw_data = onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.tobytes()
+        return name
+
+    def to_float(self, x: str) -> str:
+        return self("Cast", x, to=onnx.TensorProto.FLOAT)
+
+    def sizes(self, x: str, *axes: int) -> str:
+        """Some of a tensor's sizes, as a vector."""
+        return self("Gather", self("Shape", x), self.constant("axes", axes))
+
+    def name_last(self, name: str) -> str:
+        last = self.target.node[-1]
+        last.name = last.output[0] = name
+        return name
