@@ -14,7 +14,8 @@ weights = $(DATA)/models/$(1)/$(1).weights
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 CHECKED_MODELS := yolov3-tiny yolov4-tiny yolo-fastest-1.1-xl
 
-.PHONY: demo test lint sweep accuracy bench train test-opencv5 check-opencv5 check-mediapipe check-old-tflite check-tf1
+.PHONY: demo test lint sweep accuracy bench train test-opencv5 check-clients check-mediapipe check-old-tflite
+.PHONY: check-opencv4 check-opencv5 check-openvino check-ncnn check-web check-micro check-tf1
 
 demo: .venv/installed
 	$(BIN)/yoloconv demo
@@ -29,9 +30,9 @@ lint: .venv/installed-dev
 
 sweep: .venv/installed-dev
 	$(PYTEST) -m sweep
-	YOLOCONV_TEST_EXAMPLES=10 $(PYTEST) tests/test_properties.py
+	YOLOCONV_TEST_EXAMPLES=10 $(PYTEST) tests/test_properties.py tests/test_result_folders.py
 
-accuracy: $(foreach m,$(CHECKED_MODELS) yolo-fastest-1.1,build/$(m).tflite build/$(m)-fp16.tflite build/$(m)-int8.tflite)
+accuracy: $(foreach m,$(CHECKED_MODELS) yolo-fastest-1.1,build/$(m).tflite build/$(m)-fp16.tflite build/$(m)-int8.tflite build/$(m)-int8.onnx)
 	$(BIN)/yoloconv eval $^ $(DATA)/coco/images
 
 bench: .venv/installed-dev
@@ -44,19 +45,51 @@ test-opencv5: .envs/opencv5/installed
 	PYTHONPATH=$(CURDIR)/.envs/opencv5/packages $(BIN)/python -c 'import cv2; assert cv2.__version__[0] == "5"'
 	PYTHONPATH=$(CURDIR)/.envs/opencv5/packages $(PYTEST)
 
-check-opencv5: .envs/opencv5-only/installed $(CHECKED_MODELS:%=build/%.onnx)
-	$(foreach m,$(CHECKED_MODELS),.envs/opencv5-only/bin/python -m checks.same_rows build/$(m).onnx $(DATA)/models/$(m)/$(m).npz &&) true
+# $(call agree,environment,engine,models,endings): each of those exports against Darknet's rows
+exports = $(foreach m,$(1),$(addprefix build/$(m),$(2)))
+agree = $(foreach m,$(3),.envs/$(1)/bin/python -m checks.same_rows $(2) $(DATA)/models/$(m)/$(m).npz $(call exports,$(m),$(4)) &&) true
+programs = $(foreach m,$(CHECKED_MODELS),.envs/$(1)/bin/python -m checks.opencv_programs $(2) build/$(m)-opencv4.json \
+	$(DATA)/photos $(DATA)/models/$(m)/$(m).cfg $(subst %,$(m),$(3)) &&) true
+
+check-clients: check-opencv5 check-openvino check-ncnn check-web check-micro check-tf1
+
+OPENCV_FILES := .onnx -opencv.onnx -yolov8.onnx
+check-opencv4: .envs/opencv4-only/installed $(call exports,$(CHECKED_MODELS),$(OPENCV_FILES))
+	@$(call agree,opencv4-only,opencv,$(CHECKED_MODELS),$(OPENCV_FILES))
+	@$(call programs,opencv4-only,record,$(call weights,%))
+	@$(call programs,opencv4-only,compare,build/%-opencv.onnx)
+
+check-opencv5: check-opencv4 .envs/opencv5-only/installed $(call exports,$(CHECKED_MODELS),-opencv-model.onnx)
+	@$(call agree,opencv5-only,opencv,$(CHECKED_MODELS),$(OPENCV_FILES))
+	@$(call programs,opencv5-only,compare,build/%-opencv.onnx build/%-opencv-model.onnx)
+
+ONNX_FILES := .onnx -yolov8.onnx -nms.onnx -int8.onnx
+check-openvino: .envs/openvino/installed $(call exports,$(CHECKED_MODELS),$(ONNX_FILES))
+	@$(call agree,openvino,openvino,$(CHECKED_MODELS),$(ONNX_FILES))
+
+check-ncnn: .envs/ncnn/installed $(call exports,$(CHECKED_MODELS),-yolov5.onnx -yolov8.onnx)
+	@$(call agree,ncnn,ncnn,$(CHECKED_MODELS),-yolov5.onnx -yolov8.onnx)
+
+check-web: export NODE_PATH := $(CURDIR)/.envs/web/node_modules
+check-web: export PATH := $(CURDIR)/.envs/web/bin:$(PATH)
+check-web: .envs/web/installed $(call exports,$(CHECKED_MODELS),$(ONNX_FILES))
+	@$(call agree,web,web,$(CHECKED_MODELS),$(ONNX_FILES))
+
+check-micro: .envs/micro/installed $(call exports,$(CHECKED_MODELS),-raw-int8.tflite)
+	@$(call agree,micro,micro,$(CHECKED_MODELS),-raw-int8.tflite)
 
 check-old-tflite: .envs/old-tflite/installed $(CHECKED_MODELS:%=build/%.tflite)
-	$(foreach m,$(CHECKED_MODELS),.envs/old-tflite/bin/python -m checks.same_rows build/$(m).tflite $(DATA)/models/$(m)/$(m).npz &&) true
+	@$(call agree,old-tflite,tflite_runtime,$(CHECKED_MODELS),.tflite)
 
 check-mediapipe: .envs/mediapipe/installed build/yolov4-tiny-nms.tflite build/yolov4-tiny-nms-int8.tflite
 	.envs/mediapipe/bin/python -m checks.mediapipe_dog $(DATA)/photos/dog.jpg $(filter %.tflite,$^)
 
 TF1_GRAPH := tests/data/faults/graphs/frozen-in-tf1.15.pb
-check-tf1: .envs/tf1/installed .venv/installed
+check-tf1: export TF_CPP_MIN_LOG_LEVEL := 3
+check-tf1: .envs/tf1/installed .venv/installed $(call exports,$(CHECKED_MODELS),.pb -nms.pb)
+	@$(call agree,tf1,tf1,$(CHECKED_MODELS),.pb -nms.pb)
 	$(BIN)/yoloconv optimize $(TF1_GRAPH) --set training=false -o build/tf1-optimized.pb
-	TF_CPP_MIN_LOG_LEVEL=3 .envs/tf1/bin/python -m checks.tf1_optimized $(TF1_GRAPH) build/tf1-optimized.pb
+	.envs/tf1/bin/python -m checks.tf1_optimized $(TF1_GRAPH) build/tf1-optimized.pb
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
@@ -75,9 +108,19 @@ $(BIN)/python:
 	touch $@
 
 # Environments without yoloconv, as on a user's device.
+PACKAGES_opencv4-only := 'opencv-python-headless<5'
 PACKAGES_opencv5-only := 'opencv-python-headless>=5'
 PACKAGES_old-tflite := tflite-runtime==2.14.0 'numpy<2'
 PACKAGES_mediapipe := mediapipe
+PACKAGES_micro := --pre tflite-micro
+# Their other dependencies are OpenVINO's telemetry and PyTorch.
+PACKAGES_openvino := --no-deps openvino numpy packaging
+PACKAGES_ncnn := --no-deps ncnn pnnx numpy
+.envs/web/installed:
+	$(CONDA) create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge nodejs numpy
+	PATH=$(CURDIR)/$(@D)/bin:$$PATH npm install --prefix $(@D) --silent --no-package-lock --no-audit --no-fund \
+		--no-update-notifier --ignore-scripts onnxruntime-web
+	touch $@
 # TensorFlow 1.15 needs Python 3.7, which conda-forge still has.
 .envs/tf1/installed:
 	$(CONDA) create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge python=3.7 pip
@@ -90,15 +133,16 @@ PACKAGES_mediapipe := mediapipe
 
 EXPORT_NEEDS := .venv/installed-dev $(shell find yoloconv -name '*.py')
 INT8 := --quantize int8 --calibration $(DATA)/coco/calibration
-build/%-nms-int8.tflite: $(EXPORT_NEEDS)
-	$(BIN)/yoloconv convert $(call weights,$*) -o $@ --outputs nms $(INT8)
-build/%-nms.tflite: $(EXPORT_NEEDS)
-	$(BIN)/yoloconv convert $(call weights,$*) -o $@ --outputs nms
-build/%-int8.tflite: $(EXPORT_NEEDS)
-	$(BIN)/yoloconv convert $(call weights,$*) -o $@ $(INT8)
-build/%-fp16.tflite: $(EXPORT_NEEDS)
-	$(BIN)/yoloconv convert $(call weights,$*) -o $@ --quantize fp16
-build/%.tflite: $(EXPORT_NEEDS)
-	$(BIN)/yoloconv convert $(call weights,$*) -o $@
-build/%.onnx: $(EXPORT_NEEDS)
-	$(BIN)/yoloconv convert $(call weights,$*) -o $@
+# $(call export_rule,ending,options). Of the rules that fit a name, make takes the one with the longest ending.
+define export_rule
+build/%$(1): $(EXPORT_NEEDS)
+	$(BIN)/yoloconv convert $$(call weights,$$*) -o $$@ $(2) > /dev/null
+endef
+$(foreach s,.pb .tflite .onnx,$(eval $(call export_rule,$(s))))
+$(foreach s,.tflite .onnx,$(eval $(call export_rule,-int8$(s),$(INT8))))
+$(foreach t,opencv opencv-model yolov5 yolov8,$(eval $(call export_rule,-$(t).onnx,--for $(t))))
+$(foreach s,.pb .onnx,$(eval $(call export_rule,-nms$(s),--outputs nms --input-type float32)))
+$(eval $(call export_rule,-nms.tflite,--outputs nms))
+$(eval $(call export_rule,-nms-int8.tflite,--outputs nms $(INT8)))
+$(eval $(call export_rule,-raw-int8.tflite,--outputs raw $(INT8)))
+$(eval $(call export_rule,-fp16.tflite,--quantize fp16))

@@ -15,7 +15,7 @@ def rounded(emit: Emitter, x: str, scale: float, copy: int = 0) -> str:
 
 
 def unchanged(emit: Emitter, x: str) -> str:
-    """A float node that no optimizer removes, to stand between a DequantizeLinear and its several readers."""
+    """A float node that no optimizer removes, to stand between a DequantizeLinear and its readers."""
     return emit("LeakyRelu", x, alpha=1.0)
 
 

@@ -116,10 +116,12 @@ class _Translator:
         if isinstance(node.op, ops.Input | ops.Constant | ops.Suppress):
             self._tensors[node.name] = x
             return
-        if (scale := _scale(node)) and self._reads[node.name] == 1:
-            x = rounding.rounded(emit, x, scale)
-        elif scale and isinstance(node.op, ops.Conv):  # an integer convolution needs its own pair
-            x = rounding.unchanged(emit, rounding.rounded(emit, x, scale))
+        if scale := _scale(node):
+            # An integer convolution needs its own pair. OpenVINO 2026 gets one wrong that reads a Concat directly.
+            shared = self._reads[node.name] != 1
+            if isinstance(node.op, ops.Concat) or (shared and isinstance(node.op, ops.Conv)):
+                x = rounding.unchanged(emit, rounding.rounded(emit, x, scale))
+            x = x if shared else rounding.rounded(emit, x, scale)
         if len(emit.target.node) == before and node.name in (*self._graph.outputs, *SUPPRESSION_INPUTS):
             x = emit("Identity", x)
         self._tensors[node.name] = emit.name_last(node.name) if len(emit.target.node) > before else x
