@@ -61,8 +61,8 @@ def main(action: str, record: str, photos: str, cfg: str, *files: str) -> None:
         Path(record).write_text(json.dumps(objects))
         return
     for program, file, wanted in zip(programs, files, json.loads(Path(record).read_text()), strict=False):
-        second = cfg if cv2.__version__ >= "5" else ""  # given a cfg, OpenCV 4 takes any file for Darknet's
-        found = [program(file, second, image, (width, height)) for image in images]
+        # One file takes the place of both. Given a cfg, OpenCV takes any file for Darknet's.
+        found = [program(file, "", image, (width, height)) for image in images]
         score, pixels = np.max(list(map(gaps, found, wanted)), axis=0)
         assert any(found)
         print(

@@ -29,6 +29,7 @@ JOBS = {
 }
 MAY_IMPORT = {
     **{name: {*LEAVES, *CORE[:number]} for number, name in enumerate(CORE)},
+    "detection": {*LEAVES, *CORE[:5], "reference"},
     **{name: {*LEAVES, *CORE, *others} for name, others in JOBS.items()},
     **dict.fromkeys(LEAVES, frozenset({"errors"})),
     "reference": {*LEAVES, "darknet"},

@@ -110,3 +110,12 @@ def test_the_notebook_runs(tmp_path):
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert any("all 10647 boxes" in output.get("text", "") for output in outputs)
     assert sum("image/png" in output.get("data", {}) for output in outputs) >= 2
+
+
+def test_the_fine_tuning_notebook_runs_and_teaches_the_model(tmp_path):
+    notebook = nbformat.read(shutil.copy(ROOT / "notebooks" / "fine-tune.ipynb", tmp_path), 4)
+    nbclient.NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    printed = "".join(output.get("text", "") for cell in notebook.cells for output in cell.get("outputs", ()))
+    before, after = map(float, re.findall(r"mAP50 \w+: ([\d.]+)", printed))
+    print(before, after)
+    assert before < 0.5 and after > 0.9 and printed.count("Verified") == 2

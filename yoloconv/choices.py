@@ -5,12 +5,15 @@ from typing import Any, Final, Literal, get_args
 from yoloconv.errors import UsageError
 
 Architecture = Literal["yolov3", "yolov3-tiny", "yolov3-spp", "yolov4", "yolov4-tiny"]
-FormatName = Literal["pb", "savedmodel", "tflite", "onnx"]
+FormatName = Literal["pb", "savedmodel", "tflite", "onnx", "keras"]
+Trainer = Literal["pytorch-yolov4"]
 Outputs = Literal["boxes", "raw", "nms"]
 Target = Literal["opencv", "opencv-model", "yolov5", "yolov8", "frigate", "deepstream"]
 InputType = Literal["float32", "uint8", "int8", "encoded"]
 Layout = Literal["nhwc", "nchw"]
 InputRange = Literal[255, 1]
+ForeignRange = Literal[InputRange, -1]  # -1 stands for -1 to 1
+ChannelOrder = Literal["rgb", "bgr"]
 AnySize = Literal["any"]
 Quantize = Literal["fp16", "int8"]
 Precision = Literal["float32", Quantize]

@@ -4,6 +4,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from yoloconv.choices import Trainer
 from yoloconv.darknet.bundled import ARCHITECTURES, bundled_cfg
 from yoloconv.darknet.layers import Size, size_wh
 from yoloconv.errors import UsageError
@@ -16,17 +17,23 @@ from yoloconv.formats.table import recognise
 from yoloconv.optimization.job import foldable_batch_norms
 
 
-def inspect(file: StrPath, *, nodes: str | None = None, size: Size | None = None) -> Summary:
+def inspect(
+    file: StrPath, *, nodes: str | None = None, size: Size | None = None, trained_with: Trainer | None = None
+) -> Summary:
     """What is in a model file from any tool, recognised by its content.
 
     `nodes` also lists the nodes, tensors or layers whose name or op contains it ("" for all; * and ?
-    are wildcards). `size` applies to a cfg. `to_dict()` on the result gives the JSON of the command.
+    are wildcards). `size` and `trained_with` apply to a cfg.
+    `to_dict()` on the result gives the JSON of the command.
     """
     path = bundled_cfg(str(file)) if str(file) in ARCHITECTURES and not Path(file).exists() else Path(file)
     format = recognise(path)
-    if size is not None and format is not CFG:
-        raise UsageError(f"{path}: is a {format.name} file, and --size applies only to a cfg. Drop it.")
-    summary = format.summarize(path, nodes is not None) if size is None else summarize_cfg(path, size_wh(size))
+    if (size is not None or trained_with) and format is not CFG:
+        option = "--trained-with" if trained_with else "--size"
+        raise UsageError(f"{path}: is a {format.name} file, and {option} applies only to a cfg. Drop it.")
+    summary = (
+        summarize_cfg(path, size_wh(size), trained_with) if format is CFG else format.summarize(path, nodes is not None)
+    )
     if isinstance(format, ModelFormat):
         summary = _completed(summary, path, format)
     return replace(_filtered(summary, nodes) if nodes else summary, title=format.title)

@@ -12,6 +12,13 @@ def is_onnx(start: bytes) -> bool:
     return bool(re.match(rb"\x08[\x02-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]", start))
 
 
+def is_keras(start: bytes) -> bool:
+    """A zip archive whose first entry is one of Keras's."""
+    return start.startswith(b"PK\x03\x04") and start[30:].startswith(
+        (b"metadata.json", b"config.json", b"model.weights")
+    )
+
+
 def is_saved_model(start: bytes) -> bool:
     """Schema version 1, then a MetaGraphDef."""
     return start.startswith(b"\x08\x01\x12")
@@ -39,6 +46,7 @@ def identify_impostor(start: bytes) -> str | None:
     for matches, kind in (
         (is_tflite, "a TFLite model"),
         (is_onnx, "an ONNX model"),
+        (is_keras, "a Keras model"),
         (is_saved_model, "part of a TensorFlow SavedModel"),
         (is_graph_def, "a TensorFlow graph"),
         (is_meta_graph, "the graph of a TensorFlow checkpoint"),

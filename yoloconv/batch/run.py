@@ -14,6 +14,7 @@ from yoloconv.batch.layout import JOURNAL_FILE, PICTURES_FOLDER, RUN_FILE, name_
 from yoloconv.batch.sources import Source
 from yoloconv.batch.writers import WRITERS
 from yoloconv.choices import ResultFormat
+from yoloconv.detection.settings import LATER_SETTINGS
 from yoloconv.errors import UsageError, warn
 
 FORMAT_VERSION = 1
@@ -76,7 +77,8 @@ class Run:
         path = self._folder.path
         if earlier is None:
             raise UsageError(f"{path}: cannot resume without a readable {RUN_FILE}. Run without --resume.")
-        changed = [key for key, value in self._settings.items() if earlier["settings"].get(key, value) != value]
+        recorded = dict.fromkeys(LATER_SETTINGS) | earlier["settings"]
+        changed = [key for key, value in self._settings.items() if recorded.get(key, value) != value]
         if changed:
             listed = ", ".join(dict.fromkeys(_WORDS.get(key, key) for key in changed))
             raise UsageError(

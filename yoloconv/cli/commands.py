@@ -7,7 +7,7 @@ from importlib import import_module
 import yoloconv
 
 COMMANDS = {
-    "convert": "Convert a Darknet model to a .pb, SavedModel, .tflite or .onnx, and verify it.",
+    "convert": "Convert a Darknet model to a .pb, SavedModel, .tflite, .onnx or .keras, and verify it.",
     "verify": "Compare every box of an exported model with a reference.",
     "detect": "Find objects in pictures and videos.",
     "eval": "Measure the mAP of one or more models on labelled images.",

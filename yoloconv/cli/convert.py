@@ -36,6 +36,7 @@ class Arguments:
     images: list[str] | None
     tolerance: float | None
     no_verify: bool
+    trained_with: choices.Trainer | None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,14 +45,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "weights",
         metavar="WEIGHTS",
         nargs="?",
-        help="default: the file beside the cfg, or for a bundled name the official weights",
+        help="a .weights or a tuned .keras (default: the file beside the cfg, or a bundled name's official weights)",
     )
     parser.add_argument(
         "-o",
         "--output",
         action="append",
         metavar="OUT",
-        help="a .pb, .tflite or .onnx; may be repeated (default: a .pb named after the weights)",
+        help="a .pb, .tflite, .onnx, .keras or .weights; may be repeated (default: a .pb named after the weights)",
     )
     parser.add_argument(
         "--format",
@@ -98,6 +99,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--input-range", type=int, choices=get_args(choices.InputRange), help="the value of white (default: 255)"
     )
     options.add_resize(group)
+    options.add_trained_with(group)
     options.add_random_weights(group, "use seeded weights, to try an architecture before training it")
     group = parser.add_argument_group("precision, for TFLite and ONNX")
     group.add_argument(
@@ -160,6 +162,7 @@ def run(arguments: Arguments) -> int:
             progress=progress,
             target=arguments.target,
             layout=arguments.layout,
+            trained_with=arguments.trained_with,
             input_range=arguments.input_range,
         )
     for number, export in enumerate(exports):

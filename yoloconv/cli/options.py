@@ -41,6 +41,14 @@ def add_names(parser: Any) -> None:
     parser.add_argument("--names", metavar="FILE", help="class names: a .names or .data file, or `coco`")
 
 
+def add_trained_with(parser: Any) -> None:
+    parser.add_argument(
+        "--trained-with",
+        choices=get_args(choices.Trainer),
+        help="read the cfg as PyTorch_YOLOv4, ScaledYOLOv4 and YOLOR do (default: as Darknet does)",
+    )
+
+
 def add_resize(parser: Any) -> None:
     parser.add_argument(
         "--resize",
@@ -78,15 +86,19 @@ class DetectorArguments:
     threshold: float | None
     iou: float | None
     nms_kind: choices.NmsKind | None
+    trained_with: choices.Trainer | None
+    weights: str | None
+    input_range: choices.ForeignRange | None
+    channel_order: choices.ChannelOrder | None
     workers: int | None
     batch: int | None
 
 
 def add_detector(parser: argparse.ArgumentParser, threshold: float) -> None:
     group = parser.add_argument_group(
-        "model", "These override what the model says of itself, and supply it for another tool's .pb."
+        "model", "These override what the model says of itself, and supply it for another tool's file."
     )
-    group.add_argument("--cfg", help=f"the cfg of a .weights model: a path, or {BUNDLED}")
+    group.add_argument("--cfg", help=f"the cfg of weights or of another tool's file: a path, or {BUNDLED}")
     add_names(group)
     add_size(group, "the input size, for Darknet files or a graph that records none")
     add_resize(group)
@@ -95,6 +107,16 @@ def add_detector(parser: argparse.ArgumentParser, threshold: float) -> None:
         "--iou", type=float, metavar="T", help=f"the suppression threshold (default {choices.IOU_THRESHOLD})"
     )
     group.add_argument("--nms-kind", choices=get_args(choices.NmsKind), help="Darknet's measure of overlap")
+    add_trained_with(group)
+    group = parser.add_argument_group("another tool's file")
+    group.add_argument("--weights", help="its Darknet weights, by which its input convention is found")
+    group.add_argument(
+        "--input-range",
+        type=int,
+        choices=get_args(choices.ForeignRange),
+        help="its pixels run from 0 to 255, from 0 to 1, or from -1 to 1",
+    )
+    group.add_argument("--channel-order", choices=get_args(choices.ChannelOrder), help="of its input")
     group = parser.add_argument_group("speed")
     group.add_argument(
         "--workers",
@@ -123,4 +145,8 @@ def open_detector(
             nms_kind=arguments.nms_kind,
             top=top,
             progress=progress,
+            trained_with=arguments.trained_with,
+            weights=arguments.weights,
+            input_range=arguments.input_range,
+            channel_order=arguments.channel_order,
         )

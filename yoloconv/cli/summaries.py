@@ -138,6 +138,8 @@ def _facts(summary: "Summary") -> Iterable[tuple[str, object]]:
         yield "Packed file", f"{name}: {_some(lines)}" if lines else name
     if made := summary.description:
         yield "Made by", f"{made.producer}: {made.precision}, outputs {made.outputs}, NMS {made.nms_kind}"
+        if made.trained_with:
+            yield "Trainer", made.trained_with
         yield "Classes", _some(made.names)
         for number, head in enumerate(made.heads):
             yield f"Head {number}", _head_text(head.kind, head.grid_hw, head.anchors_wh)

@@ -3,6 +3,7 @@
 import argparse
 
 import yoloconv
+from yoloconv import choices
 from yoloconv.cli import options
 from yoloconv.cli.terminal import say, say_json
 
@@ -18,12 +19,11 @@ class Arguments:
     random_weights: bool
     seed: int
     json: bool
+    trained_with: choices.Trainer | None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "model", metavar="MODEL", help="an exported model, or another tool's .pb with `inputs` and `output_boxes`"
-    )
+    parser.add_argument("model", metavar="MODEL", help="an exported model, by yoloconv or by another tool")
     parser.add_argument("--cfg", help=f"the model's cfg: a path, or {options.BUNDLED}")
     parser.add_argument("--weights", help="the model's Darknet weights")
     parser.add_argument(
@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_verification(parser)
     options.add_size(parser, "the input size, for a graph that records none")
     options.add_random_weights(parser, "the model was converted with --random-weights")
+    options.add_trained_with(parser)
     options.add_json(parser)
 
 
@@ -49,6 +50,7 @@ def run(arguments: Arguments) -> int:
         size=arguments.size,
         random_weights=arguments.random_weights,
         seed=arguments.seed,
+        trained_with=arguments.trained_with,
     )
     if arguments.json:
         say_json(result.to_dict())

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, assert_never, get_args
 
-from yoloconv.choices import InputRange, InputType, Layout, NmsKind, Outputs, Precision, ResizeMode, Target
+from yoloconv.choices import InputRange, InputType, Layout, NmsKind, Outputs, Precision, ResizeMode, Target, Trainer
 from yoloconv.contract.inputs import InputEncoding
 from yoloconv.contract.outputs.boxes import Boxes
 from yoloconv.contract.outputs.deepstream import DeepStream
@@ -25,7 +25,7 @@ DESCRIPTION_KEY = "yoloconv"  # its name in the metadata of a .tflite or .onnx
 
 KindName = Literal[Outputs, Target, "probabilities"]
 # The first release knew none of these keys. They are stored only where they are not at their defaults.
-_LATER_KEYS = ("layout", "input_range", "size_step")
+_LATER_KEYS = ("layout", "input_range", "size_step", "trained_with")
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,7 @@ class Description:
     layout: Layout = "nhwc"
     input_range: InputRange = 255
     size_step: int | None = None  # where height and width are free: any multiples of this work
+    trained_with: Trainer | None = None
     format_version: int = 1  # as stored, or the least that the file's format needs
 
     @property
@@ -124,7 +125,8 @@ class Description:
 
     def stamped(self, at_least: int = 1) -> "Description":
         """With the earliest version whose readers do not misread it."""
-        later = self._later_values() or self.input_type == "encoded" or self.outputs in get_args(Target)
+        misread = self._later_values().keys() - {"trained_with"}  # that one changes nothing in how a file is run
+        later = misread or self.input_type == "encoded" or self.outputs in get_args(Target)
         return replace(self, format_version=max(self.format_version, at_least, 2 if later else 1))
 
     def to_json(self) -> str:
@@ -175,7 +177,9 @@ class Description:
 def describe(network: Network, names: tuple[str, ...], checksums: dict[str, str] | None = None) -> Description:
     """What an export of the network says of itself when no option is given."""
     channels, height, width = network.input_shape
-    description = Description(width, height, channels, names, sources=checksums or {})
+    description = Description(
+        width, height, channels, names, sources=checksums or {}, trained_with=network.trained_with
+    )
     if not (heads := network.heads):
         return replace(description, outputs="probabilities", resize="crop")
     return replace(

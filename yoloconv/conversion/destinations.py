@@ -30,7 +30,8 @@ def destination_for(path: Path, asked: FormatName | None) -> Destination:
     if format := chosen or named:
         return Destination(path, format)
     raise UsageError(
-        f"{path}: its suffix names no format. Use one of {', '.join(by_suffix)}, or --format savedmodel for a folder."
+        f"{path}: its suffix names no format. Use one of {', '.join(by_suffix)}, .weights, "
+        "or --format savedmodel for a folder."
     )
 
 

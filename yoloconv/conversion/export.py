@@ -11,6 +11,8 @@ from yoloconv.formats.summary import Summary
 from yoloconv.formats.table import FORMATS
 from yoloconv.verification.report import Verification
 
+WEIGHTS_FORMAT = "weights"  # no engine runs it, so it has no row in the table of formats
+
 
 @dataclass(frozen=True)
 class Export:
@@ -29,6 +31,8 @@ class Export:
     @property
     def python(self) -> str:
         """The few lines that load and run the file."""
+        if self.format == WEIGHTS_FORMAT:
+            return f"import yoloconv\ndetector = yoloconv.Detector({str(self.path)!r}, cfg={str(self.made_from[0])!r})"
         return FORMATS[cast(FormatName, self.format)].python(
             self.path, Summary(self.format, self.inputs, self.outputs, description=self.description)
         )
@@ -36,4 +40,6 @@ class Export:
     @property
     def instructions(self) -> str:
         """The configuration for the program that the file was made for, or nothing."""
+        if self.format == WEIGHTS_FORMAT:
+            return ""
         return FORMATS[cast(FormatName, self.format)].instructions(self.path, self.description)

@@ -18,17 +18,20 @@ from yoloconv.choices import (
     Quantize,
     ResizeMode,
     Target,
+    Trainer,
     check_choice,
 )
 from yoloconv.contract.description import Description
 from yoloconv.contract.suppression import Suppression
+from yoloconv.conversion import weights_file
 from yoloconv.conversion.destinations import Destination, check_destinations, default_destination, destination_for
 from yoloconv.conversion.export import Export
 from yoloconv.conversion.request import Request
 from yoloconv.darknet.layers import Size
-from yoloconv.darknet.loading import DarknetModel, load_darknet
+from yoloconv.darknet.loading import DarknetModel
 from yoloconv.detection.resize import network_inputs
-from yoloconv.errors import CfgError, VerificationError
+from yoloconv.detection.tuned import load_model
+from yoloconv.errors import CfgError, UsageError, VerificationError
 from yoloconv.files import Paths, StrPath, as_paths, refuse_overwriting, staged
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.table import FORMATS
@@ -70,6 +73,7 @@ def convert(
     target: Target | None = None,
     layout: Layout | None = None,
     input_range: InputRange | None = None,
+    trained_with: Trainer | None = None,
 ) -> list[Export]:
     """Convert a Darknet model to each path in `output`, whose suffix picks the format.
 
@@ -81,7 +85,23 @@ def convert(
     check_choice("format", format, FormatName)
     if isinstance(size, str):
         check_choice("size", size, AnySize)
-    destinations = [destination_for(path, format) for path in as_paths(output or ())]
+    paths = as_paths(output or ())
+    weights_paths = [path for path in paths if weights_file.is_weights_path(path)]
+    destinations = [destination_for(path, format) for path in paths if path not in weights_paths]
+    shaping = (
+        target,
+        layout,
+        input_range,
+        batch,
+        rename,
+        resize,
+        input_type,
+        quantize,
+        outputs != "boxes",
+        size == "any",
+    )
+    if weights_paths and not destinations and any(shaping):
+        raise UsageError(f"{weights_paths[0]}: holds only the trained values. Drop the options that shape a model.")
     request = Request(
         formats=tuple(each.format for each in destinations) or (FORMATS[format or ("onnx" if target else "pb")],),
         target=target,
@@ -103,16 +123,30 @@ def convert(
     )
     pictures = _Pictures(find_calibration_images(request.calibration), find_images(request.images))
     random = seeded(seed) if random_weights else None
-    darknet = load_darknet(
-        cfg, weights, names=names, size=None if isinstance(size, str) else size, random=random, progress=progress
+    darknet = load_model(
+        cfg,
+        weights,
+        names=names,
+        size=None if isinstance(size, str) else size,
+        random=random,
+        progress=progress,
+        trained_with=trained_with,
     )
     if request.any_size:  # its usual size has to be one of those that it promises to take
         step, (_, height, width) = size_step(darknet.network), darknet.network.input_shape
         with suppress(CfgError):  # then it is refused below, with the layer
             darknet = darknet.at_size((-(-width // step) * step, -(-height // step) * step))
-    destinations = destinations or [default_destination(darknet.stem, request.formats[0])]
+    destinations = destinations if paths else [default_destination(darknet.stem, request.formats[0])]
     check_destinations(destinations, [*darknet.files, *pictures.calibration, *pictures.test])
-    return _export(darknet, request, pictures, destinations, progress)
+    with ExitStack() as stack:
+        exports = []
+        for path in weights_paths:
+            refuse_overwriting(path, darknet.files)
+            export = weights_file.write(darknet, path, scratch := stack.enter_context(staged(path)))
+            terms = Terms("numpy", tolerance, darknet, not pictures.test)
+            exports.append(weights_file.verified(export, scratch, darknet, pictures.test, terms) if verify else export)
+        exports += _export(darknet, request, pictures, destinations, progress) if destinations else []
+    return sorted(exports, key=lambda export: paths.index(export.path) if paths else 0)
 
 
 @dataclass(frozen=True)

@@ -143,6 +143,7 @@ class Request:
             f"--input-type {self.input_type}": self.input_type in (None, *abilities.input_types),
             "--input-type uint8 with --input-range 1": not bytes_to_1 or abilities.int8.integer_interface,
             "--size any": not self.any_size or abilities.free_size,
+            "a slash in --rename": abilities.slashes_in_names or not any("/" in new for new in self.rename.values()),
             "--leaky-as-prelu": not self.leaky_as_prelu or abilities.leaky_as_prelu,
             "--outputs nms with --batch": self.outputs != "nms" or self.batch in (None, 1) or abilities.free_batch,
         }

@@ -1,10 +1,10 @@
 """Work out which network a weights file belongs to. Its byte count is the only evidence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from yoloconv.darknet.bundled import ARCHITECTURES, bundled_cfg
-from yoloconv.darknet.layers import Network
+from yoloconv.darknet.layers import Implicit, Network
 from yoloconv.darknet.parser import try_parse, with_classes
 from yoloconv.darknet.sections import Cfg, read_cfg
 from yoloconv.darknet.weights import Header, describe_mismatch, layer_at, read_header
@@ -39,6 +39,12 @@ def check_pair(path: Path, cfg: Cfg, network: Network) -> None:
 
 
 def _likely_cause(cfg: Cfg, network: Network, header: Header) -> str:
+    implicit = sum(layer.parameters for layer in network.layers if isinstance(layer, Implicit))
+    if implicit and header.payload_bytes == 4 * (network.parameters - implicit):
+        return (
+            "It lacks just the values of the implicit layers, which YOLOR's own save_weights leaves out. The model "
+            "is wrong without them. Save it again from the .pt, with each implicit layer's floats in its turn."
+        )
     if classes := _fitting_classes(cfg, network, header):
         edited = try_parse(with_classes(cfg, network, classes), _size_wh(network))
         widths = dict.fromkeys(str(head.shape.channels) for head in edited.heads) if edited else {}
@@ -53,7 +59,7 @@ def _likely_cause(cfg: Cfg, network: Network, header: Header) -> str:
             "or give the weights alone to use the bundled one."
         )
     for channels in (1, 3, 4):
-        other = try_parse(Cfg(cfg.path, cfg.net.with_value("channels", channels), cfg.layers), _size_wh(network))
+        other = try_parse(replace(cfg, net=cfg.net.with_value("channels", channels)), _size_wh(network))
         if other and header.fitted_to(other):
             return f"These weights fit this cfg with channels={channels} in [net]."
     end = layer_at(network, header.payload_bytes)

@@ -27,6 +27,13 @@ def _anchor_pairs(cx: Context, num: int) -> list[tuple[float, float]]:
 
 
 def _yolo(cx: Context) -> Layer:
+    head = read_yolo(cx)
+    if head.decoding.kind == "yolo":
+        _check_logistic(cx, head.decoding.new_coords)
+    return head
+
+
+def read_yolo(cx: Context) -> Head:
     num = cx.integer("num", 1, minimum=1)
     pairs = _anchor_pairs(cx, num)
     mask = cx.integers("mask", ends_at_comment=True) or range(num)
@@ -40,7 +47,6 @@ def _yolo(cx: Context) -> Layer:
     )
     if cx.section.name == "yolo":
         decoding = replace(decoding, new_coords=cx.flag("new_coords"))
-        _check_logistic(cx, decoding.new_coords)
     else:
         point = cx.choice("yolo_point", ("center", "left_top", "right_bottom"), "center", fallback="center")
         decoding = replace(decoding, kind="gaussian_yolo", yolo_point=point)

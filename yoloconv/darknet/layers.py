@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from yoloconv.choices import NmsKind
+from yoloconv.choices import NmsKind, Trainer
 
 BETA_NMS = 0.6  # Darknet's default
+BATCH_NORM_EPSILON = 1e-5  # that of AlexeyAB's `normalize_cpu`, and of both forks' GPU kernels
 INPUT = -1  # the `input_layers` entry for the network's input, which has no index in Darknet
 
 Blocks = dict[str, tuple[int, ...]]
@@ -87,6 +88,7 @@ class Convolutional(_Layer):
     antialiasing: int
     flipped: bool
     share_index: int | None
+    epsilon: float = BATCH_NORM_EPSILON
 
     @property
     def kernel_shape(self) -> tuple[int, int, int, int]:
@@ -138,6 +140,7 @@ class Pool(_Layer):
     stride_yx: tuple[int, int]
     padding: int  # the total over both sides
     antialiasing: int
+    zero_border: bool = False  # the border counts as zeros, where Darknet leaves it out
 
     @property
     def operations(self) -> int:
@@ -183,6 +186,11 @@ class Product(_Layer):
 
 
 @dataclass(frozen=True)
+class Shift(_Layer):
+    """[shift_channels]: the previous layer plus `input_layers[1]`, which has one value for each channel."""
+
+
+@dataclass(frozen=True)
 class Route(_Layer):
     groups: int
     group_id: int
@@ -196,7 +204,7 @@ class Upsample(_Layer):
 
 @dataclass(frozen=True)
 class Reorg(_Layer):
-    mode: Literal["yolov2", "space_to_depth", "depth_to_space"]
+    mode: Literal["yolov2", "space_to_depth", "depth_to_space", "columns_first"]
     stride: int
 
 
@@ -267,6 +275,7 @@ class Head(_Layer):
     decoding: Decoding
     nms_kind: NmsKind = "default"
     beta_nms: float = BETA_NMS
+    logistic_first: bool = False  # of all its input, which a cfg for Darknet leaves to the layer before
 
 
 Layer = (
@@ -278,6 +287,7 @@ Layer = (
     | GlobalAverage
     | Shortcut
     | Product
+    | Shift
     | Route
     | Upsample
     | Reorg
@@ -295,6 +305,7 @@ class Network:
     input_shape: Shape
     letter_box: bool
     layers: tuple[Layer, ...]
+    trained_with: Trainer | None = None
 
     @property
     def heads(self) -> tuple[Head, ...]:

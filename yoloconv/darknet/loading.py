@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from yoloconv.choices import Trainer, check_choice
 from yoloconv.darknet import bundled
 from yoloconv.darknet.diagnosis import check_pair, fitting_architectures
 from yoloconv.darknet.layers import Network, Size, SizeWH, size_wh
@@ -20,6 +21,7 @@ from yoloconv.darknet.zoo import OFFICIAL, download
 from yoloconv.errors import NamesError, UsageError, WeightsError, warn
 from yoloconv.files import StrPath, read_bytes, sha256_of
 from yoloconv.progress import Progress
+from yoloconv.signatures import is_keras
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,15 @@ class RandomWeights(NamedTuple):
 
 
 def is_weights(path: Path) -> bool:
-    return path.suffix.lower() == ".weights" or (
-        path.is_file() and looks_like_weights(read_bytes(path, WeightsError, 16))
+    return (
+        path.suffix.lower() == ".weights"
+        or _is_keras(path)
+        or (path.is_file() and looks_like_weights(read_bytes(path, WeightsError, 16)))
     )
+
+
+def _is_keras(path: Path) -> bool:
+    return path.is_file() and is_keras(read_bytes(path, WeightsError, 512))
 
 
 def load_darknet(
@@ -72,8 +80,10 @@ def load_darknet(
     size: Size | None = None,
     random: RandomWeights | None = None,
     progress: Progress | None = None,
+    trained_with: Trainer | None = None,
+    read_keras: Callable[[Path, Cfg], Weights] | None = None,
 ) -> DarknetModel:
-    """Either of `cfg` and `weights` may be missing."""
+    """Either of `cfg` and `weights` may be missing. With `read_keras`, the weights may be a Keras model."""
     if cfg is not None and weights is None and is_weights(Path(cfg)):
         cfg, weights = None, cfg
     weights_path = None if weights is None else Path(weights)
@@ -86,8 +96,11 @@ def load_darknet(
         cfg_path, sections = _cfg_for(weights_path)
     else:
         raise UsageError("the Darknet files are missing. Give the cfg and the weights.")
+    check_choice("trained_with", trained_with, Trainer)
+    sections = replace(sections, trained_with=trained_with)
     network = parse(sections, size_wh(size))
-    if random is None:
+    read_keras = read_keras if weights_path and _is_keras(weights_path) else None
+    if random is None and not read_keras:
         weights_path = weights_path or _weights_for(cfg_path, progress)
         check_pair(weights_path, sections, network)
     asked_names = None if names is None else _read_names(names, network)
@@ -96,7 +109,7 @@ def load_darknet(
     if weights_path:
         with ThreadPoolExecutor(1) as pool:
             checksum = pool.submit(sha256_of, weights_path)
-            values = read_weights(weights_path, network)
+            values = read_keras(weights_path, sections) if read_keras else read_weights(weights_path, network)
         checksums["weights_sha256"] = checksum.result()
     else:
         assert random
@@ -117,9 +130,11 @@ def _beside(path: Path, suffix: str) -> Path | None:
 
 
 def _cfg_for(weights: Path) -> tuple[Path, Cfg]:
-    header = read_header(weights)
+    header = None if _is_keras(weights) else read_header(weights)
     if path := _beside(weights, ".cfg"):
         return path, read_cfg(path)
+    if header is None:
+        raise WeightsError(f"{weights}: has no {weights.stem}.cfg beside it. Give the cfg that it was made from.")
     fits = fitting_architectures(header)
     if len(fits) != 1:
         found = f"could be {' or '.join(map(str, fits))}" if fits else "fits no bundled architecture"

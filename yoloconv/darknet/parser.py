@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from yoloconv.darknet import limits
+from yoloconv.darknet import limits, pytorch_yolov4
 from yoloconv.darknet.context import Context, SizeError
 from yoloconv.darknet.head_readers import HEAD_READERS, head_faults
 from yoloconv.darknet.layer_readers import LAYER_READERS
@@ -73,6 +73,8 @@ def _parse(cfg: Cfg, size_wh: SizeWH | None, notes: list[str]) -> Network:
     if unsupported:
         notes += misread
         raise UnsupportedError(f"{cfg.path}: cannot be converted:\n  " + "\n  ".join(unsupported))
+    readers = pytorch_yolov4.READERS if cfg.trained_with else _READERS
+    cfg = pytorch_yolov4.rewritten(cfg, notes) if cfg.trained_with else cfg
     net = Options(cfg.path, cfg.net, None)
     net.allow("width", "height", "channels", "letter_box")
     net.note_ignored_lines()
@@ -85,14 +87,19 @@ def _parse(cfg: Cfg, size_wh: SizeWH | None, notes: list[str]) -> Network:
         cx = Context(cfg.path, section, layers, input_shape)
         cx.allow(*REFUSED_FLAGS)
         try:
-            layer = _READERS[section.name](cx)
+            layer = readers[section.name](cx)
             cx.note_ignored_lines()
             cx.check_tensor(layer.shape)
         finally:
             notes += cx.warnings
         layers.append(layer)
-    network = Network(cfg.path, input_shape, letter_box, tuple(layers))
+    network = Network(cfg.path, input_shape, letter_box or bool(cfg.trained_with), tuple(layers), cfg.trained_with)
     _check_whole(network)
+    if pytorch_yolov4.looks_trained_with_it(network):
+        notes.append(
+            f"{cfg.path}: has mish up to heads with scale_x_y=1.05, as the cfgs of PyTorch_YOLOv4 and ScaledYOLOv4 "
+            f"have. If one of those trained the weights, add {pytorch_yolov4.OPTION}: it decodes boxes otherwise."
+        )
     if not network.heads and not any(isinstance(layer, Softmax) for layer in layers):
         notes.append(
             f"{cfg.path}: has no detection head and no [softmax], so its last layer is taken as a "

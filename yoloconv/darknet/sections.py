@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from yoloconv.choices import Trainer, check_choice
 from yoloconv.darknet import limits
 from yoloconv.errors import CfgError
 from yoloconv.files import decode_syntax, file_size, read_bytes, split_lines
@@ -47,9 +48,11 @@ class Cfg:
     net: Section
     layers: tuple[Section, ...]
     warnings: tuple[str, ...] = ()
+    trained_with: Trainer | None = None  # whose reading of the sections counts, if not Darknet's
 
 
-def read_cfg(path: Path) -> Cfg:
+def read_cfg(path: Path, trained_with: Trainer | None = None) -> Cfg:
+    check_choice("trained_with", trained_with, Trainer)
     data = read_bytes(path, CfgError, limits.CFG_BYTES + 1)
     if impostor := identify_impostor(data[:512]):
         raise CfgError(f"{path}: {impostor}.")
@@ -62,7 +65,7 @@ def read_cfg(path: Path) -> Cfg:
             f"{path}: has {file_size(path, CfgError):,} bytes, over the limit of "
             f"{limits.CFG_BYTES:,} for a cfg. Is it the right file?"
         )
-    return split_sections(decode_syntax(data), str(path))
+    return replace(split_sections(decode_syntax(data), str(path)), trained_with=trained_with)
 
 
 def looks_like_weights(start: bytes) -> bool:

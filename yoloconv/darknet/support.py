@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterator
 
+from yoloconv.darknet import pytorch_yolov4
 from yoloconv.darknet.head_readers import HEAD_READERS
 from yoloconv.darknet.layer_readers import LAYER_READERS
 from yoloconv.darknet.options import Options
@@ -37,7 +38,7 @@ def find_unsupported(cfg: Cfg) -> tuple[list[str], list[str]]:
     refusals = [
         f"{options.place(key)}: {reason}"
         for index, options in enumerate(readers)
-        for key, reason in _reasons(options, index, readers)
+        for key, reason in (pytorch_yolov4.refusals(options) if cfg.trained_with else _reasons(options, index, readers))
     ]
     return refusals, [warning for options in readers for warning in options.warnings]
 
@@ -46,6 +47,8 @@ def _reasons(options: Options, index: int, readers: list[Options]) -> Iterator[t
     name = options.section.name
     if name in _SECTIONS:
         yield None, _SECTIONS[name]
+    elif name in pytorch_yolov4.READERS and name not in LAYER_READERS | HEAD_READERS:
+        yield None, f"Darknet has no such section, but YOLOR and its kin do; add {pytorch_yolov4.OPTION}"
     elif name not in LAYER_READERS and name not in HEAD_READERS:
         close = difflib.get_close_matches(name, [*LAYER_READERS, *HEAD_READERS], 1)
         yield None, "Darknet has no such section" + (f"; did you mean [{close[0]}]?" if close else "")

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from yoloconv.darknet.layers import Connected, Convolutional, Layer, Network
+from yoloconv.darknet.layers import BATCH_NORM_EPSILON, Connected, Convolutional, Layer, Network
 from yoloconv.darknet.sections import looks_like_weights
 from yoloconv.errors import WeightsError, warn
 from yoloconv.files import decode_syntax, file_size, read_bytes
@@ -18,7 +18,7 @@ Floats = NDArray[np.float32]
 LayerWeights = dict[str, Floats]
 Weights = tuple[LayerWeights, ...]  # by layer index; the keys are those of `Layer.blocks`
 
-_EPSILON = np.float32(1e-5)  # Darknet adds it to each variance, so the slightly negative ones of ports from Caffe work
+_EPSILON = np.float32(BATCH_NORM_EPSILON)  # so the slightly negative variances of ports from Caffe work
 HEADER_BYTES = 20  # of every file written since 2017
 
 
@@ -92,7 +92,7 @@ def read_weights(path: Path, network: Network) -> Weights:
             block = values[start : start + math.prod(shape)]
             start += block.size
             if layer.index in used:
-                _check_block(block, name, f"{path}: {layer.origin} (line {layer.origin.line} of the cfg)")
+                check_block(block, name, f"{path}: {layer.origin} (line {layer.origin.line} of the cfg)")
             if name == "kernel" and _stored_transposed(layer, header):
                 block = block.reshape(-1, shape[0]).T
             blocks[name] = block.reshape(shape)
@@ -143,7 +143,7 @@ def _stored_transposed(layer: Layer, header: Header) -> bool:
     return layer.flipped if isinstance(layer, Convolutional) else isinstance(layer, Connected) and header.transposed
 
 
-def _check_block(block: Floats, name: str, where: str) -> None:
+def check_block(block: Floats, name: str, where: str) -> None:
     lowest, highest = block.min(), block.max()  # a NaN reaches both
     if not (np.isfinite(lowest) and (np.isfinite(highest) or name == "variance")):  # that only silences a filter
         found = f"{np.count_nonzero(~np.isfinite(block)):,} NaN or infinite values in its {name}"

@@ -3,12 +3,23 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from yoloconv.choices import IOU_THRESHOLD, THRESHOLD, TOP_CLASSES, NmsKind, ResizeMode, check_choice
+from yoloconv.choices import (
+    IOU_THRESHOLD,
+    THRESHOLD,
+    TOP_CLASSES,
+    ChannelOrder,
+    ForeignRange,
+    NmsKind,
+    ResizeMode,
+    Trainer,
+    check_choice,
+)
 from yoloconv.contract.description import Description
 from yoloconv.darknet.layers import Size
 from yoloconv.detection.detections import Detections
+from yoloconv.detection.given import Given
 from yoloconv.detection.images import Picture, load_image
-from yoloconv.detection.opening import Given, open_model
+from yoloconv.detection.opening import open_model
 from yoloconv.detection.pipeline import Pipeline
 from yoloconv.detection.settings import Settings
 from yoloconv.engines.runner import EngineOptions, usable_cores
@@ -20,9 +31,10 @@ from yoloconv.progress import Progress
 class Detector:
     """Finds objects with an exported model, or with Darknet files converted in memory.
 
-    `model` is a .pb, SavedModel, .tflite, .onnx, .weights or .cfg file, or a bundled name such as
+    `model` is a .pb, SavedModel, .tflite, .onnx, .keras, .weights or .cfg file, or a bundled name such as
     "yolov3". Size, names, resize mode and NMS kind come from the model; the arguments override
-    them, and supply them for another tool's graph. `top` is how many classes a classifier reports.
+    them. Another tool's file needs `cfg`, and `weights` or else `input_range` and `channel_order`.
+    `top` is how many classes a classifier reports.
     A detector may be shared between threads, and pickled for other processes or machines.
     """
 
@@ -40,13 +52,18 @@ class Detector:
         top: int = TOP_CLASSES,
         threads: int | None = None,
         progress: Progress | None = None,
+        trained_with: Trainer | None = None,
+        weights: StrPath | None = None,
+        input_range: ForeignRange | None = None,
+        channel_order: ChannelOrder | None = None,
     ) -> None:
         check_choice("resize", resize, ResizeMode)
         check_choice("nms_kind", nms_kind, NmsKind)
         if top < 1 or (threads is not None and threads < 1):
             raise UsageError("top and threads must be at least 1.")
         options = EngineOptions(threads or usable_cores())
-        opened, model_bytes = open_model(Given(model, cfg, names, size), options, progress)
+        given = Given(model, cfg, names, size, trained_with, weights, input_range, channel_order)
+        opened, model_bytes = open_model(given, options, progress)
         own = opened.description
         if built_in := own.suppression:
             threshold = built_in.score_threshold if threshold is None else threshold

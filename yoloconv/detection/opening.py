@@ -1,22 +1,23 @@
 """Open whatever the user calls a model: an export, another tool's graph, or Darknet files."""
 
-from dataclasses import dataclass, replace
+import re
+import zipfile
+from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from yoloconv.contract.description import Description, describe
 from yoloconv.darknet.bundled import ARCHITECTURES, find_cfg
-from yoloconv.darknet.layers import Network, Size, size_wh
-from yoloconv.darknet.loading import load_darknet
-from yoloconv.darknet.names import find_names, numbered_names, read_names
-from yoloconv.darknet.parser import parse
+from yoloconv.darknet.layers import size_wh
+from yoloconv.darknet.names import find_names, read_names
 from yoloconv.darknet.sections import read_cfg
+from yoloconv.detection.foreign.opening import adapt
+from yoloconv.detection.given import Given
 from yoloconv.detection.model import Model
-from yoloconv.engines.runner import EngineOptions, Runner
+from yoloconv.detection.tuned import load_model
+from yoloconv.engines.runner import EngineOptions
 from yoloconv.engines.table import choose_engine, open_runner
-from yoloconv.errors import ModelError, NamesError, UsageError
-from yoloconv.files import StrPath, file_size, sha256_of
+from yoloconv.errors import NamesError, UsageError
+from yoloconv.files import StrPath, file_size
 from yoloconv.formats.darknet.format import CFG, WEIGHTS
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.format import Format, ModelFormat
@@ -25,28 +26,20 @@ from yoloconv.formats.tensorflow.names import SAVED_MODEL_FILE
 from yoloconv.graph.lower import lower
 from yoloconv.progress import Progress
 
-FOREIGN_ROLES = ("output_boxes",)  # in another tool's graph, nothing else has a known meaning
-
-
-@dataclass(frozen=True)
-class Given:
-    """What the user says of a model."""
-
-    model: StrPath
-    cfg: StrPath | None = None
-    names: StrPath | None = None
-    size: Size | None = None
-
 
 def open_model(given: Given, options: EngineOptions, progress: Progress | None) -> tuple[Model, int]:
     """The model, and the size of its file in bytes."""
     path, format = Path(given.model), _format_of(given.model)
     if isinstance(format, ModelFormat):
-        return _open_file(given, options), format.main_file(path).stat().st_size
+        file = ModelFile.open(path)
+        tuned = format is FORMATS["keras"] and not file.description and not given.foreign_options
+        if not (tuned and (given.cfg is None or _has_our_layers(path))):
+            return _open_file(file, given, options), format.main_file(path).stat().st_size
+    _refuse_foreign_options(given)
     if format is CFG and given.cfg is not None:
         raise UsageError(f"{given.model}: is a cfg, and so is --cfg. Give the weights as the model.")
     files = (given.model, None) if format is CFG else (given.cfg, given.model)
-    darknet = load_darknet(*files, names=given.names, size=given.size, progress=progress)
+    darknet = load_model(*files, names=given.names, size=given.size, progress=progress, trained_with=given.trained_with)
     description = describe(darknet.network, darknet.names, darknet.checksums)
     file = ModelFile.of(lower(darknet.network, darknet.weights, description), FORMATS[choose_engine(None).converts_to])
     model = Model(file, open_runner(file, options), description, description.output_kind.essential)
@@ -60,11 +53,26 @@ def _format_of(model: StrPath) -> Format:
     return WEIGHTS if path.suffix.lower() == ".weights" else recognise(path)
 
 
-def _open_file(given: Given, options: EngineOptions) -> Model:
+def _has_our_layers(path: Path) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        return "config.json" in archive.namelist() and bool(
+            re.search(rb'"conv_\d+_output"', archive.read("config.json"))
+        )
+
+
+def _refuse_foreign_options(given: Given) -> None:
+    for option in given.foreign_options:
+        raise UsageError(f"{given.model}: needs no {option}, which is for another tool's export. Drop it.")
+
+
+def _open_file(file: ModelFile, given: Given, options: EngineOptions) -> Model:
     """Faults in the small files are reported before an engine takes seconds to load."""
-    file = ModelFile.open(Path(given.model))
-    network = None if given.cfg is None else parse(read_cfg(find_cfg(given.cfg)), size_wh(given.size))
+    if given.cfg is not None:
+        read_cfg(find_cfg(given.cfg))
     if description := file.description:
+        _refuse_foreign_options(given)
+        if given.trained_with not in (None, description.trained_with):
+            raise UsageError(f"{given.model}: was converted without --trained-with. Convert it again with that option.")
         if description.size_step and (size := size_wh(given.size)):
             description = description.at_size(size)
         elif size_wh(given.size) not in (None, (description.width, description.height)):
@@ -76,8 +84,8 @@ def _open_file(given: Given, options: EngineOptions) -> Model:
         return Model(file, open_runner(file, options), description, description.output_kind.essential)
     if given.names is not None:
         file_size(find_names(given.names), NamesError)
-    runner = open_runner(file, options)
-    return Model(file, runner, _named(_foreign(file, runner, network, given), given.names), FOREIGN_ROLES)
+    adapter, description = adapt(file, open_runner(file, options), given)
+    return Model(file, adapter, _named(description, given.names), adapter.outputs)
 
 
 def _named(description: Description, names: StrPath | None) -> Description:
@@ -86,35 +94,3 @@ def _named(description: Description, names: StrPath | None) -> Description:
     return replace(
         description, names=read_names(names, len(description.names), allow_surplus=description.is_classifier)
     )
-
-
-def _foreign(file: ModelFile, runner: Runner, network: Network | None, given: Given) -> Description:
-    """Describe another tool's graph from its input's shape, one trial run, and its cfg if that is given."""
-    if not runner.has("output_boxes"):
-        raise ModelError(
-            f"{file.label}: was not made by yoloconv and has no `output_boxes` node, so its outputs have no known "
-            "meaning. Convert the Darknet files, or see its outputs with `yoloconv inspect`."
-        )
-    shape = runner.input.shape or (None,) * 4
-    if len(shape) != 4 or shape[3] not in (None, 1, 3):
-        raise ModelError(f"{file.label}: its input has shape {list(shape)}, not [batch, height, width, 1 or 3].")
-    known = size_wh(given.size) or (network and (network.input_shape.width, network.input_shape.height))
-    width, height = (shape[2], shape[1]) if shape[1] and shape[2] else known or (0, 0)
-    if min(width, height) < 1:
-        raise UsageError(f"{file.label}: does not record its input size. Give it with --size.")
-    checksums = {"model_sha256": sha256_of(file.format.main_file(Path(given.model)))}
-    channels = shape[3] or (network.input_shape.channels if network else 3)
-    description = Description(width, height, channels, (), sources=checksums)
-    blank = np.zeros(description.input_encoding.dims)
-    rows = next(Model(file, runner, description, FOREIGN_ROLES).outputs([blank]))["output_boxes"]
-    if rows.ndim != 2 or rows.shape[1] <= 5:
-        raise ModelError(
-            f"{file.label}: `output_boxes` has shape {list(rows.shape)} for each image, not [boxes, 5 + classes]."
-        )
-    description = replace(description, names=numbered_names(rows.shape[1] - 5))
-    if network:
-        from_cfg = describe(network, description.names)
-        description = replace(
-            description, resize=from_cfg.resize, nms_kind=from_cfg.nms_kind, beta_nms=from_cfg.beta_nms
-        )
-    return description

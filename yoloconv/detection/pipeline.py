@@ -10,6 +10,7 @@ from yoloconv.contract.boxes import Candidates
 from yoloconv.contract.readings import ClassScores, Objects, Reading, Rows
 from yoloconv.contract.tensors import Array
 from yoloconv.detection.detections import Detections
+from yoloconv.detection.foreign.adapter import Adapter, Fit
 from yoloconv.detection.model import Model
 from yoloconv.detection.resize import Placement, fit, place
 from yoloconv.detection.settings import Settings
@@ -30,7 +31,11 @@ class Pipeline:
     threads: int | None = None  # as the user asked; None is the cores of whichever machine runs it
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopened, (self.model.file.in_memory(), self.model.roles, self.settings, self.model_bytes, self.threads)
+        file, fit = (
+            self.model.file.in_memory(),
+            self.model.runner.fit if isinstance(self.model.runner, Adapter) else None,
+        )
+        return _reopened, (file, self.model.roles, self.settings, self.model_bytes, self.threads, fit)
 
     def detect(self, images: Sequence[Array]) -> list[Detections]:
         """Run the images as one batch, where the model's batch size is free."""
@@ -86,7 +91,8 @@ class Pipeline:
 
 
 def _reopened(
-    file: ModelFile, roles: Sequence[str], settings: Settings, model_bytes: int, threads: int | None
+    file: ModelFile, roles: Sequence[str], settings: Settings, model_bytes: int, threads: int | None, fit: Fit | None
 ) -> Pipeline:
     runner = open_runner(file, EngineOptions(threads or usable_cores()))
+    runner = Adapter(runner, fit, settings.description) if fit else runner
     return Pipeline(Model(file, runner, settings.description, roles), settings, model_bytes, threads)

@@ -8,6 +8,8 @@ from yoloconv.contract.description import Description
 from yoloconv.errors import UsageError
 
 _DECISIVE = ("width", "height", "names", "resize", "nms_kind", "beta_nms", "precision", "sources", "input_type")
+# Settings that the first release lacked. A run that does not record one had none.
+LATER_SETTINGS = ("trained_with",)
 
 
 @dataclass(frozen=True)
@@ -30,4 +32,5 @@ class Settings:
         own: dict[str, Any] = {"threshold": self.threshold, "iou_threshold": self.iou_threshold, "top": self.top}
         built_in = self.description.suppression
         own["suppression"] = asdict(built_in) if built_in else None
+        own["trained_with"] = self.description.trained_with
         return {key: getattr(self.description, key) for key in _DECISIVE} | own

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from yoloconv.contract.tensors import Array, TensorInfo
-from yoloconv.engines.runner import EngineOptions, Runner
+from yoloconv.contract.tensors import Array, TensorDetails, TensorInfo
+from yoloconv.engines.runner import EngineOptions, Runner, stored_as
 from yoloconv.errors import ModelError, first_line, missing_package
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.tflite.suppression import MOST_THREADS
@@ -46,9 +46,12 @@ class LiteRtRunner:
         unprepared = self._open(1, allocate=False)
         self._input = unprepared.get_input_details()[0]
         self._outputs = {details["name"]: details for details in unprepared.get_output_details()}
-        self.input = TensorInfo(
-            self._input["name"], np.dtype(self._input["dtype"]).name, tuple(self._input["shape"].tolist())
-        )
+        self.outputs = tuple(self._outputs)
+        shape = tuple(None if size < 0 else size for size in self._input["shape_signature"].tolist())
+        details: TensorDetails = {}
+        if encoding := _encoding(self._input):
+            details["quantization"] = {"scale": encoding.scale, "zero_point": encoding.zero_point}
+        self.input = TensorInfo(self._input["name"], np.dtype(self._input["dtype"]).name, shape, details)
 
     def has(self, name: str) -> bool:
         return name in self._outputs
@@ -84,7 +87,7 @@ class LiteRtRunner:
         where = {"model_path": str(content)} if isinstance(content, Path) else {"model_content": content}
         try:
             interpreter = Interpreter(num_threads=threads, **where, **options)
-            if allocate:
+            if allocate and None not in (self.input.shape or ())[1:]:
                 interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as cause:
             raise ModelError(f"{self._label}: LiteRT cannot load this model: {first_line(cause)}") from None
@@ -92,8 +95,11 @@ class LiteRtRunner:
 
     def _invoke(self, interpreter: Any, batch: Array, wanted: Sequence[dict[str, Any]]) -> dict[str, Array]:
         encoding = _encoding(self._input)
-        pixels = encoding.encode(batch) if encoding else np.asarray(batch, self._input["dtype"])
+        pixels = encoding.encode(batch) if encoding else stored_as(batch, self.input.dtype)
         try:
+            if None in (self.input.shape or ()):  # only in another tool's file
+                interpreter.resize_tensor_input(self._input["index"], pixels.shape)
+                interpreter.allocate_tensors()
             interpreter.set_tensor(self._input["index"], pixels)
             interpreter.invoke()
             arrays = [interpreter.get_tensor(details["index"]) for details in wanted]

@@ -5,10 +5,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from yoloconv.contract.tensors import Array, TensorInfo
-from yoloconv.engines.runner import EngineOptions, Runner
+from yoloconv.engines.runner import EngineOptions, Runner, stored_as
 from yoloconv.errors import ModelError, first_line, missing_package, warn
 from yoloconv.formats.file import ModelFile
 
@@ -67,10 +65,12 @@ class OnnxRunner:
             warn(f"ONNX Runtime could not start {_gpu_providers()[0]}, so it runs on the CPU. Check the GPU's driver.")
         first = self._session.get_inputs()[0]
         shape = tuple(size if isinstance(size, int) else None for size in first.shape)
-        self.input = TensorInfo(first.name, "uint8" if first.type == "tensor(uint8)" else "float32", shape)
+        dtype = first.type.removeprefix("tensor(").removesuffix(")")
+        self.input = TensorInfo(first.name, {"float": "float32", "double": "float64"}.get(dtype, dtype), shape or None)
+        self.outputs = tuple(output.name for output in self._session.get_outputs())
 
     def has(self, name: str) -> bool:
-        return any(output.name == name for output in self._session.get_outputs())
+        return name in self.outputs
 
     def prepare(self, callers: int) -> None:
         """A session takes concurrent calls as it is."""
@@ -95,8 +95,8 @@ class OnnxRunner:
             raise ModelError(f"{self._label}: ONNX Runtime cannot load this model: {first_line(cause)}") from None
 
     def _run(self, session: Any, batch: Array, names: Sequence[str]) -> dict[str, Array]:
-        pixels = np.asarray(batch.round() if self.input.dtype == "uint8" else batch, self.input.dtype)
         try:
+            pixels = stored_as(batch, self.input.dtype)
             return dict(zip(names, session.run(list(names), {self.input.name: pixels}), strict=True))
         except Exception as cause:
             raise ModelError(f"{self._label}: ONNX Runtime cannot run this model: {first_line(cause)}") from None

@@ -40,7 +40,7 @@ class OpenCvRunner:
             raise ModelError(f"{file.label}: OpenCV runs only yoloconv's own exports. Use another engine.")
         check_version(description.size_step is not None)
         self._file, self._exact, self._lock = file, options.verifying, threading.Lock()
-        self._outputs = set(map(description.node, description.output_roles))
+        self.outputs = tuple(map(description.node, description.output_roles))
         self._net = self._open(file.content)
         self._tracer: tuple[object, Any, list[str]] | None = None
         dims = [
@@ -50,7 +50,7 @@ class OpenCvRunner:
         self.input = TensorInfo(file.input_name, "float32", (description.batch, *dims))
 
     def has(self, name: str) -> bool:
-        return name in self._outputs
+        return name in self.outputs
 
     def prepare(self, callers: int) -> None:
         pass

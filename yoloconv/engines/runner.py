@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+import numpy as np
+
 from yoloconv.contract.tensors import Array, TensorInfo
 
 
@@ -21,6 +23,7 @@ class Runner(Protocol):
 
     engine: str  # its name for the user
     input: TensorInfo
+    outputs: tuple[str, ...]  # the model's own
 
     def has(self, name: str) -> bool:
         """Whether `run` can return this tensor."""
@@ -33,6 +36,10 @@ class Runner(Protocol):
 
     def trace(self, batch: Array, names: Collection[str] | None) -> dict[str, Array]:
         """Those of the named inner tensors that exist, or all feature maps. Maps are channels last."""
+
+
+def stored_as(batch: Array, dtype: str) -> Array:
+    return np.asarray(batch.round() if "int" in dtype else batch, dtype)
 
 
 def usable_cores() -> int:

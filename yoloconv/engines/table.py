@@ -43,6 +43,12 @@ def _onnxruntime() -> EngineModule:
     return onnxruntime
 
 
+def _keras() -> EngineModule:
+    from yoloconv.engines import keras
+
+    return keras
+
+
 def _opencv() -> EngineModule:
     from yoloconv.engines import opencv
 
@@ -60,6 +66,7 @@ ENGINES = {  # the most wanted first
     "onnxruntime": Engine(("onnx",), "onnx", ("onnxruntime", "onnx"), _onnxruntime),
     "tensorflow": Engine(("pb", "pbtxt", "savedmodel"), "pb", ("tensorflow",), _tensorflow),
     "opencv": Engine(("onnx",), "onnx", ("cv2", "onnx"), _opencv),
+    "keras": Engine(("keras",), "keras", ("keras", "tensorflow"), _keras),
 }
 
 

@@ -12,7 +12,7 @@ from yoloconv.engines.runner import EngineOptions, Runner
 from yoloconv.errors import ModelError, first_line
 from yoloconv.files import read_bytes
 from yoloconv.formats.file import ModelFile
-from yoloconv.formats.tensorflow import reader
+from yoloconv.formats.tensorflow import reader, structure
 from yoloconv.formats.tensorflow.format import SavedModel, TextGraph
 from yoloconv.formats.tensorflow.library import tf
 from yoloconv.formats.tensorflow.names import tensor_name
@@ -36,9 +36,13 @@ def _open_graph(file: ModelFile, options: EngineOptions) -> Runner:
     data = read_bytes(file.content, ModelError) if isinstance(file.content, Path) else file.content
     graph_def = reader.parse_graph_def(data, file.label, as_text=isinstance(file.format, TextGraph))
     del data
+    nodes = structure.nodes_of(graph_def)
+    outputs = structure.find_outputs(nodes)
+    inputs = structure.find_inputs(nodes, outputs)
+    del nodes
     graph = reader.import_graph(graph_def, file.label, disposable=True)
     del graph_def  # as large as the file
-    return TensorFlowRunner(_session(graph, options), file, {})
+    return TensorFlowRunner(_session(graph, options), file, inputs, outputs, {})
 
 
 def _open_saved_model(file: ModelFile, path: Path, options: EngineOptions) -> Runner:
@@ -46,6 +50,7 @@ def _open_saved_model(file: ModelFile, path: Path, options: EngineOptions) -> Ru
     meta_graph, session, aliases = reader.read_meta_graph(main_file), _session(tf.Graph(), options), {}
     if serving := reader.serving_signature(meta_graph):
         aliases = {key: info.name for key, info in (*serving[1].inputs.items(), *serving[1].outputs.items())}
+    inputs, outputs = (sorted(serving[1].inputs), sorted(serving[1].outputs)) if serving else ([], [])
     tags = list(meta_graph.meta_info_def.tags)
     del meta_graph, serving
     try:
@@ -53,18 +58,25 @@ def _open_saved_model(file: ModelFile, path: Path, options: EngineOptions) -> Ru
             tf.compat.v1.saved_model.load(session, tags, str(main_file.parent))
     except (*reader.TENSORFLOW_ERRORS, OSError) as cause:
         raise ModelError(f"{file.label}: TensorFlow cannot load this SavedModel: {first_line(cause)}") from None
-    return TensorFlowRunner(session, file, aliases)
+    return TensorFlowRunner(session, file, inputs, outputs, aliases)
 
 
 class TensorFlowRunner:
     engine = "TensorFlow"
 
-    def __init__(self, session: Any, file: ModelFile, aliases: dict[str, str]) -> None:
+    def __init__(
+        self, session: Any, file: ModelFile, inputs: Sequence[str], outputs: Sequence[str], aliases: dict[str, str]
+    ) -> None:
         self._session, self._aliases, self._label = session, aliases, file.label
-        if not self.has(name := file.input_name):
-            raise ModelError(
-                f"{file.label}: has no node named {name!r}. `yoloconv inspect` lists its inputs and outputs."
-            )
+        self.outputs, name = tuple(outputs), file.input_name
+        if not file.description and not self.has(name):
+            ranks = {given: self._tensor(given).shape.rank for given in inputs if self._tensor(given).dtype != tf.bool}
+            name = next((given for rank in (4, None) for given in ranks if ranks[given] == rank), "")
+        if not name or not self.has(name):
+            lacking = f"no node named {name!r}" if name else "no input that takes a batch of images"
+            raise ModelError(f"{file.label}: has {lacking}. `yoloconv inspect` lists its inputs and outputs.")
+        # Another tool's graph may still have its training switch.
+        self._switches = {switch: False for switch in map(self._tensor, inputs) if switch.dtype == tf.bool}
         tensor = self._tensor(name)
         self.input = TensorInfo(
             name, tensor.dtype.name, None if tensor.shape.rank is None else tuple(tensor.shape.as_list())
@@ -81,10 +93,10 @@ class TensorFlowRunner:
         """A session takes concurrent calls as it is."""
 
     def run(self, batch: Array, names: Sequence[str]) -> dict[str, Array]:
-        pixels = batch.round() if self.input.dtype == "uint8" else batch
+        pixels = batch.round() if "int" in self.input.dtype else batch
         try:
             fetches = {name: self._tensor(name) for name in names}
-            return dict(self._session.run(fetches, {self._tensor(self.input.name): pixels}))
+            return dict(self._session.run(fetches, {self._tensor(self.input.name): pixels, **self._switches}))
         except reader.TENSORFLOW_ERRORS as cause:
             raise ModelError(f"{self._label}: TensorFlow cannot run this graph: {reader.gist(cause)}") from None
 

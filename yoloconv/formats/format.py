@@ -43,6 +43,10 @@ class ModelFormat(Format):
     def python(self, path: Path, summary: Summary) -> str:
         return "\n".join(["import numpy as np", *self.python_lines(path, summary)])
 
+    def precision_of(self, path: Path) -> Precision:
+        """Of another tool's file."""
+        return "float32"
+
     def main_file(self, path: Path) -> Path:
         """The file that holds the graph, where a model can be a folder."""
         return path
@@ -79,6 +83,7 @@ class Abilities:
     leaky_as_prelu: bool = False
     free_batch: bool = True
     free_size: bool = True
+    slashes_in_names: bool = True
     int8: Int8Scheme = Int8Scheme(integer_interface=False)
 
 

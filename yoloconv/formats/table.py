@@ -7,6 +7,7 @@ from yoloconv.errors import ModelError
 from yoloconv.files import read_bytes
 from yoloconv.formats.darknet.format import CFG, WEIGHTS
 from yoloconv.formats.format import ExportFormat, Format
+from yoloconv.formats.keras.format import Keras
 from yoloconv.formats.onnx.format import Onnx
 from yoloconv.formats.tensorflow.format import FrozenGraph, MetaGraph, SavedModel, TextGraph
 from yoloconv.formats.tensorflow.names import SAVED_MODEL_FILE
@@ -18,6 +19,7 @@ FORMATS: dict[FormatName, ExportFormat] = {
     "savedmodel": SavedModel(),
     "onnx": Onnx(),
     "pb": FrozenGraph(),
+    "keras": Keras(),
 }
 _BINARY: tuple[Format, ...] = (*FORMATS.values(), MetaGraph(), WEIGHTS)
 _TEXT: tuple[Format, ...] = (TextGraph(), CFG)
@@ -36,5 +38,6 @@ def recognise(path: Path) -> Format:
     if impostor:
         raise ModelError(f"{path}: {impostor}.")
     raise ModelError(
-        f"{path}: is not a model file (.pb, .pbtxt, SavedModel, .tflite, .onnx, .cfg or .weights). Is it the right one?"
+        f"{path}: is not a model file (.pb, .pbtxt, SavedModel, .tflite, .onnx, .keras, .cfg or .weights). "
+        "Is it the right one?"
     )

@@ -1,5 +1,6 @@
 """Darknet's activations in terms of the primitive ops."""
 
+from collections.abc import Container
 from dataclasses import replace
 from typing import cast
 
@@ -26,11 +27,11 @@ def activate(b: Builder, x: Node, activation: str) -> Node:
     return b.add(activation, ops.Composite(activation), [x], x.shape)
 
 
-def expand(graph: Graph, *, has_softplus: bool) -> Graph:
-    """Replace each `Composite` by simpler ops, the last of which takes its name."""
+def expand(graph: Graph, *, has_softplus: bool, keep: Container[str] = ()) -> Graph:
+    """Replace each `Composite` but those to `keep` by simpler ops, the last of which takes its name."""
     b, nodes = Builder(), graph.by_name()
     for node in graph.nodes:
-        if isinstance(node.op, ops.Composite):
+        if isinstance(node.op, ops.Composite) and node.op.activation not in keep:
             b.enter(f"{node.name.rpartition('/')[0]}/{node.op.activation}", node.layer)
             spell_out(b, nodes[node.inputs[0]], node.op.activation, has_softplus)
             b.rename_last(node.name)

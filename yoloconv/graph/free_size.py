@@ -84,7 +84,7 @@ def _opened(node: Node, own: dict[str, Node], others: dict[str, Node]) -> Op:
 
 
 def _same(one: Op, other: Op) -> bool:
-    pairs = ((getattr(one, field.name), getattr(other, field.name)) for field in fields(one))
+    pairs = ((getattr(one, field.name), getattr(other, field.name)) for field in fields(one) if field.compare)
     return type(one) is type(other) and all(
         np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b for a, b in pairs
     )

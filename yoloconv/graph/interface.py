@@ -32,7 +32,8 @@ def _with_range(graph: Graph, factor: float) -> Graph:
             if isinstance(op := node.op, ops.Conv) and op.kernel_scales is not None:
                 return replace(node, op=replace(op, kernel_scales=op.kernel_scales / np.float32(factor)))
             if isinstance(op, ops.Conv):
-                return replace(node, op=replace(op, kernel_oihw=op.kernel_oihw / np.float32(factor)))
+                learned = op.learned and replace(op.learned, gain=op.learned.gain / factor)
+                return replace(node, op=replace(op, kernel_oihw=op.kernel_oihw / np.float32(factor), learned=learned))
             if not isinstance(op, ops.Size):
                 scaled.add(node.name)
                 return replace(

@@ -15,8 +15,6 @@ from yoloconv.graph.activations import activate
 from yoloconv.graph.builder import Builder
 from yoloconv.graph.ops import Node
 
-BATCH_NORM_EPSILON = 1e-5  # AlexeyAB's `fuse_conv_batchnorm`
-
 
 def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weights) -> Node:
     """`inputs` holds the pixels, 0 to 255, for a layer that reads no layer, or the network's input."""
@@ -26,16 +24,20 @@ def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weigh
         x = b.affine(x, gain)
     match layer:
         case layers.Convolutional():
-            own = own if layer.share_index is None else weights[layer.share_index]
+            owner = layer.index if layer.share_index is None else layer.share_index
+            learned = ops.Learned(owner, weights[owner], layer.epsilon, gain, layer.stores_statistics)
             border = layer.padding * layer.dilation
             stride_yx = (1, 1) if layer.antialiasing else layer.stride_yx
-            x = b.conv(x, *_folded(own["kernel"], own, gain), stride_yx, (border, border), layer.dilation)
+            kernel, bias = _folded(learned.blocks["kernel"], learned)
+            x = b.conv(x, kernel, bias, stride_yx, (border, border), layer.dilation, learned)
             return _blur(b, activate(b, x, layer.activation), layer)
         case layers.Connected():  # its inputs are flat channel first, which makes the matrix an OIHW kernel
-            kernel = own["kernel"].reshape(-1, x.shape[2], *x.shape[:2])
-            return activate(b, b.conv(x, *_folded(kernel, own)), layer.activation)
+            learned = ops.Learned(layer.index, own, stores_statistics=layer.stores_statistics)
+            kernel, bias = _folded(own["kernel"].reshape(-1, x.shape[2], *x.shape[:2]), learned)
+            return activate(b, b.conv(x, kernel, bias, learned=learned), layer.activation)
         case layers.BatchNorm():
-            return b.affine(x, *_scale_and_shift(own))
+            scale, shift = _scale_and_shift(learned := ops.Learned(layer.index, own))
+            return b.conv(x, scale.reshape(-1, 1, 1, 1), shift, learned=learned)
         case layers.Pool():
             return _pool(b, x, layer)
         case layers.ChannelMax():
@@ -48,6 +50,8 @@ def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weigh
             return activate(b, _shortcut(b, inputs, layer, own), layer.activation)
         case layers.Product():
             return activate(b, b.binary("mul", inputs[1], x), layer.activation)
+        case layers.Shift():
+            return b.binary("add", x, inputs[1])
         case layers.Route():
             parts = [(other, other.shape[2] // layer.groups) for other in inputs]
             return b.concat([b.columns(x, n * layer.group_id, n * (layer.group_id + 1)) for x, n in parts], axis=2)
@@ -60,7 +64,8 @@ def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weigh
             return _reorg(b, x, layer)
         case layers.Implicit():  # a zero kernel on one pixel repeats the constant for each image of the batch
             values = own["value"].transpose(1, 2, 0)
-            x = b.conv(b.slice(x, end=(1, 1, x.shape[2])), np.zeros((values.size, x.shape[2], 1, 1)), values.ravel())
+            pixel, kernel = b.slice(x, end=(1, 1, x.shape[2])), np.zeros((values.size, x.shape[2], 1, 1))
+            x = b.conv(pixel, kernel, values.ravel(), learned=ops.Learned(layer.index, own, gain=0))
             return b.reshape(x, *values.shape)
         case layers.Activation():
             return activate(b, x, layer.activation)
@@ -72,22 +77,24 @@ def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weigh
             top, left = (x.shape[0] - height) // 2, (x.shape[1] - width) // 2
             x = b.slice(x, (top, left, 0), (top + height, left + width, channels))
             return b.affine(x, 2, -1) if layer.adjust else x
+        case layers.Head(logistic_first=True):
+            return activate(b, x, "logistic")
         case layers.Head():
             return b.reshape(b.transpose(x, 2, 0, 1), 1, 1, -1) if layer.decoding.kind == "detection" else x
         case _:
             assert_never(layer)
 
 
-def _scale_and_shift(own: LayerWeights) -> tuple[Array, Array]:
-    if "gamma" not in own:
+def _scale_and_shift(learned: ops.Learned) -> tuple[Array, Array]:
+    if "gamma" not in (own := learned.blocks):
         return np.ones(len(own["bias"])), own["bias"]
-    scale = own["gamma"] / np.sqrt(own["variance"].astype(np.float64) + BATCH_NORM_EPSILON)
+    scale = own["gamma"] / np.sqrt(own["variance"].astype(np.float64) + learned.epsilon)
     return scale, own["bias"] - own["mean"] * scale
 
 
-def _folded(kernel_oihw: Array, own: LayerWeights, gain: float = 1.0) -> tuple[Array, Array]:
-    scale, bias = _scale_and_shift(own)
-    return kernel_oihw * (scale * gain).astype(np.float32)[:, None, None, None], bias
+def _folded(kernel_oihw: Array, learned: ops.Learned) -> tuple[Array, Array]:
+    scale, bias = _scale_and_shift(learned)
+    return kernel_oihw * (scale * learned.gain).astype(np.float32)[:, None, None, None], bias
 
 
 def _blur(b: Builder, x: Node, layer: layers.Convolutional | layers.Pool) -> Node:
@@ -100,6 +107,8 @@ def _blur(b: Builder, x: Node, layer: layers.Convolutional | layers.Pool) -> Nod
 
 def _pool(b: Builder, x: Node, layer: layers.Pool) -> Node:
     border = (layer.padding // 2, layer.padding - layer.padding // 2)
+    if layer.zero_border:
+        x, border = b.pad(x, (border, border, (0, 0))), (0, 0)
     if layer.kind == "max":
         return _blur(b, b.max_pool(x, layer.size, (1, 1) if layer.antialiasing else layer.stride_yx, border), layer)
     # Average over the whole window, then correct the windows that reach outside the map.
@@ -146,6 +155,9 @@ def _reorg(b: Builder, x: Node, layer: layers.Reorg) -> Node:
     if layer.mode == "space_to_depth":
         x = b.transpose(b.reshape(x, height, smaller[1], s * channels), 1, 0, 2)
         return b.transpose(b.reshape(x, smaller[1], smaller[0], s * s * channels), 1, 0, 2)
+    if layer.mode == "columns_first":
+        x = b.reshape(b.transpose(x, 1, 0, 2), width, smaller[0], s * channels)
+        return b.reshape(b.transpose(x, 1, 0, 2), *smaller, s * s * channels)
     if layer.mode == "depth_to_space":
         x = b.reshape(b.transpose(x, 1, 0, 2), width, larger[0], channels // s)
         return b.reshape(b.transpose(x, 1, 0, 2), *larger, channels // s**2)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from yoloconv.contract.description import Description
 from yoloconv.contract.inputs import InputEncoding
-from yoloconv.darknet.layers import INPUT, Layer, Network
+from yoloconv.darknet.layers import INPUT, Layer, Network, Shortcut
 from yoloconv.darknet.weights import Weights
 from yoloconv.errors import UsageError
 from yoloconv.graph import ops
@@ -38,7 +38,17 @@ def lower(network: Network, weights: Weights, description: Description) -> Graph
     maps = [made[layer.index] for layer in network.heads or network.layers[-1:]]
     outputs = description.output_kind.make(b, maps)
     head_maps = tuple(x.name for x in maps) if network.heads else ()
-    return _renamed(Graph(tuple(b.nodes), tuple(x.name for x in outputs), description, head_maps))
+    unlearned = tuple(weights[layer.index][name] for layer in unlearned_layers(network) for name in layer.blocks)
+    return _renamed(Graph(tuple(b.nodes), tuple(x.name for x in outputs), description, head_maps, unlearned=unlearned))
+
+
+def unlearned_layers(network: Network) -> list[Layer]:
+    """Those whose values become no `Learned`: weighted shortcuts, and layers that serve only Darknet's training."""
+    live = network.live_layers
+    owners = {layer.index for layer in live} | {getattr(layer, "share_index", None) for layer in live}
+    return [
+        layer for layer in network.layers if layer.blocks and (layer.index not in owners or isinstance(layer, Shortcut))
+    ]
 
 
 def _pixels(b: Builder, encoding: InputEncoding) -> Node:

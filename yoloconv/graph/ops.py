@@ -1,6 +1,6 @@
 """The primitive ops. Shapes and axes leave out the batch; maps are [height, width, channels]."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Literal
 
@@ -10,6 +10,8 @@ from yoloconv.contract.algebra import BinaryFunction, ReduceFunction, UnaryFunct
 from yoloconv.contract.description import Description
 from yoloconv.contract.suppression import Suppression
 from yoloconv.contract.tensors import Array, Dims
+from yoloconv.darknet.layers import BATCH_NORM_EPSILON
+from yoloconv.darknet.weights import LayerWeights
 
 Pads = tuple[tuple[int, int], ...]  # before and after, for each axis
 
@@ -31,6 +33,17 @@ class Constant:
 
 
 @dataclass(frozen=True, eq=False)
+class Learned:
+    """What a convolution was folded from, for a format that can be trained."""
+
+    owner: int  # the Darknet layer whose values these are
+    blocks: LayerWeights  # as in the weights file
+    epsilon: float = BATCH_NORM_EPSILON
+    gain: float = 1.0  # on the input
+    stores_statistics: bool = True  # or else its batch norm is fixed
+
+
+@dataclass(frozen=True, eq=False)
 class Conv:
     """`pads_yx` is nothing or TensorFlow's SAME; other borders are a `Pad` before the op."""
 
@@ -42,6 +55,7 @@ class Conv:
     groups: int = 1
     kernel_scales: Array | None = None  # per filter, when the kernel is int8 and the bias int32
     half: bool = False  # the kernel is stored in half precision
+    learned: Learned | None = field(default=None, compare=False)  # None for a kernel that nothing trains
 
     @property
     def depthwise(self) -> bool:
@@ -289,6 +303,7 @@ class Graph:
     description: Description
     head_maps: tuple[str, ...] = ()  # the input of each head
     leaky_as_prelu: bool = False
+    unlearned: tuple[Array, ...] = ()  # the blocks of the weights file that no `Learned` holds, in its order
 
     def by_name(self) -> dict[str, Node]:
         return {node.name: node for node in self.nodes}

@@ -24,13 +24,17 @@ def run_layer(layer: Layer, inputs: Sequence[Floats], weights: Weights) -> Float
             own = own if layer.share_index is None else weights[layer.share_index]
             stride_yx = (1, 1) if layer.antialiasing else layer.stride_yx
             out = convolve(inputs[0], own["kernel"], stride_yx, layer.padding, layer.dilation)
-            out = ACTIVATIONS[layer.activation](_normalise_and_bias(out, own))
+            out = ACTIVATIONS[layer.activation](_normalise_and_bias(out, own, layer.epsilon))
             return blur(out, layer.antialiasing, layer.stride_yx) if layer.antialiasing else out
         case layers.Connected():
             out = (own["kernel"] @ inputs[0].ravel()).reshape(layer.shape)
             return ACTIVATIONS[layer.activation](_normalise_and_bias(out, own))
         case layers.BatchNorm():
             return _normalise_and_bias(inputs[0].copy(), own)
+        case layers.Pool(zero_border=True):
+            before, after = layer.padding // 2, layer.padding - layer.padding // 2
+            bordered = np.pad(inputs[0], ((0, 0), (before, after), (before, after)))
+            return pool(bordered, layer.kind, layer.size, layer.stride_yx, 0)
         case layers.Pool():
             out = pool(
                 inputs[0], layer.kind, layer.size, (1, 1) if layer.antialiasing else layer.stride_yx, layer.padding
@@ -45,6 +49,8 @@ def run_layer(layer: Layer, inputs: Sequence[Floats], weights: Weights) -> Float
             return ACTIVATIONS[layer.activation](_shortcut(layer, inputs, own))
         case layers.Product():
             return ACTIVATIONS[layer.activation](inputs[0] * inputs[1])
+        case layers.Shift():
+            return inputs[0] + inputs[1]
         case layers.Route():
             return np.concatenate([np.split(other, layer.groups)[layer.group_id] for other in inputs])
         case layers.Upsample():
@@ -63,7 +69,7 @@ def run_layer(layer: Layer, inputs: Sequence[Floats], weights: Weights) -> Float
             out = inputs[0][:, top : top + height, left : left + width]
             return 2 * out - 1 if layer.adjust else out
         case layers.Head():
-            return inputs[0]
+            return ACTIVATIONS["logistic" if layer.logistic_first else "linear"](inputs[0])
         case _:
             assert_never(layer)
 
@@ -99,11 +105,11 @@ def run(network: Network, weights: Weights, image_hwc: NDArray[Any]) -> Floats:
     return result_of(network, run_maps(network, weights, image_hwc))
 
 
-def _normalise_and_bias(x: Floats, own: LayerWeights) -> Floats:
-    """In place. The epsilon is that of AlexeyAB's `normalize_cpu` and of both forks' GPU kernels."""
+def _normalise_and_bias(x: Floats, own: LayerWeights, epsilon: float = layers.BATCH_NORM_EPSILON) -> Floats:
+    """In place."""
     if "gamma" in own:
         x -= own["mean"][:, None, None]
-        x *= (own["gamma"] / np.sqrt(own["variance"] + np.float32(1e-5)))[:, None, None]
+        x *= (own["gamma"] / np.sqrt(own["variance"] + np.float32(epsilon)))[:, None, None]
     x += own["bias"][:, None, None]
     return x
 
@@ -138,6 +144,8 @@ def _reorg(layer: layers.Reorg, x: Floats) -> Floats:
     (channels, height, width), s = x.shape, layer.stride
     if layer.mode == "depth_to_space":
         return x.reshape(s, s, -1, height, width).transpose(2, 3, 0, 4, 1).reshape(layer.shape)
+    if layer.mode == "columns_first":
+        return np.concatenate([x[:, row::s, column::s] for column in range(s) for row in range(s)])
     if layer.mode == "yolov2":
         blocks = x.reshape(channels // s**2, height, s, width, s)
     else:

@@ -9,7 +9,6 @@ from yoloconv.contract.description import Description
 from yoloconv.contract.readings import Rows
 from yoloconv.darknet.loading import DarknetModel
 from yoloconv.detection.model import Model
-from yoloconv.detection.opening import FOREIGN_ROLES
 from yoloconv.engines.runner import EngineOptions, Runner, usable_cores
 from yoloconv.engines.table import open_runner
 from yoloconv.errors import ModelError, warn
@@ -43,7 +42,7 @@ def open_exactly(file: ModelFile) -> Runner:
 def check(
     file: ModelFile, runner: Runner, description: Description, expectations: Iterable[Expected], terms: Terms
 ) -> Verification:
-    roles = [role for role in description.output_roles if file.description or role in FOREIGN_ROLES or runner.has(role)]
+    roles = [role for role in description.output_roles if file.description or runner.has(role)]
     try:
         comparison = _Comparison(Model(file, runner, description, roles), terms)
         for expected in expectations:
@@ -126,7 +125,7 @@ class _Comparison:
 
     def _exact_parts(self, expected: Expected, first: bool) -> Expected | None:
         """Check what rounding does not touch: the decoding, and in fp16 each layer on its own."""
-        if (darknet := self._terms.darknet) is None:
+        if (darknet := self._terms.darknet) is None or self._model.file.description is None:
             return None
         own = decoded_from_own_maps(self._model, darknet.network, expected)
         limits = self._limits if self._limits and self._terms.tolerance is not None else _EXACT

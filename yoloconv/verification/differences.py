@@ -20,6 +20,7 @@ def differences(stored: Description, darknet: DarknetModel) -> Iterator[str]:
     pairs: list[tuple[str, object, object]] = [
         ("the input size", given_size if stored.size_step else f"{stored.width}x{stored.height}", given_size),
         ("the resize mode (letter_box)", stored.resize, given.resize),
+        ("--trained-with", stored.trained_with or "none", given.trained_with or "none"),
         ("nms_kind", stored.nms_kind, given.nms_kind),
         ("beta_nms", stored.beta_nms, given.beta_nms),
         ("the number of heads", len(stored.heads), len(given.heads)),

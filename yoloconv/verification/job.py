@@ -1,22 +1,26 @@
 """The `verify` job."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from yoloconv.batch.sources import find_images
+from yoloconv.choices import Trainer
 from yoloconv.contract.description import Description, describe
 from yoloconv.darknet.layers import Size
-from yoloconv.darknet.loading import DarknetModel, load_darknet
+from yoloconv.darknet.loading import DarknetModel
 from yoloconv.darknet.names import numbered_names
+from yoloconv.detection.foreign.conventions import layout_of, size_of
 from yoloconv.detection.resize import network_inputs
+from yoloconv.detection.tuned import load_model
 from yoloconv.engines.runner import Runner
 from yoloconv.errors import UsageError
 from yoloconv.files import Paths, StrPath
 from yoloconv.formats.file import ModelFile
 from yoloconv.graph.free_size import other_size
 from yoloconv.reference.synthetic import seeded
-from yoloconv.verification import references
+from yoloconv.verification import foreign, references
 from yoloconv.verification.check import Terms, check, open_exactly
 from yoloconv.verification.differences import differences
 from yoloconv.verification.report import Verification
@@ -33,6 +37,7 @@ def verify(
     size: Size | None = None,
     random_weights: bool = False,
     seed: int = 0,
+    trained_with: Trainer | None = None,
 ) -> Verification:
     """Compare every row and column of an exported model's outputs with a reference.
 
@@ -46,44 +51,52 @@ def verify(
     stored = None if reference in ("numpy", "opencv") else _stored(reference, images)
     paths = find_images(images)
 
-    runner = None
+    own, runner = file.description, None
     if stored:
         size = stored.image.shape[1], stored.image.shape[0]
-    elif size is None and file.description:
-        size = file.description.width, file.description.height
-    elif size is None:  # only its engine can tell the size of another tool's graph
+    elif size is None and own:
+        size = own.width, own.height
+    elif size is None:  # only its engine can tell the size of another tool's file
         runner = open_exactly(file)
-        shape = runner.input.shape or ()
-        size = (shape[2], shape[1]) if len(shape) == 4 and shape[1] and shape[2] else None
+        size, _ = size_of(runner.input, layout_of(runner.input, file.format.name, file.label))
     darknet = None
     if not stored or cfg is not None or weights is not None:
-        darknet = load_darknet(cfg, weights, size=size, random=seeded(seed) if random_weights else None)
+        random, trained_with = (
+            seeded(seed) if random_weights else None,
+            trained_with or (own.trained_with if own else None),
+        )
+        darknet = load_model(cfg, weights, size=size, random=random, trained_with=trained_with)
     runner = runner or open_exactly(file)  # last, so that faults in the Darknet files need not wait for it
-
-    if stored:
-        height, width, channels = stored.image.shape
-        description = Description(width, height, channels, numbered_names(stored.values.shape[-1] - 5))
-    else:
-        assert darknet is not None
-        description = describe(darknet.network, darknet.names)
-    own, shape = file.description, runner.input.shape or ()
-    notes = tuple(differences(own, darknet)) if own and darknet else ()
-    if own and own.size_step:
-        own = own.at_size((description.width, description.height))
-    wanted = description.input_encoding.dims
-    fits = not shape or (
-        len(shape) == 4 and all(have in (None, want) for have, want in zip(shape[1:], wanted, strict=True))
-    )
-    if not (own.input_shape == description.input_shape if own else fits):
-        failure = f"The model's input has shape {list(shape)}, and the reference takes {list(wanted)}, channels last."
-        return Verification(False, reference, failure=failure, differences=notes)
-    description = own or description
-    expected: Iterable[references.Expected] = [stored] if stored else []
-    if darknet and not stored:
-        expected = expectations(darknet, description, paths, reference)
+    description = describe(darknet.network, darknet.names) if darknet else _bare_description(stored)
     terms = Terms(reference, tolerance, darknet, on_builtin_images=not (stored or paths))
-    result = check(file, runner, description, expected, terms)
+
+    def expected(description: Description) -> Iterator[references.Expected]:
+        return (
+            expectations(darknet, description, paths, reference) if darknet and not stored else filter(None, [stored])
+        )
+
+    if own is None:
+        description = foreign.described(file, description)
+        with tempfile.TemporaryFile() as spool:
+            return foreign.check_foreign(
+                file, runner, description, references.Shared(expected(description), spool), terms
+            )
+    notes = tuple(differences(own, darknet)) if darknet else ()
+    own = own.at_size((description.width, description.height)) if own.size_step else own
+    if own.input_shape != description.input_shape:
+        shapes = list(runner.input.shape or ()), list(description.input_encoding.dims)
+        failure = "The model's input has shape {}, and the reference takes {}, channels last.".format(*shapes)
+        return Verification(False, reference, failure=failure, differences=notes)
+    result = check(file, runner, own, expected(own), terms)
     return replace(result if stored else at_another_size(result, file, runner, paths, terms), differences=notes)
+
+
+def _bare_description(stored: references.Expected | None) -> Description:
+    assert stored
+    height, width, channels = stored.image.shape
+    if stored.values.ndim == 1:
+        return Description(width, height, channels, numbered_names(len(stored.values)), "probabilities")
+    return Description(width, height, channels, numbered_names(stored.values.shape[1] - 5))
 
 
 def at_another_size(

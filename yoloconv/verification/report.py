@@ -27,6 +27,18 @@ class Agreement:
 
 
 @dataclass(frozen=True)
+class Found:
+    """How another tool's file turned out to be meant, or else the closest reading of it."""
+
+    input: str
+    input_range: tuple[int, int]
+    channel_order: str
+    layout: str
+    outputs: tuple[str, ...]
+    text: str
+
+
+@dataclass(frozen=True)
 class Verification:
     """`max_box_error` is |difference| / (1 + |value|). The limits are None where rows are not held to any."""
 
@@ -46,6 +58,8 @@ class Verification:
     differences: tuple[str, ...] = ()  # between the file's description and the given Darknet files
     other_size: tuple[int, int] | None = None  # the second width and height at which a model of free size passed
     engine: str | None = None
+    found: Found | None = None
+    mistakes: tuple[str, ...] = ()  # well-known ones that explain why another tool's file differs
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, which has no NaN: an error that could not be measured is None."""
@@ -62,6 +76,8 @@ class Verification:
         lines = [
             f"{verdict} against {self.reference}" + (f": {what} on {images}, in {self.engine}." if self.images else ".")
         ]
+        if self.found:
+            lines.append(f"  {'it' if self.passed or self.mistakes else 'at its closest, it'} {self.found.text}")
         if (counts := self.agreement) and counts.expected:
             lines.append(
                 f"  detections agree: {counts.found} of the reference's {counts.expected} are found "

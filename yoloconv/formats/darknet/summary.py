@@ -3,6 +3,7 @@
 from dataclasses import asdict
 from pathlib import Path
 
+from yoloconv.choices import Trainer
 from yoloconv.contract.tensors import TensorInfo
 from yoloconv.darknet import layers
 from yoloconv.darknet.diagnosis import fitting_architectures
@@ -14,9 +15,9 @@ from yoloconv.errors import WeightsError
 from yoloconv.formats.summary import Details, LayerEntry, Summary, by_count
 
 
-def summarize_cfg(path: Path, size_wh: SizeWH | None) -> Summary:
+def summarize_cfg(path: Path, size_wh: SizeWH | None, trained_with: Trainer | None = None) -> Summary:
     """Its inputs and outputs are those that an export would have."""
-    network = parse(read_cfg(path), size_wh)
+    network = parse(read_cfg(path, trained_with), size_wh)
     channels, height, width = network.input_shape
     if network.heads:
         outputs = tuple(
@@ -77,7 +78,7 @@ def _settings(layer: Layer) -> str:
         words.append(f"{layer.size}x{layer.size}/{'x'.join(map(str, dict.fromkeys(layer.stride_yx[::-1])))}")
     elif isinstance(layer, layers.Upsample | layers.Reorg):
         words.append(f"stride {layer.stride}")
-    elif isinstance(layer, layers.Route | layers.Shortcut | layers.Product):
+    elif isinstance(layer, layers.Route | layers.Shortcut | layers.Product | layers.Shift):
         words.append(
             "from "
             + ",".join(map(str, layer.input_layers if isinstance(layer, layers.Route) else layer.input_layers[1:]))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from yoloconv import signatures
+from yoloconv.choices import Precision
 from yoloconv.contract.description import DESCRIPTION_KEY, Description
 from yoloconv.formats import snippets, wire
 from yoloconv.formats.format import Abilities, ExportFormat, Int8Scheme
@@ -34,6 +35,12 @@ class Onnx(ExportFormat):
         from yoloconv.formats.onnx.summary import summarize
 
         return summarize(path, list_nodes)
+
+    def precision_of(self, path: Path) -> Precision:
+        from yoloconv.formats.onnx.summary import stored_types
+
+        stored = stored_types(path)
+        return "int8" if stored & {"INT8", "UINT8"} else "fp16" if "FLOAT16" in stored else "float32"
 
     def to_bytes(self, graph: Graph) -> bytes:
         from yoloconv.formats.onnx.writer import to_model

@@ -42,14 +42,14 @@ def opencv_lines(path: Path, description: Description) -> list[str]:
     if settings := description.suppression:
         return [
             *lines,
-            f"model = cv2.dnn_DetectionModel({str(path)!r})  # OpenCV 5",
+            f"model = cv2.dnn_DetectionModel({str(path)!r})  # OpenCV 5, with no cfg",
             f"model.setInputParams(1 / 255, {size}, swapRB={swap})",
             f"# Built in: scores above {settings.score_threshold:g}, suppression at IoU {settings.iou_threshold:g}.",
             f"outputs = class_ids, scores, boxes = model.detect(image, {max(THRESHOLD, settings.score_threshold):g})",
         ]
     return [
         *lines,
-        f"net = cv2.dnn.readNet({str(path)!r})",
+        f"net = cv2.dnn.readNet({str(path)!r})  # with no cfg",
         f"net.setInput(cv2.dnn.blobFromImage(image, 1 / 255, {size}, swapRB={swap}))",
         "outputs = net.forward(net.getUnconnectedOutLayersNames())",
     ]

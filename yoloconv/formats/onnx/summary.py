@@ -48,6 +48,11 @@ def summarize(path: Path, list_nodes: bool) -> Summary:
     )
 
 
+def stored_types(path: Path) -> set[str]:
+    tensors = onnx.load(path, format="protobuf", load_external_data=False).graph.initializer
+    return {onnx.TensorProto.DataType.Name(tensor.data_type) for tensor in tensors}
+
+
 def _text(value: str | bytes) -> str:
     """Protocol buffers hand over a string that is not UTF-8 as bytes."""
     return value if isinstance(value, str) else value.decode(errors="replace")

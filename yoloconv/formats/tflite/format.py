@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from yoloconv import signatures
+from yoloconv.choices import Precision
 from yoloconv.contract.description import Description
 from yoloconv.contract.readings import Rows
 from yoloconv.formats import snippets
@@ -34,6 +35,10 @@ class TfLite(ExportFormat):
         from yoloconv.formats.tflite.summary import summarize
 
         return summarize(path, list_nodes)
+
+    def precision_of(self, path: Path) -> Precision:
+        stored = {tensor["dtype"] for tensor in self.summarize(path, True).details["tensors"] if tensor["constant"]}
+        return "int8" if stored & {"int8", "uint8"} else "fp16" if "float16" in stored else "float32"
 
     def to_bytes(self, graph: Graph) -> bytes:
         from yoloconv.formats.tflite.writer import to_flatbuffer

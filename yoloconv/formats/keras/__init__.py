@@ -1,0 +1,1 @@
+"""Keras 3 models, which can be trained and read back."""
