@@ -15,7 +15,7 @@ PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocess
 CHECKED_MODELS := yolov3-tiny yolov4-tiny yolo-fastest-1.1-xl
 
 .PHONY: demo test lint sweep accuracy bench train test-opencv5 check-clients check-mediapipe check-old-tflite
-.PHONY: check-opencv4 check-opencv5 check-openvino check-ncnn check-web check-micro check-tf1
+.PHONY: check-opencv4 check-opencv5 check-openvino check-ncnn check-web check-micro check-tf1 check-report
 
 demo: .venv/installed
 	$(BIN)/yoloconv demo
@@ -84,6 +84,22 @@ check-old-tflite: .envs/old-tflite/installed $(CHECKED_MODELS:%=build/%.tflite)
 check-mediapipe: .envs/mediapipe/installed build/yolov4-tiny-nms.tflite build/yolov4-tiny-nms-int8.tflite
 	.envs/mediapipe/bin/python -m checks.mediapipe_dog $(DATA)/photos/dog.jpg $(filter %.tflite,$^)
 
+CHROMIUM ?= $(shell command -v chromium)
+REPORT := $(BIN)/yoloconv eval > /dev/null --report build/report
+check-report: .envs/browser/installed .venv/installed-dev
+	$(REPORT)-1.html $(call weights,person-gray) $(DATA)/coco/images --labels $(PERSONS)
+	$(REPORT)-6.html weights/shapes.weights weights/samples
+	$(REPORT)-80.html $(call weights,yolo-fastest-1.1-xl) $(DATA)/coco/images
+	$(REPORT)-models.html $(foreach m,$(CHECKED_MODELS),$(call weights,$(m))) $(DATA)/coco/images
+	.envs/browser/bin/python -m checks.report_page $(CHROMIUM) build/report-*.html
+
+# COCO's labels of its first class, for a model that has only that one.
+PERSONS := build/persons
+check-report: $(PERSONS)
+$(PERSONS):
+	mkdir -p $@/val
+	for file in $(DATA)/coco/labels/val/*.txt; do sed -n '/^0 /p' $$file > $@/val/$${file##*/}; done
+
 TF1_GRAPH := tests/data/faults/graphs/frozen-in-tf1.15.pb
 check-tf1: export TF_CPP_MIN_LOG_LEVEL := 3
 check-tf1: .envs/tf1/installed .venv/installed $(call exports,$(CHECKED_MODELS),.pb -nms.pb)
@@ -111,6 +127,7 @@ $(BIN)/python:
 PACKAGES_opencv4-only := 'opencv-python-headless<5'
 PACKAGES_opencv5-only := 'opencv-python-headless>=5'
 PACKAGES_old-tflite := tflite-runtime==2.14.0 'numpy<2'
+PACKAGES_browser := playwright
 PACKAGES_mediapipe := mediapipe
 PACKAGES_micro := --pre tflite-micro
 # Their other dependencies are OpenVINO's telemetry and PyTorch.

@@ -43,8 +43,8 @@ def test_errors_and_tflite_come_without_tensorflow(tmp_path, demo_exports):
 
 
 def test_a_missing_extra_is_named(tmp_path):
-    code = "import sys; sys.modules.update(onnx=None, pycocotools=None); sys.stderr = sys.stdout\n" + STATUS_AND_MODULES
-    printed = python(code, f"convert|{DEMO}|-o|m.onnx", f"eval|{DEMO}|{SAMPLES}", cwd=tmp_path)
+    code = "import sys; sys.modules.update(onnx=None, jinja2=None); sys.stderr = sys.stdout\n" + STATUS_AND_MODULES
+    printed = python(code, f"convert|{DEMO}|-o|m.onnx", f"eval|{DEMO}|{SAMPLES}|--report|r.html", cwd=tmp_path)
     assert "[onnx] extra" in printed and "[eval] extra" in printed and "[2, 2]" in printed
 
 

@@ -33,7 +33,10 @@ if TYPE_CHECKING:
     from yoloconv.detection.detections import Detection, Detections
     from yoloconv.detection.detector import Detector
     from yoloconv.detection.drawing import draw
-    from yoloconv.evaluation.job import Evaluation, evaluate
+    from yoloconv.evaluation.checkpoints import find_checkpoints
+    from yoloconv.evaluation.figures import Evaluation
+    from yoloconv.evaluation.job import evaluate
+    from yoloconv.evaluation.report import Report
     from yoloconv.formats.summary import Summary
     from yoloconv.inspection import inspect
     from yoloconv.optimization.job import Optimization, optimize
@@ -47,7 +50,10 @@ else:
         "detection.detections": ("Detection", "Detections"),
         "detection.drawing": ("draw",),
         "batch.job": ("DetectionRun", "detect"),
-        "evaluation.job": ("Evaluation", "evaluate"),
+        "evaluation.checkpoints": ("find_checkpoints",),
+        "evaluation.figures": ("Evaluation",),
+        "evaluation.job": ("evaluate",),
+        "evaluation.report": ("Report",),
         "formats.summary": ("Summary",),
         "contract.suppression": ("Suppression",),
         "inspection": ("inspect",),
@@ -83,6 +89,7 @@ __all__ = [
     "ModelError",
     "NamesError",
     "Optimization",
+    "Report",
     "Summary",
     "Suppression",
     "UnsupportedError",
@@ -98,6 +105,7 @@ __all__ = [
     "download",
     "draw",
     "evaluate",
+    "find_checkpoints",
     "inspect",
     "optimize",
     "verify",

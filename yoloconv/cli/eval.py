@@ -1,23 +1,30 @@
 """`yoloconv eval`."""
 
+from __future__ import annotations
+
 import argparse
+import shlex
+from pathlib import Path
 
 import yoloconv
-from yoloconv.choices import EVALUATION_THRESHOLD
+from yoloconv.choices import EVALUATION_THRESHOLD, THRESHOLD
 from yoloconv.cli import options
-from yoloconv.cli.terminal import ProgressBar, note, say, say_json, say_table, size_text
+from yoloconv.cli.accuracy import say_accuracy
+from yoloconv.cli.terminal import ProgressBar, note, say, say_json
 
 
 class Arguments(options.DetectorArguments):
     models: list[str]
     images: str
     labels: str | None
+    at: float | None
+    report: str | None
     json: bool
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "models", metavar="MODEL", nargs="+", help="any model that `detect` runs; several give one table"
+        "models", metavar="MODEL", nargs="+", help="any model that `detect` runs, or a training's backup folder"
     )
     parser.add_argument(
         "images", metavar="IMAGES", help="a folder, glob or list of images with YOLO labels; a .data file; or COCO JSON"
@@ -27,52 +34,56 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="a folder of label files or COCO JSON (default: beside the images, or in a parallel labels/)",
     )
+    parser.add_argument(
+        "--at",
+        type=float,
+        metavar="T",
+        help=f"count true and false boxes at this score (default: {THRESHOLD}, or --threshold)",
+    )
+    parser.add_argument(
+        "--report", metavar="FILE.html", help="write a page with curves, mix-ups and the worst pictures"
+    )
     options.add_json(parser)
     options.add_detector(parser, EVALUATION_THRESHOLD)
 
 
 def run(arguments: Arguments) -> int:
-    results: dict[int, yoloconv.Evaluation] = {}
-    errors: dict[int, str] = {}
-    for number, model in enumerate(arguments.models):
+    report = yoloconv.Report(arguments.report) if arguments.report else None
+    folders = [
+        model for model in arguments.models if Path(model).is_dir() and not any(Path(model).glob("saved_model.pb"))
+    ]
+    groups = (map(str, yoloconv.find_checkpoints(model)) if model in folders else [model] for model in arguments.models)
+    models = [model for group in groups for model in group]
+    several = len(models) > 1 or bool(folders)
+    results: dict[str, yoloconv.Evaluation] = {}
+    errors: dict[str, str] = {}
+    for number, model in enumerate(models, 1):
         try:
-            results[number] = _evaluate(model, arguments)
+            results[model] = _evaluate(
+                model, f"{number}/{len(models)} {Path(model).name}" if several else "", arguments
+            )
         except (yoloconv.WeightsError, yoloconv.ModelError, yoloconv.CfgError) as error:
-            if len(arguments.models) == 1:
+            if not several:
                 raise
             note(f"error: {error}")
-            errors[number] = str(error)
+            errors[model] = str(error)
+    best = max(results, key=lambda model: results[model].rank) if several and results else None
     if arguments.json:
-        entries = [
-            {"model": model, **(results[number].to_dict() if number in results else {"error": errors[number]})}
-            for number, model in enumerate(arguments.models)
-        ]
-        say_json(entries if len(entries) > 1 else entries[0])
+        entries = [{"model": m, **(results[m].to_dict() if m in results else {"error": errors[m]})} for m in models]
+        say_json([entry | {"is_best": entry["model"] == best} for entry in entries] if several else entries[0])
     else:
-        if len(arguments.models) == 1:
-            classes = [(c.name, c.objects, f"{100 * c.map50:.1f}", f"{100 * c.map:.1f}") for c in results[0].classes]
-            say_table([("class", "objects", "AP50", "AP50-95"), *classes], right=(1, 2, 3))
-            say()
-        rows = [(model, *_cells(results.get(number))) for number, model in enumerate(arguments.models)]
-        say_table([("model", "size", "images", "mAP50", "mAP50-95", "images/s"), *rows], right=range(1, 6))
+        say_accuracy(models, results, best)
+        if best and Path(best).suffix.lower() == ".weights":
+            say(f"\nTo convert the best:\n  {_convert_command(best, arguments)}")
+    if report and results:
+        report.write(results, checkpoints=len(folders) == len(arguments.models) == 1)
+        (note if arguments.json else say)(f"Report: {report.path}")
     return 1 if errors or any(result.failures for result in results.values()) else 0
 
 
-def _cells(r: "yoloconv.Evaluation | None") -> tuple[object, ...]:
-    if r is None:
-        return "-", "-", "failed", "-", "-"
-    return (
-        size_text(r.model_bytes),
-        r.images,
-        f"{100 * r.map50:.1f}",
-        f"{100 * r.map:.1f}",
-        f"{r.images_per_second:.1f}",
-    )
-
-
-def _evaluate(model: str, arguments: Arguments) -> "yoloconv.Evaluation":
+def _evaluate(model: str, label: str, arguments: Arguments) -> yoloconv.Evaluation:
     detector = options.open_detector(model, arguments, threshold=EVALUATION_THRESHOLD)
-    with ProgressBar("image") as progress:
+    with ProgressBar("image", label) as progress:
         return yoloconv.evaluate(
             detector,
             arguments.images,
@@ -80,4 +91,16 @@ def _evaluate(model: str, arguments: Arguments) -> "yoloconv.Evaluation":
             workers=arguments.workers,
             batch=arguments.batch,
             progress=progress,
+            at=arguments.at,
         )
+
+
+def _convert_command(weights: str, arguments: Arguments) -> str:
+    given = {
+        "--names": arguments.names or (arguments.images if arguments.images.lower().endswith(".data") else None),
+        "--size": arguments.size and "{}x{}".format(*arguments.size),
+        "--resize": arguments.resize,
+        "--trained-with": arguments.trained_with,
+    }
+    flags = [part for flag, value in given.items() if value for part in (flag, value)]
+    return shlex.join(["yoloconv", "convert", *filter(None, [arguments.cfg]), weights, *flags])

@@ -1,0 +1,59 @@
+"""Figures from the outcomes of detections, which come best first."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from yoloconv.contract.tensors import Array
+from yoloconv.evaluation.figures import OperatingPoint
+
+RECALLS = np.linspace(0, 1, 101)
+
+
+def coco_precisions(outcomes: Array, objects: int, lane: int) -> Array:
+    """The best precision at each of `RECALLS` or above."""
+    hits = outcomes["hits"][outcomes["ignored"] >> lane & 1 == 0] >> lane & 1
+    recalls, precisions = _envelope(hits, objects)
+    return np.asarray(np.append(precisions, 0)[np.searchsorted(recalls, RECALLS)])
+
+
+def darknet_average_precision(outcomes: Array, objects: int) -> float:
+    recalls, precisions = _envelope(outcomes["iou"][outcomes["iou"] >= 0] > 0, objects)
+    return float(np.diff(recalls, prepend=0) @ precisions)
+
+
+def _envelope(hits: Array, objects: int) -> tuple[Array, Array]:
+    found = np.cumsum(hits)
+    return found / objects, np.maximum.accumulate((found / np.arange(1, len(found) + 1))[::-1])[::-1]
+
+
+class Counts:
+    """True and false positives by Darknet's rule, at any threshold."""
+
+    def __init__(self, outcomes: Array, objects: int) -> None:
+        counted, self._objects = outcomes["iou"] >= 0, objects
+        self._rising, ious = np.sort(outcomes["score"][counted]), outcomes["iou"]
+        self._true_scores, self._true_ious = outcomes["score"][ious > 0], ious[ious > 0]
+
+    def at(self, threshold: float) -> OperatingPoint:
+        true = self._true_scores > np.float32(threshold)
+        tp, reported = int(true.sum()), int(self._above(np.float32(threshold), "right"))
+        precision, recall = tp / max(reported, 1), tp / max(self._objects, 1)
+        average_iou = float(self._true_ious[true].sum(dtype=np.float64)) / max(reported, 1)
+        f1 = 2 * tp / max(reported + self._objects, 1)
+        return OperatingPoint(threshold, tp, reported - tp, self._objects - tp, precision, recall, f1, average_iou)
+
+    def best(self, floor: float) -> OperatingPoint | None:
+        """At the best F1, which always lies just below the score of a true positive. None if there is none."""
+        if not len(scores := np.sort(self._true_scores)):
+            return None
+        true, reported = len(scores) - np.searchsorted(scores, scores), self._above(scores, "left")
+        best = np.argmax(true / (reported + self._objects))
+        lower = self._rising[: len(self._rising) - reported[best]]
+        high, low = scores[best], lower[-1] if len(lower) else np.float32(floor)
+        middle = (float(high) + float(low)) / 2  # with few digits, since the user will type it
+        short = (round(middle, digits) for digits in range(2, 9))
+        return self.at(next((value for value in short if low <= np.float32(value) < high), float(low)))
+
+    def _above(self, scores: Array | np.float32, side: str) -> Array:
+        return np.asarray(len(self._rising) - self._rising.searchsorted(scores, "left" if side == "left" else "right"))

@@ -1,0 +1,103 @@
+"""The report's charts. Users' text stays out of them, and goes into the page's own legends."""
+
+from __future__ import annotations
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from yoloconv.evaluation.curves import RECALLS
+from yoloconv.evaluation.figures import Evaluation, Evidence
+
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8c564b", "#7b3fbf")
+_INK, _FAINT = "#1c2430", "#b8c0cc"
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    address: str  # a data: URL
+    legend: Sequence[tuple[str, str]] = ()  # colour and text
+
+
+def precision_and_recall(result: Evaluation, evidence: Evidence) -> Chart:
+    axes, few = _axes("Recall", "Precision"), len(result.classes) <= len(_COLOURS)
+    for number, precisions in enumerate(evidence.precisions[:200]):
+        axes.plot(RECALLS, precisions, color=_COLOURS[number] if few else _FAINT, linewidth=1.4 if few else 0.5)
+    legend = (
+        list(zip(_COLOURS, (entry.name for entry in result.classes), strict=False)) if few else [(_FAINT, "each class")]
+    )
+    if len(result.classes) > 1:
+        axes.plot(RECALLS, evidence.precisions.mean(axis=0), color=_INK, linewidth=2.4)
+        legend.insert(0, (_INK, "mean"))
+    return _chart("Precision and recall, at IoU 0.5", axes, legend)
+
+
+def by_threshold(result: Evaluation, evidence: Evidence) -> Chart:
+    axes, legend = _axes("Threshold", ""), [(_INK, "F1"), (_COLOURS[0], "precision"), (_COLOURS[1], "recall")]
+    for colour, name in legend:
+        points = [point for point in evidence.points if name != "precision" or point.tp + point.fp]
+        values = [getattr(point, name.lower()) for point in points]
+        axes.plot([point.threshold for point in points], values, color=colour, linewidth=2.4 if name == "F1" else 1.4)
+    if best := result.at_best_threshold:
+        axes.plot([best.threshold] * 2, [0, best.f1], color=_INK, linestyle=":", marker="o", markevery=[1])
+    return _chart("F1 by threshold", axes, legend)
+
+
+def over_checkpoints(results: Sequence[Evaluation]) -> Chart:
+    axes, numbers = _axes("Checkpoint, by its number in the table", "mAP", unit=False), range(1, len(results) + 1)
+    lines = {
+        "Darknet's mAP50": [result.rank[0] for result in results],
+        "COCO's mAP50": [result.map50 for result in results],
+        "COCO's mAP50-95": [result.map for result in results],
+    }
+    for colour, values in zip(_COLOURS, lines.values(), strict=False):
+        axes.plot(numbers, [100 * value for value in values], color=colour, marker="o", markersize=4)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return _chart("Accuracy over the training", axes, list(zip(_COLOURS, lines, strict=False)))
+
+
+def against(title: str, label: str, values: Sequence[float], results: Sequence[Evaluation]) -> Chart:
+    axes = _axes(label, "COCO's mAP50", unit=False)
+    top = 100 * max(result.map50 for result in results)
+    spots: dict[tuple[int, int], int] = {}
+    for number, (value, result) in enumerate(zip(values, results, strict=True)):
+        point = value, 100 * result.map50
+        spot = round(20 * value / max(values)), round(15 * point[1] / (top or 1))
+        spots[spot] = spots.get(spot, -1) + 1  # the numbers of points that coincide stand side by side
+        axes.plot(*point, "o", color=_COLOURS[number % len(_COLOURS)])
+        axes.annotate(str(number + 1), point, xytext=(4 + 11 * spots[spot], 5), textcoords="offset points")
+    axes.set(xlim=(0, 1.15 * max(values)), ylim=(0, 1.15 * top or 1))
+    return _chart(f"{title}, numbered as in the table", axes)
+
+
+def mean_curves(results: Sequence[Evaluation], names: Sequence[str]) -> Chart:
+    axes, shown = (
+        _axes("Recall", "Precision"),
+        sorted(range(len(results)), key=lambda n: results[n].rank)[-len(_COLOURS) :],
+    )
+    for colour, number in zip(_COLOURS, sorted(shown), strict=False):
+        if evidence := results[number].evidence:
+            axes.plot(RECALLS, evidence.precisions.mean(axis=0), color=colour, linewidth=1.5)
+    legend = list(zip(_COLOURS, (names[number] for number in sorted(shown)), strict=False))
+    return _chart(f"Precision and recall of {'each model' if len(shown) == len(results) else 'the best'}", axes, legend)
+
+
+def _axes(x: str, y: str, *, unit: bool = True) -> Any:
+    axes = Figure((4.6, 3.3), layout="constrained").subplots()
+    axes.set(xlabel=x, ylabel=y, **({"xlim": (0, 1), "ylim": (0, 1.02)} if unit else {}))
+    axes.grid(color="#e6e9ee")
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _chart(title: str, axes: Any, legend: Sequence[tuple[str, str]] = ()) -> Chart:
+    with matplotlib.rc_context({"svg.hashsalt": "yoloconv"}):
+        axes.figure.savefig(file := io.BytesIO(), format="svg", metadata={"Date": None})
+    return Chart(title, f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}", legend)

@@ -1,0 +1,117 @@
+"""Collect the outcomes picture by picture, in 16 bytes for each detection."""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import asdict
+
+import numpy as np
+
+from yoloconv.contract.boxes import iou
+from yoloconv.contract.tensors import Array
+from yoloconv.detection.detections import Detections
+from yoloconv.evaluation.curves import Counts, coco_precisions, darknet_average_precision
+from yoloconv.evaluation.figures import BadPicture, ClassAccuracy, DarknetFigures, Evaluation, Evidence, SizeAccuracy
+from yoloconv.evaluation.matching import IOU_LANES, OUTCOME, SIZES, Matched, match
+from yoloconv.evaluation.truths import Truth
+
+_WORST_PICTURES = 12
+_COCO_DETECTIONS = 100
+
+
+def coco_limit(truths: Sequence[Sequence[Truth]]) -> int | None:
+    """COCO's limit for each image and class, unless it would cut off right detections."""
+    most = max((count for own in truths for count in Counter(truth.class_id for truth in own).values()), default=0)
+    return None if 2 * most > _COCO_DETECTIONS else _COCO_DETECTIONS
+
+
+class Tally:
+    """`floor` is the detector's threshold, and `at` the one at which true and false boxes are counted."""
+
+    def __init__(self, names: Sequence[str], floor: float, at: float, most: int | None) -> None:
+        self.images = 0
+        self._names, self._floor, self._at, self._most = tuple(names), floor, at, most
+        self._outcomes = bytearray()
+        self._objects = np.zeros((len(names), IOU_LANES + len(SIZES)), np.int64)  # by class and lane
+        self._found = np.zeros(IOU_LANES + len(SIZES), np.int64)
+        self._confusion: Counter[tuple[int, int]] = Counter()
+        self._worst: list[tuple[int, int, BadPicture]] = []
+
+    @property
+    def has_objects(self) -> bool:
+        return bool(self._objects.any())
+
+    def add(self, path: str, detections: Detections, truths: Sequence[Truth]) -> None:
+        matched = match(detections, truths, self._most)
+        self.images += 1
+        self._outcomes += matched.outcomes.tobytes()
+        np.add.at(self._objects, matched.class_ids, matched.counted)
+        self._found += matched.counted[matched.found_at > np.float32(self._at)].sum(axis=0)
+        self._add_mistakes(path, detections, matched)
+
+    def result(self, images: str, chosen: Collection[int] | None) -> Evaluation:
+        """Darknet's mean is over the `chosen` classes, or all. The speed and the like are for the caller to fill in."""
+        outcomes, objects = np.frombuffer(self._outcomes, OUTCOME), self._objects
+        classes, precisions, by_size = [], [], {size: list[float]() for size in SIZES}
+        for class_id in np.flatnonzero(objects[:, 0]).tolist():
+            own, count = outcomes[outcomes["class_id"] == class_id], int(objects[class_id, 0])
+            own = own[np.argsort(-own["score"], kind="stable")]
+            curves, counts = [coco_precisions(own, count, lane) for lane in range(IOU_LANES)], Counts(own, count)
+            darknet = DarknetFigures(**asdict(counts.at(self._at)), map50=darknet_average_precision(own, count))
+            best, coco = counts.best(self._floor), (float(curves[0].mean()), float(np.mean(curves)))
+            threshold = best.threshold if best else None
+            classes.append(ClassAccuracy(class_id, self._names[class_id], count, *coco, darknet, threshold, best))
+            precisions.append(curves[0])
+            for lane, size in enumerate(SIZES, IOU_LANES):
+                if objects[class_id, lane]:
+                    by_size[size].append(coco_precisions(own, objects[class_id, lane], lane).mean())
+        totals, kept = objects.sum(axis=0).tolist(), range(len(self._names)) if chosen is None else chosen
+        counts = Counts(outcomes, totals[0])
+        best, mean = counts.best(self._floor), sum(entry.darknet.map50 for entry in classes) / len(kept)
+        sizes = tuple(
+            SizeAccuracy(size, totals[lane], float(np.mean(by_size[size])), float(self._found[lane] / totals[lane]))
+            for lane, size in enumerate(SIZES, IOU_LANES)
+            if totals[lane]
+        )
+        points = tuple(map(counts.at, np.linspace(self._floor, 1, 200, endpoint=False).tolist()))
+        worst = tuple(picture for *_, picture in sorted(self._worst, reverse=True))
+        evidence = Evidence(
+            images, self._names, len(kept) - len(classes), np.array(precisions), points, dict(self._confusion), worst
+        )
+        map50, overall = np.mean([(entry.map50, entry.map) for entry in classes], axis=0).tolist()
+        darknet, threshold = DarknetFigures(**asdict(counts.at(self._at)), map50=mean), best.threshold if best else None
+        return Evaluation(
+            map50, overall, tuple(classes), self.images, 0, 0, (), darknet, threshold, best, sizes, evidence
+        )
+
+    def _add_mistakes(self, path: str, detections: Detections, matched: Matched) -> None:
+        outcomes, boxes = matched.outcomes, detections.boxes_xyxy
+        shown = outcomes["score"] > np.float32(self._at)
+        true, false = np.flatnonzero(shown & (outcomes["iou"] > 0)), np.flatnonzero(shown & (outcomes["iou"] == 0))
+        missed = np.flatnonzero(matched.counted[:, 0] & (matched.found_at <= np.float32(self._at)))
+        self._confusion.update((class_id, class_id) for class_id in outcomes["class_id"][true].tolist())
+        unexplained = missed
+        for class_id, box in zip(outcomes["class_id"][false].tolist(), boxes[false], strict=True):
+            overlaps = iou(box, matched.boxes[unexplained]) * (matched.class_ids[unexplained] != class_id)
+            if overlaps.max(initial=0) > 0.5:
+                self._confusion[int(matched.class_ids[unexplained[overlaps.argmax()]]), class_id] += 1
+                unexplained = np.delete(unexplained, overlaps.argmax())
+            else:
+                self._confusion[-1, class_id] += 1
+        self._confusion.update((class_id, -1) for class_id in matched.class_ids[unexplained].tolist())
+
+        def listed(kind: str, rows: Array) -> list[tuple[str, str, float | None, tuple[float, ...]]]:
+            ids, corners = (matched.class_ids, matched.boxes) if kind == "missed" else (detections.class_ids, boxes)
+            scores = [None] * len(rows) if kind == "missed" else detections.scores[rows].tolist()
+            return [
+                (kind, self._names[ids[n]], s, tuple(corners[n].tolist())) for n, s in zip(rows, scores, strict=True)
+            ]
+
+        mistakes = len(false) + len(missed)
+        if mistakes > (self._worst[0][0] if len(self._worst) == _WORST_PICTURES else 0):
+            drawn = (*listed("found", true), *listed("missed", missed), *listed("false", false))
+            heapq.heappush(self._worst, (mistakes, -self.images, BadPicture(path, detections.image_wh, drawn)))
+            if len(self._worst) > _WORST_PICTURES:
+                heapq.heappop(self._worst)
