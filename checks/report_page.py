@@ -25,7 +25,9 @@ def faults(page: Any, report: Path) -> list[str]:
     page.on("request", lambda asked: found.append(f"request for {asked.url}"))
     page.goto(address)
     own = (f"request for {address}", "request for data:")
-    return [fault for fault in found if not fault.startswith(own)] + [fault for fault, test in _LOOKS.items() if page.evaluate(test)]
+    return [fault for fault in found if not fault.startswith(own)] + [
+        fault for fault, test in _LOOKS.items() if page.evaluate(test)
+    ]
 
 
 def main(chromium: str, *reports: str) -> None:

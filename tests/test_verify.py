@@ -24,11 +24,11 @@ from tests.support import (
 )
 from yoloconv.conversion import job as conversion
 from yoloconv.darknet import loading
+from yoloconv.darknet.layers import Convolutional
 from yoloconv.formats.tensorflow.format import FrozenGraph
 from yoloconv.formats.tensorflow.library import tf
 from yoloconv.formats.tensorflow.names import DESCRIPTION_ATTRIBUTE
 from yoloconv.formats.tensorflow.reader import read_graph_def
-from yoloconv.graph import layers as lowering
 from yoloconv.graph import ops
 from yoloconv.graph.lower import lower
 
@@ -53,9 +53,8 @@ def with_weight(value):
 
 
 def wrong_epsilon(network, weights, description):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lowering, "BATCH_NORM_EPSILON", 1e-3)
-        return lower(network, weights, description)
+    layers = [replace(each, epsilon=1e-3) if isinstance(each, Convolutional) else each for each in network.layers]
+    return lower(replace(network, layers=tuple(layers)), weights, description)
 
 
 def swapped_anchors(network, weights, description):
