@@ -140,7 +140,7 @@ def test_an_intact_video_gives_every_frame_and_keeps_its_timing(path, quick, tmp
         stream = container.streams.video[0]
         assert (stream.codec.name, stream.pix_fmt, stream.width, stream.height) == ("h264", "yuv420p", *upright_wh)
     assert written.read_bytes().index(b"moov") < written.read_bytes().index(b"mdat")
-    first, shown = (next(iter(VideoReader(video))).pixels.astype(int) for video in (path, written))
+    first, shown = (next(iter(VideoReader.of_file(video))).pixels().astype(int) for video in (path, written))
     assert np.abs(cv2.VideoCapture(str(path)).read()[1][..., ::-1] - first).mean() < 2
     assert np.abs(first.mean(axis=(0, 1)) - shown.mean(axis=(0, 1))).max() < 3
 

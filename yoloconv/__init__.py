@@ -25,6 +25,7 @@ from yoloconv.version import __version__
 
 if TYPE_CHECKING:
     from yoloconv.batch.job import DetectionRun, detect
+    from yoloconv.batch.results import Result, stream
     from yoloconv.contract.suppression import Suppression
     from yoloconv.conversion.export import Export
     from yoloconv.conversion.job import convert
@@ -50,6 +51,7 @@ else:
         "detection.detections": ("Detection", "Detections"),
         "detection.drawing": ("draw",),
         "batch.job": ("DetectionRun", "detect"),
+        "batch.results": ("Result", "stream"),
         "evaluation.checkpoints": ("find_checkpoints",),
         "evaluation.figures": ("Evaluation",),
         "evaluation.job": ("evaluate",),
@@ -90,6 +92,7 @@ __all__ = [
     "NamesError",
     "Optimization",
     "Report",
+    "Result",
     "Summary",
     "Suppression",
     "UnsupportedError",
@@ -108,5 +111,6 @@ __all__ = [
     "find_checkpoints",
     "inspect",
     "optimize",
+    "stream",
     "verify",
 ]

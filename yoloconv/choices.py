@@ -28,6 +28,11 @@ MAX_DETECTIONS: Final = 10  # what TensorFlow's Android example has room for
 # `--for opencv-model` keeps whatever OpenCV 4 let through, so that the program's own threshold decides.
 OPENCV_THRESHOLD: Final = 0.2
 OPENCV_MAX_DETECTIONS: Final = 1000
+TILE_OVERLAP: Final = 0.4
+LARGE_TILE_OVERLAP: Final = 0.25  # for a model whose size is free, and whose tiles are this many times its input:
+LARGE_TILE_FACTOR: Final = 3
+MAX_PIXELS: Final = 80_000_000
+RECONNECT_SECONDS: Final = 60
 TOP_CLASSES: Final = 5
 MOST_WORKERS: Final = 8  # each LiteRT worker holds a copy of the weights; further cores go to its threads
 SCORE_TOLERANCE: Final = 5e-4

@@ -1,10 +1,33 @@
 """Errors and warnings. Every message names the cause and, where there is one, the remedy."""
 
+import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+# Up to the last @, since people paste passwords unescaped. A URL that was taken for a path has lost a slash.
+_PASSWORD = re.compile(r"(?i)(\b[a-z][a-z0-9+]+:[/\\]{1,2}[^\s:/\\]*:)(?:(?!\s\w+:/).)*@")
+_URL = re.compile(r"(?i)\b[a-z][a-z0-9+]+:[/\\]\S+")
+_SECRET_PARAMETER = re.compile(r"(?i)((?:pass|pwd|pw|token|secret|key|sig|auth|credential)[a-z]*=|[?&]p=)[^&;]*")
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+
+
+def without_passwords(text: str) -> str:
+    """The text with *** for the passwords and tokens of any URLs in it."""
+
+    def hidden(url: re.Match[str]) -> str:
+        body = url[0].rstrip(":,.'")  # the sentence's own
+        return _SECRET_PARAMETER.sub(r"\1***", body) + url[0][len(body) :]
+
+    return _URL.sub(hidden, _PASSWORD.sub(r"\1***@", text))
 
 
 class YoloconvError(Exception):
     """Base of every error that yoloconv raises on purpose."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(without_passwords(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class UsageError(YoloconvError):
@@ -52,7 +75,20 @@ class YoloconvWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, YoloconvWarning, stacklevel=3)
+    if (collected := _collected.get()) is None:
+        warnings.warn(without_passwords(message), YoloconvWarning, stacklevel=3)
+    else:
+        collected.append(message)
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """This thread's warnings, for a user who sits at another machine."""
+    token = _collected.set(collected := list[str]())
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)
 
 
 def missing_package(package: str, purpose: str, cause: ImportError, extra: str | None = None) -> UsageError:

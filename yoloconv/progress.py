@@ -1,9 +1,11 @@
 """How long jobs report their progress. Only the command line turns it into a bar."""
 
-from collections.abc import Callable
-from typing import Protocol, runtime_checkable
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol, TypeVar, runtime_checkable
 
 Progress = Callable[[int, int], None]  # called with the amount done and the total
+_T = TypeVar("_T")
+_FILES_A_REPORT = 1000
 
 
 @runtime_checkable
@@ -18,3 +20,14 @@ class Staged(Protocol):
 def begin(progress: Progress | None, stage: str, unit: str) -> None:
     if isinstance(progress, Staged):
         progress.begin(stage, unit)
+
+
+def counted(files: Iterable[_T], progress: Progress | None, stage: str, total: int = 0) -> Iterator[_T]:
+    """A stage before the job's own count, shown only if it is long. A plain callback hears nothing of it."""
+    for count, file in enumerate(files, 1):
+        if count >= _FILES_A_REPORT and (count % _FILES_A_REPORT == 0 or count == total):
+            if count == _FILES_A_REPORT:
+                begin(progress, stage, "file")
+            if isinstance(progress, Staged):
+                progress(count, total)
+        yield file

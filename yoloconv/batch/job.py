@@ -1,26 +1,33 @@
 """The `detect` job: sources in, a folder of results out."""
 
+import json
 import os
+import signal
+import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from yoloconv.batch.folder import owned
-from yoloconv.batch.journal import to_line
+from yoloconv.batch.items import Item, Sampling
+from yoloconv.batch.journal import to_record
 from yoloconv.batch.layout import PICTURES_FOLDER, picture_name
-from yoloconv.batch.pictures import Pictures
+from yoloconv.batch.machines import Cluster, machines_for
+from yoloconv.batch.pictures import Annotator, Pictures
 from yoloconv.batch.run import Run
-from yoloconv.batch.sources import Source, find_sources
-from yoloconv.batch.stream import Item, check_speed, stream
+from yoloconv.batch.sources import Source, Sources, find_sources
+from yoloconv.batch.stream import check_speed
 from yoloconv.batch.writers import check_formats
-from yoloconv.detection.detections import Detections
-from yoloconv.detection.detector import Detector, pipeline_of
+from yoloconv.choices import RECONNECT_SECONDS
+from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
+from yoloconv.detection.drawing import Style
 from yoloconv.errors import UsageError, warn
-from yoloconv.files import Paths, StrPath
-from yoloconv.progress import Progress
+from yoloconv.files import StrPath
+from yoloconv.progress import Progress, begin
 
 
 @dataclass(frozen=True)
@@ -33,11 +40,12 @@ class DetectionRun:
     failures: tuple[str, ...]  # a message for each source that could not be read
     already_done: int  # sources that a resumed run skipped
     seconds: float
+    dropped: int = 0  # frames of live sources that the model had no time for
 
 
 def detect(
     model: StrPath | Detector,
-    sources: Paths,
+    sources: Sources,
     output: StrPath,
     *,
     formats: Iterable[str] = (),
@@ -46,74 +54,131 @@ def detect(
     workers: int | None = None,
     batch: int | None = None,
     progress: Progress | None = None,
+    labels: bool = True,
+    scores: bool = True,
+    line_width: int | None = None,
+    font: StrPath | None = None,
+    font_size: int | None = None,
+    stride: int = 1,
+    max_frames: int | None = None,
+    reconnect: float = RECONNECT_SECONDS,
+    on_record: Callable[[dict[str, Any]], None] | None = None,
+    cluster: Cluster | None = None,
 ) -> DetectionRun:
-    """Detect in files, folders, globs, list files and videos, and write the results into the folder `output`.
+    """Detect in files, folders, globs, list files, videos, URLs and cameras, and write the results into `output`.
 
     Pass a `Detector` as `model` to set thresholds and the like. `formats` adds any of "darknet",
-    "coco", "yolo" and "csv" to detections.jsonl. An unreadable source is skipped and listed in the result.
+    "coco", "yolo" and "csv" to detections.jsonl, and `on_record` gets each of its records as it is written.
+    An unreadable source is skipped and listed in the result. Ctrl-C is the normal end of live sources.
+    `cluster` is a Dask scheduler's address, or a client.
     """
     path, wanted = Path(output), check_formats(formats)
     check_speed(workers, batch)
-    found = find_sources(sources, path)
-    if any(source.is_video for source in found):
-        import yoloconv.batch.video  # noqa: F401 (a missing PyAV is reported before the folder is touched)
+    sampling = Sampling(stride, max_frames, reconnect)
+    style = Style(labels, scores, line_width, None if font is None else os.fspath(font), font_size)
+    found = find_sources(sources, path, progress=progress)
     if pictures:
         _protect(found, path)
-    pipeline = pipeline_of(model if isinstance(model, Detector) else Detector(model))
-    pipeline.ready(1, batch)  # an engine that cannot start says so before the folder is touched
-    with owned(path) as folder, ExitStack() as stack:
-        run = Run(folder, found, pipeline.resume_key() | {"pictures": pictures}, wanted)
-        waiting, tally, started = run.start(resume), _Tally(), time.perf_counter()
-        annotated = stack.enter_context(closing(Pictures(folder))) if pictures else None
-
-        def finish(item: Item) -> None:
-            assert item.detections is not None
-            item.detections = _shown(item.detections)
-            if annotated:
-                annotated.draw(item)
-
-        total = len(waiting)
-        with run.journal.path.open("a", encoding="ascii", newline="", buffering=1) as lines:
-            for item in stack.enter_context(closing(stream(pipeline, waiting, workers, batch, finish))):
-                if annotated:  # the line comes after the picture, so whatever the journal lists is complete
-                    annotated.take_in_order(item)
-                if tally.add(item) and item.detections is not None:
-                    lines.write(to_line(item, item.detections))
-                total += max(item.declared_frames - 1, 0) if item.frame == 0 else 0
-                if progress:
-                    progress(tally.count, max(total, tally.count))
-        seconds = time.perf_counter() - started
-        run.finish()
+    detector = model if isinstance(model, Detector) else Detector(model)
+    pipeline = pipeline_of(detector)
+    settings = pipeline.resume_key() | sampling.resume_key() | {"pictures": pictures}
+    settings["style"] = asdict(style) if pictures and style != Style() else None
+    with closing(machines_for(pipeline, sampling, workers, batch, cluster)) as machines:
+        machines.check(found)
+        with owned(path) as folder:
+            run = Run(folder, found, settings, wanted)
+            waiting, started = run.start(resume), time.perf_counter()
+            tally = _Tally(len(waiting), detector, progress)
+            try:
+                with closing(machines.stream(waiting, Annotator(style if pictures else None))) as items:
+                    _record(items, run, Pictures(folder), tally, on_record)
+            except (KeyboardInterrupt, BrokenPipeError) as stop:  # a pipe breaks when its reader has seen enough
+                if not tally.live:
+                    raise
+                if tally.settled < len(waiting) or isinstance(stop, BrokenPipeError):
+                    run.finish()
+                    raise
+            seconds = time.perf_counter() - started
+            run.finish()
     objects, failures = dict(tally.objects.most_common()), tuple(tally.failures.values())
-    return DetectionRun(path, tally.images, objects, failures, len(found) - len(waiting), seconds)
+    return DetectionRun(path, tally.images, objects, failures, len(found) - len(waiting), seconds, tally.dropped)
 
 
 class _Tally:
-    def __init__(self) -> None:
-        self.images = 0
+    def __init__(self, sources: int, detector: Detector, progress: Progress | None) -> None:
+        self.images, self.dropped = 0, 0
+        self.settled = 0  # sources that have ended, or are live and have begun
         self.objects: Counter[str] = Counter()
         self.failures: dict[str, str] = {}
+        self.live: set[str] = set()
+        self._sources, self._detector, self._progress = sources, detector, progress
+        self._frames_to_come = 0  # of the video in hand, less the one that it counts as until it ends
+        begin(progress, "", "image")
 
-    @property
-    def count(self) -> int:
-        return self.images + len(self.failures)
-
-    def add(self, item: Item) -> bool:
-        """Whether it is a result. Once a frame has failed, the rest of its video is not."""
-        if item.source.real_path in self.failures:
-            return False
+    def add(self, item: Item) -> None:
+        key = item.source.real_path
+        self.settled += key not in self.live and (item.is_live or item.last or item.detections is None)
         if item.detections is None:
-            self.failures[item.source.real_path] = str(item.error)
-            warn(f"skipped: {item.error}")
-            return False
+            self.failures[key], self._frames_to_come = str(item.error), 0
+            warn(f"skipped: {item.error}" if key not in self.live else str(item.error))
+            return
+        if item.is_live:
+            self.live.add(key)
+        else:
+            to_come = item.declared_frames - 2 if item.frame == 0 else self._frames_to_come - 1
+            self._frames_to_come = 0 if item.last else max(to_come, 0)
         self.objects.update(item.detections.names)
-        self.images += 1
-        return True
+        self.images, self.dropped = self.images + 1, self.dropped + item.dropped
+        notice_shrinking(self._detector, item.detections.image_wh)
+
+    def report(self) -> None:
+        if self._progress:
+            done = self.images + len(self.failures)
+            self._progress(done, 0 if self.live else done + self._sources - self.settled + self._frames_to_come)
 
 
-def _shown(detections: Detections) -> Detections:
-    """Darknet leaves out the classes whose names start with "dont_show"."""
-    return detections[[index for index, name in enumerate(detections.names) if not name.startswith("dont_show")]]
+def _record(
+    items: Iterable[Item],
+    run: Run,
+    pictures: Pictures,
+    tally: _Tally,
+    on_record: Callable[[dict[str, Any]], None] | None,
+) -> None:
+    with closing(pictures), run.journal.path.open("a", encoding="ascii", newline="", buffering=1) as lines:
+        for item in items:
+            if item.source.real_path in tally.failures:  # once a frame has failed, the rest of its video is no result
+                continue
+            with _uninterrupted() if item.is_live else nullcontext():
+                pictures.take_in_order(item)  # the line comes after the picture, so whatever is listed is complete
+                tally.add(item)
+                if item.detections is not None:
+                    lines.write(json.dumps(record := to_record(item, item.detections)) + "\n")
+                    if on_record:
+                        on_record(record)
+            tally.report()
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C waits for the end, so that the video and the journal stop at the same frame. A second one does not."""
+    caught: list[int] = []
+
+    def put_off(number: int, _: object) -> None:
+        if caught:
+            raise KeyboardInterrupt
+        caught.append(number)
+
+    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    ours = [number for number in signals if signal.getsignal(number) is signal.default_int_handler]
+    for number in ours:
+        signal.signal(number, put_off)
+    try:
+        yield
+    finally:
+        for number in ours:
+            signal.signal(number, signal.default_int_handler)
+    if caught:
+        raise KeyboardInterrupt
 
 
 def _protect(sources: Sequence[Source], folder: Path) -> None:

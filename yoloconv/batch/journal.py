@@ -4,20 +4,26 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from yoloconv.batch.stream import Item
+from yoloconv.batch.items import Item
 from yoloconv.detection.detections import Detections
 from yoloconv.errors import UsageError
 
 Record = dict[str, Any]
 
 
-def to_line(item: Item, detections: Detections) -> str:
+def to_record(item: Item, detections: Detections) -> Record:
     record: Record = {"image": item.source.path, "width": detections.image_wh[0], "height": detections.image_wh[1]}
     if item.frame is not None:
         record |= {"frame": item.frame, "last_frame": item.last}
+    if item.timing:
+        record["seconds"] = round(item.timing.seconds, 4)
+        if item.timing.received is not None:
+            time = datetime.fromtimestamp(item.timing.received, UTC).isoformat(timespec="milliseconds")
+            record |= {"time": time, "dropped": item.dropped}
     record["detections"] = [
         {
             "class_id": found.class_id,
@@ -28,8 +34,7 @@ def to_line(item: Item, detections: Detections) -> str:
         }
         for found, relative in zip(detections, detections.relative_boxes.round(6).tolist(), strict=True)
     ]
-    record |= {"real_path": item.source.real_path, "output_name": item.source.name, "file_bytes": item.file_bytes}
-    return json.dumps(record) + "\n"
+    return record | {"real_path": item.source.real_path, "output_name": item.source.name, "file_bytes": item.file_bytes}
 
 
 @dataclass(slots=True)
@@ -42,6 +47,7 @@ class Entry:
     start: int
     end: int
     finished: bool = False
+    is_live: bool = False  # then its lines may lie among those of others
 
 
 class Journal:
@@ -73,7 +79,7 @@ class Journal:
                         f"{self.path}:{number}: is damaged. Delete that line, or run without --resume."
                     ) from None
                 entry.end = position = position + len(line)
-                entry.finished = record.get("last_frame", True)
+                entry.finished, entry.is_live = record.get("last_frame", True), "time" in record
         return found
 
     def keep(self, entries: Iterable[Entry], scratch: Path) -> None:

@@ -1,18 +1,20 @@
-"""Write the annotated copies of pictures and videos."""
+"""Make and write the annotated copies of pictures and videos."""
 
 import errno
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 
 from yoloconv.batch.folder import Folder
+from yoloconv.batch.items import Item
 from yoloconv.batch.layout import picture_name
-from yoloconv.batch.stream import Item
-from yoloconv.detection.drawing import draw
+from yoloconv.batch.sources import Source
+from yoloconv.detection.detections import Detections
+from yoloconv.detection.drawing import Style, draw_styled
 from yoloconv.errors import ImageError, first_line
 
 if TYPE_CHECKING:
@@ -21,53 +23,85 @@ if TYPE_CHECKING:
 _FAULTS_OF_A_NAME = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL)  # any other will hit the next file too
 
 
+def shown(detections: Detections) -> Detections:
+    """Darknet leaves out the classes whose names start with "dont_show"."""
+    return detections[[index for index, name in enumerate(detections.names) if not name.startswith("dont_show")]]
+
+
+@dataclass(frozen=True)
+class Annotator:
+    """The part that any thread or machine can do. Without a style, there are no pictures."""
+
+    style: Style | None
+
+    def __call__(self, item: Item) -> None:
+        assert item.detections is not None
+        item.detections, pixels, item.pixels = shown(item.detections), item.pixels, None
+        if self.style is None or pixels is None:
+            return
+        drawn = draw_styled(pixels, item.detections, self.style)
+        if item.frame is not None:
+            item.pixels = drawn
+            return
+        with _blamed(item):
+            suffix = Path(picture_name(item.source.name, is_video=False)).suffix
+            written, data = cv2.imencode(suffix, cv2.cvtColor(drawn, cv2.COLOR_RGB2BGR))
+            if not written:
+                raise ImageError("its annotated copy is too large for its format. Use --no-pictures.")
+            item.annotated = data.tobytes()
+
+
+class _Video(NamedTuple):
+    writer: "VideoWriter"
+    scratch: Path
+    stack: ExitStack
+    is_live: bool
+
+
 class Pictures:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
-        self._open_video = ExitStack()
-        self._video: tuple[VideoWriter, Path] | None = None
-
-    def draw(self, item: Item) -> None:
-        """In any thread. A picture is written at once, and a frame waits for its turn."""
-        assert item.detections is not None and item.pixels is not None
-        item.pixels = draw(item.pixels, item.detections)
-        if item.frame is None:
-            name = picture_name(item.source.name, is_video=False)
-            with _blamed(item):
-                written, data = cv2.imencode(Path(name).suffix, cv2.cvtColor(item.pixels, cv2.COLOR_RGB2BGR))
-                if not written:
-                    raise ImageError("its annotated copy is too large for its format. Use --no-pictures.")
-                self._folder.write(name, [data.tobytes()])
+        self._videos: dict[Source, _Video] = {}
 
     def take_in_order(self, item: Item) -> None:
-        """Add a frame to its video, which ends at its last frame or at its damage."""
+        """Write a picture, or add a frame to its video, which ends at its last frame or at its damage."""
         try:
             with _blamed(item):
-                self._add(item)
+                if item.annotated is not None:
+                    self._folder.write(picture_name(item.source.name, is_video=False), [item.annotated])
+                self._add_frame(item)
         except ImageError as error:
             item.detections, item.error = None, str(error)
-            self.close()
+            if video := self._videos.pop(item.source, None):
+                video.stack.close()
 
     def close(self) -> None:
-        """An unfinished video is dropped."""
-        self._video = None
-        self._open_video.close()
+        """An unfinished copy of a file is dropped. What a live source gave cannot be had again, so it is kept."""
+        with ExitStack() as stack:
+            for source, video in list(self._videos.items()):
+                stack.enter_context(video.stack)
+                if video.is_live:
+                    with suppress(ImageError):
+                        self._finish(source)
+        self._videos.clear()
 
-    def _add(self, item: Item) -> None:
+    def _add_frame(self, item: Item) -> None:
         if item.timing and item.detections is not None and item.pixels is not None:
-            frame = replace(item.timing, pixels=item.pixels)
-            if item.frame == 0:
+            if item.source not in self._videos:
                 from yoloconv.batch.video import VideoWriter
 
-                scratch = self._folder.scratch()
-                self._video = VideoWriter(self._open_video, scratch, frame), scratch
-            if self._video:
-                self._video[0].write(frame)
-        if self._video and (item.last or item.detections is None):
-            writer, scratch = self._video
-            writer.finish()
-            self._folder.put(picture_name(item.source.name, is_video=True), scratch)
-            self.close()
+                with ExitStack() as stack:
+                    writer = VideoWriter(stack, scratch := self._folder.scratch(), item.pixels.shape[:2], item.timing)
+                    self._videos[item.source] = _Video(writer, scratch, stack.pop_all(), item.is_live)
+            self._videos[item.source].writer.write(item.pixels, item.timing)
+        if item.source in self._videos and (item.last or item.detections is None):
+            self._finish(item.source)
+
+    def _finish(self, source: Source) -> None:
+        video = self._videos.pop(source)
+        with video.stack:
+            video.writer.finish()
+            self._folder.put(picture_name(source.name, is_video=True), video.scratch)
 
 
 @contextmanager

@@ -66,7 +66,8 @@ class Run:
         """Put what was retried in its place, drop the pictures of earlier runs, and write the other formats."""
         entries, places = self.journal.entries(), {source.real_path: n for n, source in enumerate(self._sources)}
         ordered = [entries[path] for path in sorted(entries, key=lambda path: places.get(path, -1))]
-        self.journal.keep(ordered, self._folder.scratch())
+        if not any(entry.is_live for entry in ordered):
+            self.journal.keep(ordered, self._folder.scratch())
         shown = {picture_name(entry.output_name, entry.is_video) for entry in ordered if self._settings["pictures"]}
         self._folder.remove(lambda name: name not in shown)
         for format in self._formats:
@@ -88,6 +89,8 @@ class Run:
         if "suppression" not in earlier["settings"] and self._settings["suppression"]:
             warn(f"{path}: does not record whether its model had suppression built in, as this one has.")
         entries = self.journal.entries()
+        if any(entry.is_live for entry in entries.values()):
+            raise UsageError(f"{path}: cannot resume, because it holds a live source's results. Choose another -o.")
         new = {Path(source.real_path).name: source for source in self._sources if source.real_path not in entries}
         for real_path in entries:
             if (twin := new.get(Path(real_path).name)) and not os.path.lexists(real_path):

@@ -1,20 +1,24 @@
-"""Expand what the user names (files, folders, globs, lists and .data files) into pictures and videos."""
+"""Expand what the user names (files, folders, globs, lists, .data files, URLs and cameras) into sources."""
 
 import glob
 import mimetypes
 import os
+import re
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from yoloconv.batch.addresses import as_address, file_name_for, is_url
 from yoloconv.batch.layout import PICTURES_FOLDER, RUN_FILE, SET_ASIDE_FOLDER, unique_name
 from yoloconv.darknet.names import file_named_in
 from yoloconv.darknet.written_paths import find_written
 from yoloconv.detection.images import IMAGE_SUFFIXES
-from yoloconv.errors import UsageError, warn
-from yoloconv.files import Paths, as_paths, read_lines
+from yoloconv.errors import UsageError, warn, without_passwords
+from yoloconv.files import Paths, StrPath, as_paths, read_lines
+from yoloconv.progress import Progress, counted
 
+Sources = StrPath | int | Iterable[StrPath | int]
 VIDEO_SUFFIXES = frozenset(
     (
         *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".asf", ".flv", ".ogv", ".mxf"),
@@ -32,17 +36,23 @@ class Source:
     path: str  # as the user wrote it
     real_path: str
     name: str  # a relative path, unique in the run, for the files made from it
+    address: str | None = field(default=None, repr=False)  # of a URL or a camera. Only here does it keep its password.
 
     @property
     def is_video(self) -> bool:
-        return _is_video(Path(self.path))
+        return self.address is not None or _is_video(Path(self.path))
 
 
-def find_sources(sources: Paths, output_folder: Path | None = None, *, videos: bool = True) -> list[Source]:
+def find_sources(
+    sources: Sources, output_folder: Path | None = None, *, videos: bool = True, progress: Progress | None = None
+) -> list[Source]:
     """Each file once, in a fixed order, and none from the output folder."""
-    search = _Search(videos, output_folder)
-    for given in as_paths(sources):
-        search.add(given)
+    search = _Search(videos, output_folder, progress)
+    for given in [sources] if isinstance(sources, str | int | os.PathLike) else sources:
+        if address := as_address(given):
+            search.add_address(address)
+        else:
+            search.add(Path(str(given) if isinstance(given, int) else given))
     if not search.found:
         raise UsageError("no pictures were given. Name a file, a folder, a glob or a list file.")
     if search.passed_over:
@@ -50,7 +60,7 @@ def find_sources(sources: Paths, output_folder: Path | None = None, *, videos: b
     if search.repeats:
         count, example = len(search.repeats), search.repeats[0]
         warn(f"{count} of the entries, such as {example}, lead to a file that is already listed. It is used once.")
-    return list(_named(search.found, search.roots))
+    return list(counted(_named(search.found, search.roots), progress, "naming", len(search.found)))
 
 
 def find_images(sources: Paths | None) -> list[Path]:
@@ -71,8 +81,9 @@ def find_calibration_images(sources: Paths | None) -> list[Path]:
 
 
 class _Search:
-    def __init__(self, videos: bool, output_folder: Path | None) -> None:
-        self.found: dict[str, Path] = {}  # by real path
+    def __init__(self, videos: bool, output_folder: Path | None, progress: Progress | None) -> None:
+        self.found: dict[str, Path | str] = {}  # files by real path, and addresses by themselves
+        self._progress = progress
         self.roots: set[Path] = set()
         self.repeats: list[Path] = []
         self.passed_over: Counter[str] = Counter()
@@ -83,9 +94,18 @@ class _Search:
     def passed_over_text(self) -> str:
         return ", ".join(f"{count} {suffix}" for suffix, count in self.passed_over.most_common())
 
+    def add_address(self, address: str) -> None:
+        if not self._videos:
+            raise UsageError(f"{address}: is a URL or a camera, and this job takes files. Save the pictures first.")
+        self.found.setdefault(address, address)
+
     def add(self, given: Path) -> None:
         own = set()
-        for root, path, named in self._expand(given):
+        for root, path, named in counted(self._expand(given), self._progress, "listing"):
+            if isinstance(path, str):
+                self.add_address(path)
+                own.add(path)
+                continue
             real = os.path.realpath(path)
             if self._output and real.startswith(os.path.join(self._output, "")):  # noqa: PTH118 (adds the separator)
                 if named:
@@ -102,8 +122,8 @@ class _Search:
             others = f", only {self.passed_over_text}. Save those as JPEG" if self.passed_over else ". Check the path"
             raise UsageError(f"{given}: has no pictures{' or videos' if self._videos else ''}{others}.")
 
-    def _expand(self, given: Path) -> Iterator[tuple[Path, Path, bool]]:
-        """The folder that names are relative to, each file, and whether the user named it outright."""
+    def _expand(self, given: Path) -> Iterator[tuple[Path, Path | str, bool]]:
+        """The folder that names are relative to, each file or URL, and whether the user named it outright."""
         suffix = given.suffix.lower()
         if given.is_dir():
             if self._output and given.resolve().is_relative_to(self._output):
@@ -112,8 +132,10 @@ class _Search:
         elif suffix in (*_LIST_SUFFIXES, ".data") and given.exists():
             listing = file_named_in(given, "valid") if suffix == ".data" else given
             lines = (line.strip().strip('"') for line in read_lines(listing, UsageError, _LIST_BYTES))
-            paths = find_written([line for line in lines if line and line[0] != "#"], listing)
-            yield from ((path.parent, path, True) for path in paths)  # a missing file is reported in its turn
+            entries = [line for line in lines if line and line[0] != "#"]
+            paths = iter(find_written([entry for entry in entries if not is_url(entry)], listing))
+            for entry in entries:  # a missing file is reported in its turn
+                yield (listing, entry, True) if is_url(entry) else ((path := next(paths)).parent, path, True)
         elif given.exists():
             yield given.parent, given, True
         elif matches := sorted(glob.glob(str(given), recursive=True)):  # noqa: PTH207 (the pattern may be absolute)
@@ -167,13 +189,19 @@ def _is_transport_stream(path: Path) -> bool:
         return file.read(3 * 188)[::188] == b"GGG"
 
 
-def _named(found: dict[str, Path], roots: set[Path]) -> Iterator[Source]:
+def _named(found: dict[str, Path | str], roots: set[Path]) -> Iterator[Source]:
     """Names keep the folders below the sources' common one. Stems are unique too, for the label files."""
     try:
         common = os.path.commonpath([os.path.abspath(root) for root in roots])  # noqa: PTH100 (links keep their names)
-    except ValueError:  # several drives
+    except ValueError:  # several drives, or no files
         common = None
     taken: set[str] = set()
     for real, path in found.items():
+        if isinstance(path, str):
+            shown = without_passwords(re.sub(r"\s", "%20", path))
+            name = unique_name(file_name_for(shown), taken)
+            # Two addresses may differ only in what is hidden.
+            yield Source(shown, shown if shown == path else f"{shown}#{name}", name, path)
+            continue
         absolute = Path(os.path.abspath(path))  # noqa: PTH100
         yield Source(str(path), real, unique_name(absolute.relative_to(common or absolute.anchor), taken))

@@ -1,15 +1,17 @@
 """Read and write video through PyAV. This module is imported only when there is a video."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from yoloconv.detection.images import MAX_PIXELS, Pixels
+from yoloconv.batch.items import Frame, Timing
+from yoloconv.choices import MAX_PIXELS
+from yoloconv.contract.tensors import Array
 from yoloconv.errors import ImageError, first_line, missing_package
 from yoloconv.files import file_size
 
@@ -23,31 +25,24 @@ _USUAL_RATE = Fraction(25)
 _BT601, _LIMITED_RANGE = 6, 1  # what RGB is converted to. Players guess otherwise for large frames unless told.
 
 
-@dataclass(frozen=True)
-class Frame:
-    pixels: Pixels  # RGB, upright
-    seconds: float  # since the first frame
-    duration: float
-    pixel_aspect: Fraction  # width over height, which camcorders do not keep at 1
-
-
 class VideoReader:
     """Iterate over it once. A damaged video gives the frames that it has, and then raises `ImageError`."""
 
-    def __init__(self, path: Path) -> None:
-        if file_size(path, ImageError) == 0:
-            raise ImageError(f"{path}: is empty (0 bytes). Copy it again.")
-        self._path, self._fault, self._end_seconds = path, "", 0.0
+    def __init__(self, label: object, opened: AbstractContextManager[Any], max_pixels: int) -> None:
+        self._label, self._opened, self._max_pixels = label, opened, max_pixels
+        self._fault, self._end_seconds = "", 0.0
         self.declared_frames = 0  # known once it has started, and only an estimate
 
-    def __iter__(self) -> Iterator[Frame]:
+    @classmethod
+    def of_file(cls, path: Path, max_pixels: int = MAX_PIXELS) -> "VideoReader":
+        if file_size(path, ImageError) == 0:
+            raise ImageError(f"{path}: is empty (0 bytes). Copy it again.")
+        return cls(path, _opened_file(path), max_pixels)
+
+    def __iter__(self) -> Generator[Frame, None, None]:
         count = 0
         try:
-            # An open file, so that FFmpeg takes any name, and never takes a name or a playlist for a URL.
-            with (
-                self._path.open("rb") as file,
-                av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="replace") as container,
-            ):
+            with self._opened as container:
                 for frame in self._frames(container):
                     count += 1
                     yield frame
@@ -55,18 +50,19 @@ class VideoReader:
             self._fault = getattr(cause, "strerror", None) or first_line(cause)
         if count == 0:
             raise ImageError(
-                f"{self._path}: is damaged, or not a video in a known format ({self._fault or 'it has no frames'}). "
+                f"{self._label}: is damaged, or not a video in a known format ({self._fault or 'it has no frames'}). "
                 "Copy it again, or save it as MP4."
             )
         if self._fault:
-            raise ImageError(f"{self._path}: is damaged, and gave {count} frames ({self._fault}). It may be cut off.")
+            raise ImageError(f"{self._label}: is damaged, and gave {count} frames ({self._fault}). It may be cut off.")
 
     def _frames(self, container: Any) -> Iterator[Frame]:
         if (stream := container.streams.best("video")) is None or stream.codec_context is None:
             raise ValueError("it has no video track that can be decoded")
-        if stream.width * stream.height > MAX_PIXELS:
+        if stream.width * stream.height > self._max_pixels:
             raise ImageError(
-                f"{self._path}: its frames have more than the limit of {MAX_PIXELS:,} pixels. Scale it down."
+                f"{self._label}: its frames have more than the limit of {self._max_pixels:,} pixels. "
+                "Scale it down, or raise --max-pixels."
             )
         usual = float(1 / (stream.average_rate or stream.guessed_rate or _USUAL_RATE))
         self.declared_frames = stream.frames or round((container.duration or 0) / av.time_base / usual)
@@ -76,10 +72,16 @@ class VideoReader:
                 origin = frame.time - previous - usual  # the first frame, or a clock that started again
             previous = previous + usual if frame.time is None or origin is None else frame.time - origin
             turns = round(frame.rotation / 90)
-            pixels = np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), turns))
             duration = float(frame.duration * frame.time_base) if frame.duration and frame.time_base else usual
-            yield Frame(pixels, max(previous, 0.0), duration, 1 / aspect if turns % 2 else aspect)
+            timing = Timing(max(previous, 0.0), duration, 1 / aspect if turns % 2 else aspect)
+            yield Frame(timing, partial(self._upright, frame, turns))
         self._check_length(container, stream, usual)
+
+    def _upright(self, frame: Any, turns: int) -> Array:
+        try:
+            return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), turns))
+        except av.FFmpegError as cause:
+            raise ImageError(f"{self._label}: its colours cannot be read ({cause.strerror}). Save it as MP4.") from None
 
     def _decoded(self, container: Any, stream: Any) -> Iterator[Any]:
         for packet in container.demux():
@@ -108,13 +110,23 @@ class VideoReader:
             self._fault = self._fault or f"it ends after {self._end_seconds:.1f} of {declared:.1f} seconds"
 
 
+@contextmanager
+def _opened_file(path: Path) -> Iterator[Any]:
+    """An open file, so that FFmpeg takes any name, and never takes a name or a playlist for a URL."""
+    with (
+        path.open("rb") as file,
+        av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="replace") as container,
+    ):
+        yield container
+
+
 class VideoWriter:
     """H.264 in 4:2:0 with its index first, which browsers play. Each frame keeps its time."""
 
-    def __init__(self, stack: ExitStack, path: Path, first: Frame) -> None:
+    def __init__(self, stack: ExitStack, path: Path, size_hw: tuple[int, ...], first: Timing) -> None:
         """The file is whole once `finish` has returned. `stack` closes it in any case."""
         self._last_tick, self._durations = -1, dict[int, int]()
-        height, width = first.pixels.shape[:2]
+        height, width = size_hw
         with _writing():
             self._container = av.open(f"file:{path.absolute()}", "w", format="mp4", options={"movflags": "+faststart"})
             stack.callback(self._abandon)
@@ -127,17 +139,13 @@ class VideoWriter:
             codec.time_base, codec.sample_aspect_ratio = _TICK, first.pixel_aspect
             codec.colorspace, codec.color_range = _BT601, _LIMITED_RANGE
 
-    def write(self, frame: Frame) -> None:
-        height, width = frame.pixels.shape[:2]
-        even = (
-            np.pad(frame.pixels, ((0, height % 2), (0, width % 2), (0, 0)), "edge")
-            if height % 2 or width % 2
-            else frame.pixels
-        )
+    def write(self, pixels: Array, timing: Timing) -> None:
+        spare = [(0, side % 2) for side in pixels.shape[:2]]
+        even = np.pad(pixels, [*spare, (0, 0)], "edge") if spare != [(0, 0)] * 2 else pixels
         made = av.VideoFrame.from_ndarray(even, format="rgb24")
         made.time_base = _TICK
-        made.pts = self._last_tick = max(round(frame.seconds / _TICK), self._last_tick + 1)
-        self._durations[self._last_tick] = max(round(frame.duration / _TICK), 1)
+        made.pts = self._last_tick = max(round(timing.seconds / _TICK), self._last_tick + 1)
+        self._durations[self._last_tick] = max(round(timing.duration / _TICK), 1)
         with _writing():
             self._mux(self._stream.encode(made))
 

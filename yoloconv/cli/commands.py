@@ -3,13 +3,14 @@
 import argparse
 import sys
 from importlib import import_module
+from typing import NoReturn
 
 import yoloconv
 
 COMMANDS = {
     "convert": "Convert a Darknet model to a .pb, SavedModel, .tflite, .onnx or .keras, and verify it.",
     "verify": "Compare every box of an exported model with a reference.",
-    "detect": "Find objects in pictures and videos.",
+    "detect": "Find objects in pictures, videos and live streams.",
     "eval": "Measure the mAP of one or more models on labelled images.",
     "inspect": "Show the inputs, outputs and ops of a model file from any tool.",
     "optimize": "Strip a frozen graph for inference, and fold its batch norms.",
@@ -18,9 +19,14 @@ COMMANDS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(str(yoloconv.UsageError(message)))  # which hides the password in a URL that it quotes
+
+
 def run_command(argv: list[str]) -> int:
     if not argv or argv[0] not in COMMANDS:
-        parser = argparse.ArgumentParser(
+        parser = _Parser(
             prog="yoloconv",
             description="Convert Darknet models to TensorFlow, TFLite and ONNX, verify every box, and run them.",
             epilog="Start with `yoloconv demo`. `yoloconv COMMAND --help` gives a command's options.",
@@ -34,6 +40,6 @@ def run_command(argv: list[str]) -> int:
         return 2
     command = import_module(f"yoloconv.cli.{argv[0]}")
     # No abbreviations: a script that used one would break when a later option made it ambiguous.
-    parser = argparse.ArgumentParser(prog=f"yoloconv {argv[0]}", description=COMMANDS[argv[0]], allow_abbrev=False)
+    parser = _Parser(prog=f"yoloconv {argv[0]}", description=COMMANDS[argv[0]], allow_abbrev=False)
     command.add_arguments(parser)
     return int(command.run(parser.parse_intermixed_args(argv[1:], command.Arguments())))

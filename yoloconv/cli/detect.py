@@ -2,7 +2,10 @@
 
 import argparse
 import json
+import sys
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
+from typing import Any
 
 import yoloconv
 from yoloconv import choices
@@ -18,6 +21,15 @@ class Arguments(options.DetectorArguments):
     no_pictures: bool
     resume: bool
     top: int
+    json: bool
+    no_labels: bool
+    no_scores: bool
+    line_width: int | None
+    font: str | None
+    font_size: int | None
+    stride: int
+    max_frames: int | None
+    reconnect: float
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "sources",
         metavar="SOURCE",
         nargs="+",
-        help="pictures, videos, folders, globs, a .txt list of files, or a .data file",
+        help="pictures, videos, folders, globs, a .txt list, a .data file, rtsp or http URLs, or a camera's number",
     )
     parser.add_argument(
         "-o", "--output", default="detections", metavar="FOLDER", help="where the results go (default: detections)"
@@ -49,12 +61,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="how many classes a classifier reports (default %(default)s)",
     )
+    parser.add_argument("--json", action="store_true", help="also print each record as a line of JSON, as it comes")
+    group = parser.add_argument_group("annotated pictures")
+    group.add_argument("--no-labels", action="store_true", help="draw boxes alone")
+    group.add_argument("--no-scores", action="store_true", help="label boxes with their names alone")
+    group.add_argument("--line-width", type=int, metavar="PIXELS", help="(default: by the size of the box)")
+    group.add_argument("--font", metavar="FILE", help="a .ttf or .otf file for the labels")
+    group.add_argument("--font-size", type=int, metavar="PIXELS", help="(default: by the size of the box)")
+    group = parser.add_argument_group("video and live sources")
+    group.add_argument("--stride", type=int, default=1, metavar="N", help="take every Nth frame")
+    group.add_argument("--max-frames", type=int, metavar="N", help="stop each source after N results")
+    group.add_argument(
+        "--reconnect",
+        type=float,
+        default=choices.RECONNECT_SECONDS,
+        metavar="SECONDS",
+        help="how long a lost live source is retried; inf for ever (default %(default)s)",
+    )
     options.add_detector(parser, choices.THRESHOLD)
 
 
 def run(arguments: Arguments) -> int:
     detector = options.open_detector(arguments.model, arguments, top=arguments.top)
-    classifier = detector.description.is_classifier
+    live = False
+
+    def on_record(record: dict[str, Any]) -> None:
+        nonlocal live
+        live = live or "time" in record
+        if arguments.json:
+            print(json.dumps(record), flush=True)
+
     try:
         with ProgressBar("image") as progress:
             result = yoloconv.detect(
@@ -67,17 +103,37 @@ def run(arguments: Arguments) -> int:
                 workers=arguments.workers,
                 batch=arguments.batch,
                 progress=progress,
+                labels=not arguments.no_labels,
+                scores=not arguments.no_scores,
+                line_width=arguments.line_width,
+                font=arguments.font,
+                font_size=arguments.font_size,
+                stride=arguments.stride,
+                max_frames=arguments.max_frames,
+                reconnect=arguments.reconnect,
+                on_record=on_record,
+                cluster=arguments.cluster,
             )
     except KeyboardInterrupt:
-        note("Run the same command with --resume to continue.")
+        if not live:
+            note("Run the same command with --resume to continue.")
         raise
-    if classifier:
+    with redirect_stdout(sys.stderr) if arguments.json else nullcontext():
+        _say_summary(result, detector, arguments)
+    return 1 if result.failures else 0
+
+
+def _say_summary(result: "yoloconv.DetectionRun", detector: "yoloconv.Detector", arguments: Arguments) -> None:
+    classifier = detector.description.is_classifier
+    if classifier and not arguments.json:
         _say_top_classes(result.folder)
     speed = f" ({result.images / result.seconds:.1f} images a second, {detector.engine})" if result.images else ""
     found = "" if classifier else f": {sum(result.objects.values())} objects"
     say(f"{result.images} image{'s' if result.images != 1 else ''} in {result.seconds:.1f} s{speed}{found}")
     if not classifier:
         say_table(result.objects.items(), right=[1])
+    if result.dropped:
+        say(f"{result.dropped} frames were dropped, because the model could not keep up.")
     if result.already_done:
         say(f"{result.already_done} were already done.")
     if result.failures:
@@ -85,7 +141,6 @@ def run(arguments: Arguments) -> int:
     say(f"Results:  {result.folder / 'detections.jsonl'}")
     if not arguments.no_pictures and result.images + result.already_done:
         say(f"Pictures: {result.folder / 'pictures'}")
-    return 1 if result.failures else 0
 
 
 def _say_top_classes(folder: Path) -> None:

@@ -92,6 +92,7 @@ def _evaluate(model: str, label: str, arguments: Arguments) -> yoloconv.Evaluati
             batch=arguments.batch,
             progress=progress,
             at=arguments.at,
+            cluster=arguments.cluster,
         )
 
 

@@ -90,6 +90,13 @@ class DetectorArguments:
     weights: str | None
     input_range: choices.ForeignRange | None
     channel_order: choices.ChannelOrder | None
+    classes: list[str] | None
+    agnostic: bool
+    tile: bool
+    tile_size: tuple[int, int] | None
+    tile_overlap: float | None
+    max_pixels: int
+    cluster: str | None
     workers: int | None
     batch: int | None
 
@@ -107,7 +114,32 @@ def add_detector(parser: argparse.ArgumentParser, threshold: float) -> None:
         "--iou", type=float, metavar="T", help=f"the suppression threshold (default {choices.IOU_THRESHOLD})"
     )
     group.add_argument("--nms-kind", choices=get_args(choices.NmsKind), help="Darknet's measure of overlap")
+    group.add_argument(
+        "--classes", action="append", metavar="A,B", help="keep only these classes, by name or number, with commas"
+    )
+    group.add_argument("--agnostic", action="store_true", help="let a box suppress those of other classes too")
     add_trained_with(group)
+    group = parser.add_argument_group("large pictures")
+    group.add_argument("--tile", action="store_true", help="also look at overlapping tiles, to find small objects")
+    group.add_argument(
+        "--tile-size",
+        type=size,
+        metavar="416|WxH",
+        help=f"in the picture's pixels (default: the model's input, or {choices.LARGE_TILE_FACTOR} times it if free)",
+    )
+    group.add_argument(
+        "--tile-overlap",
+        type=float,
+        metavar="F",
+        help=f"as a fraction of a tile (default {choices.TILE_OVERLAP}, or {choices.LARGE_TILE_OVERLAP} if large)",
+    )
+    group.add_argument(
+        "--max-pixels",
+        type=int,
+        default=choices.MAX_PIXELS,
+        metavar="N",
+        help="refuse larger pictures (default %(default)s)",
+    )
     group = parser.add_argument_group("another tool's file")
     group.add_argument("--weights", help="its Darknet weights, by which its input convention is found")
     group.add_argument(
@@ -127,6 +159,7 @@ def add_detector(parser: argparse.ArgumentParser, threshold: float) -> None:
     group.add_argument(
         "--batch", type=int, metavar="N", help="images for each run, where the model's batch is free (default 1)"
     )
+    group.add_argument("--cluster", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
 
 
 def open_detector(
@@ -149,4 +182,10 @@ def open_detector(
             weights=arguments.weights,
             input_range=arguments.input_range,
             channel_order=arguments.channel_order,
+            classes=arguments.classes,
+            agnostic=arguments.agnostic,
+            tile=arguments.tile,
+            tile_size=arguments.tile_size,
+            tile_overlap=arguments.tile_overlap,
+            max_pixels=arguments.max_pixels,
         )

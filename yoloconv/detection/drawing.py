@@ -1,16 +1,23 @@
 """Draw detections on a picture."""
 
 import colorsys
+import math
+import os
 import threading
-from functools import cache, lru_cache
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from yoloconv.choices import MAX_PIXELS
 from yoloconv.detection.detections import Detections
 from yoloconv.detection.images import Picture, Pixels, load_image
+from yoloconv.errors import UsageError
+from yoloconv.files import StrPath
 
 # Fonts of Linux, Windows and macOS, tried in turn for names that Pillow's own font cannot spell.
 _SYSTEM_FONTS = (
@@ -23,6 +30,8 @@ _SYSTEM_FONTS = (
     ),
     *("arial.ttf", "msyh.ttc", "malgun.ttf", "Nirmala.ttf", "Arial Unicode.ttf", "PingFang.ttc"),
 )
+_MOST_COVERED = 0.08  # of a picture, by labels
+_ALWAYS_LABELLED = 20  # boxes, however much they cover
 _font_lock = threading.Lock()  # FreeType faces serve one thread at a time
 
 
@@ -31,45 +40,91 @@ def class_colour(class_id: int) -> tuple[int, ...]:
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(class_id * 0.618034 % 1, 0.7, 1.0))
 
 
-def draw(image: Picture, detections: Detections) -> Pixels:
-    """A copy of a picture file or RGB array, as RGB bytes, with labelled boxes."""
+@dataclass(frozen=True)
+class Style:
+    labels: bool = True
+    scores: bool = True
+    line_width: int | None = None  # in pixels; None goes by the box
+    font: str | None = None
+    font_size: int | None = None  # likewise
+
+    def __post_init__(self) -> None:
+        for name, value, least in (("--line-width", self.line_width, 1), ("--font-size", self.font_size, 4)):
+            if value is not None and not least <= value <= 500:
+                raise UsageError(f"{name} is {value}. Use {least} to 500 pixels.")
+        if self.font is not None and _font(self.font, 12) is None:
+            raise UsageError(f"{self.font}: cannot be read as a font. Give the path of a .ttf or .otf file.")
+
+
+def draw(
+    image: Picture,
+    detections: Detections,
+    *,
+    labels: bool = True,
+    scores: bool = True,
+    line_width: int | None = None,
+    font: StrPath | None = None,
+    font_size: int | None = None,
+) -> Pixels:
+    """A copy of a picture file or RGB array, as RGB bytes, with labelled boxes.
+
+    Lines and lettering are sized by their boxes, unless given in pixels. A label with no room is left out.
+    """
+    style = Style(labels, scores, line_width, None if font is None else os.fspath(font), font_size)
+    return draw_styled(image, detections, style)
+
+
+def draw_styled(image: Picture, detections: Detections, style: Style) -> Pixels:
     if isinstance(image, np.ndarray) and image.ndim == 3 and image.shape[2] != 3:  # a model's further channels
         image = image[..., : 3 if image.shape[2] > 3 else 1]
-    canvas = np.array(load_image(image), np.uint8)
-    height, width = canvas.shape[:2]
-    text_size = max(12, round(min(height, width) / 32))
-    labels = []
-    taken: list[tuple[int, int, int, int]] = []
-    for class_id, name, score, box in detections:
-        x0, y0, x1, y1 = map(round, box)
-        cv2.rectangle(canvas, (x0, y0), (x1, y1), class_colour(class_id), max(2, text_size // 7))
-        with _font_lock:
-            text = _text_mask(name, text_size)
-            text = _text_mask(f"class {class_id}", text_size) if text is None else text
-            mask = np.hstack([text, _text_mask(f"{score:.2f}", text_size)])[:height, :width]
-        left, top = _free_spot(x0, y0, mask.shape, (height, width), taken)
-        taken.append((left, top, left + mask.shape[1], top + mask.shape[0]))
-        labels.append((class_id, mask, left, top))
-    for class_id, mask, left, top in reversed(labels):  # after all the boxes, and the best on top
-        ink = 1 - mask[..., None] / 255
-        canvas[top : top + mask.shape[0], left : left + mask.shape[1]] = ink * class_colour(class_id)
+    canvas = np.array(load_image(image, 3, max(MAX_PIXELS, math.prod(detections.image_wh))), np.uint8)
+    side = min(canvas.shape[:2])
+    for found in reversed(list(detections)):  # the best on top
+        x0, y0, x1, y1 = map(round, found.box)
+        width = style.line_width or _between(side / 1100, min(x1 - x0, y1 - y0) / 20, max(2, side / 220))
+        cv2.rectangle(canvas, (x0, y0), (x1, y1), class_colour(found.class_id), max(width, 1))
+    for class_id, place, mask in _labels(detections, canvas.shape[:2], style) if style.labels else ():
+        canvas[place] = (1 - mask[..., None] / 255) * class_colour(class_id)
     return canvas
 
 
-def _free_spot(
-    x: int, y: int, size_hw: Any, image_hw: tuple[int, int], taken: list[tuple[int, int, int, int]]
-) -> tuple[int, int]:
-    """Above the box's corner, or a few lines lower where an earlier label is in the way."""
-    height, width = size_hw
-    left, top = min(x, image_hw[1] - width), max(y - height, 0)
-    for _ in range(5):
-        if all(left >= x1 or left + width <= x0 or top >= y1 or top + height <= y0 for x0, y0, x1, y1 in taken[:100]):
-            break
-        top += height
-    return left, min(top, image_hw[0] - height)
+def _between(least: float, value: float, most: float) -> int:
+    return round(min(max(value, least), most))
 
 
-@cache
+def _labels(detections: Detections, image_hw: Any, style: Style) -> Iterator[tuple[int, tuple[slice, slice], Any]]:
+    """The best boxes choose first, and no label lies on another."""
+    taken, covered, side = np.zeros(image_hw, bool), 0, min(image_hw)
+    for number, found in enumerate(detections):
+        if number >= _ALWAYS_LABELLED and covered > _MOST_COVERED * taken.size:
+            return
+        x0, y0, x1, y1 = map(round, found.box)
+        fitting = math.sqrt((x1 - x0) * (y1 - y0)) / 6
+        size = style.font_size or _between(max(10, side / 160), fitting, max(12, side / 32))
+        with _font_lock:
+            mask = _text_mask(found.name, size, style.font)
+            mask = _text_mask(f"class {found.class_id}", size, style.font) if mask is None else mask
+            mask = np.hstack([mask, _text_mask(f"{found.score:.2f}", size, style.font)]) if style.scores else mask
+        mask = mask[: image_hw[0], : image_hw[1]]
+        for place in _places((x0, y0, x1, y1), mask.shape, image_hw):
+            if not taken[place].any():
+                taken[place], covered = True, covered + mask.size
+                yield found.class_id, place, mask
+                break
+
+
+def _places(box: tuple[int, int, int, int], label_hw: Any, image_hw: Any) -> Iterator[tuple[slice, slice]]:
+    """Above the box, then in the upper half of one that has room, then below."""
+    (x0, y0, x1, y1), (height, width) = box, label_hw
+    inside = range(y0, (y0 + y1) // 2 - height + 1, height)
+    tops = [top for top in (y0 - height, *inside, y1) if 0 <= top <= image_hw[0] - height]
+    for left in (x0, x1 - width):
+        left = max(min(left, image_hw[1] - width), 0)
+        for top in tops or [0]:
+            yield slice(top, top + height), slice(left, left + width)
+
+
+@lru_cache(maxsize=256)
 def _font(name: str | None, size: int) -> Any:
     try:
         return ImageFont.truetype(name, size) if name else ImageFont.load_default(size)
@@ -77,11 +132,11 @@ def _font(name: str | None, size: int) -> Any:
         return None
 
 
-@lru_cache(maxsize=1024)
-def _text_mask(text: str, size: int) -> Any:
+@lru_cache(maxsize=4096)
+def _text_mask(text: str, size: int, chosen_font: str | None) -> Any:
     """The text's ink from 0 to 255, or None if no installed font has all its letters."""
     text = " ".join(text.split())[:48]
-    for name in (None, *_SYSTEM_FONTS):
+    for name in (chosen_font, None, *_SYSTEM_FONTS):
         if (font := _font(name, size)) and (text.isascii() or _spells(font, text)):
             image = Image.new("L", (round(font.getlength(text) + size / 2), round(size * 1.35)))
             ImageDraw.Draw(image).text((size / 4, size), text, fill=255, font=font, anchor="ls")

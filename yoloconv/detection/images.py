@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
+from yoloconv.choices import MAX_PIXELS
 from yoloconv.contract.inputs import TURNS
 from yoloconv.errors import ImageError, first_line, missing_package, warn
 from yoloconv.files import StrPath, file_size
@@ -19,7 +20,6 @@ from yoloconv.files import StrPath, file_size
 Pixels = NDArray[np.uint8]
 Picture = StrPath | bytes | bytearray | memoryview | Image.Image | NDArray[Any]
 
-MAX_PIXELS = 80_000_000
 IMAGE_SUFFIXES = frozenset(
     (
         *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".bmp", ".dib", ".tif", ".tiff", ".webp", ".avif"),
@@ -31,24 +31,24 @@ _HEIF_BRANDS = (b"ftyphei", b"ftyphev", b"ftypmif", b"ftypmsf")
 _ORIENTATION = 0x0112
 
 
-def load_image(picture: Picture, channels: int = 3) -> NDArray[Any]:
+def load_image(picture: Picture, channels: int = 3, max_pixels: int = MAX_PIXELS) -> NDArray[Any]:
     """[height, width, 3] in RGB order, from 0 to 255. A model of other than 1 or 3 `channels` gets all there are."""
     if isinstance(picture, str | os.PathLike):
-        return read_image(Path(picture), channels)
+        return read_image(Path(picture), channels, max_pixels)
     if isinstance(picture, bytes | bytearray | memoryview):
-        return _decode(io.BytesIO(picture), "the picture's bytes", channels)
+        return _decode(io.BytesIO(picture), "the picture's bytes", channels, max_pixels)
     if isinstance(picture, Image.Image):
         return _pixels(picture, "the picture", channels)
     return _from_array(np.asarray(picture), channels)
 
 
-def read_image(path: Path, channels: int = 3) -> Pixels:
+def read_image(path: Path, channels: int = 3, max_pixels: int = MAX_PIXELS) -> Pixels:
     if file_size(path, ImageError) == 0:
         raise ImageError(f"{path}: is empty (0 bytes). Copy it again.")
     try:
         # Given a path, Pillow maps a rotated TIFF into memory with its sides exchanged.
         with path.open("rb") as file:
-            return _decode(file, path, channels)
+            return _decode(file, path, channels, max_pixels)
     except OSError as cause:
         raise ImageError(f"{path}: cannot be read ({cause.strerror}).") from None
 
@@ -66,6 +66,12 @@ def read_geometry(path: Path) -> tuple[tuple[int, int], int] | None:
         return None
 
 
+def allow_pixels(count: int) -> None:
+    """Pillow has a limit of its own, for the whole process. It is raised only when the user has asked for more."""
+    if count > max(MAX_PIXELS, Image.MAX_IMAGE_PIXELS or count):
+        Image.MAX_IMAGE_PIXELS = count
+
+
 def check_channels(image: NDArray[Any], channels: int, label: object) -> None:
     if channels not in (1, image.shape[2]):
         raise ImageError(
@@ -78,14 +84,16 @@ def with_channels(image_rgb: NDArray[Any], channels: int) -> NDArray[Any]:
     return np.asarray(cv2.cvtColor(image_rgb, cv2.COLOR_RGB2GRAY))[..., None] if channels == 1 else image_rgb
 
 
-def _decode(file: IO[bytes], label: object, channels: int) -> Pixels:
+def _decode(file: IO[bytes], label: object, channels: int, max_pixels: int) -> Pixels:
     """Pillow, because it tells the size before decoding and notices a cut-off file."""
     too_large = ImageError(
-        f"{label}: has more than the limit of {MAX_PIXELS:,} pixels. Scale it down or cut it into tiles."
+        f"{label}: has more than the limit of {max_pixels:,} pixels. Scale it down, or in detect and eval raise "
+        "--max-pixels and add --tile."
     )
+    allow_pixels(max_pixels)
     try:
         with _open(file, label) as image:
-            if image.width * image.height > MAX_PIXELS:
+            if image.width * image.height > max_pixels:
                 raise too_large
             try:
                 pixels = _pixels(image, label, channels)

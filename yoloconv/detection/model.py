@@ -23,6 +23,10 @@ class Model:
                 raise ModelError(f"the output {name!r} is missing. `yoloconv inspect` lists the model's outputs.")
 
     @property
+    def size_wh(self) -> tuple[int, int]:
+        return self.description.width, self.description.height
+
+    @property
     def fixed_batch(self) -> int | None:
         return self.runner.input.shape[0] if self.runner.input.shape else None
 

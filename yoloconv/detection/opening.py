@@ -2,13 +2,18 @@
 
 import re
 import zipfile
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from yoloconv.contract.description import Description, describe
 from yoloconv.darknet.bundled import ARCHITECTURES, find_cfg
-from yoloconv.darknet.layers import size_wh
+from yoloconv.darknet.layers import SizeWH, size_wh
+from yoloconv.darknet.loading import DarknetModel
 from yoloconv.darknet.names import find_names, read_names
+from yoloconv.darknet.parser import try_parse
 from yoloconv.darknet.sections import read_cfg
 from yoloconv.detection.foreign.opening import adapt
 from yoloconv.detection.given import Given
@@ -23,27 +28,62 @@ from yoloconv.formats.file import ModelFile
 from yoloconv.formats.format import Format, ModelFormat
 from yoloconv.formats.table import FORMATS, recognise
 from yoloconv.formats.tensorflow.names import SAVED_MODEL_FILE
+from yoloconv.graph.free_size import size_step
 from yoloconv.graph.lower import lower
 from yoloconv.progress import Progress
 
 
-def open_model(given: Given, options: EngineOptions, progress: Progress | None) -> tuple[Model, int]:
-    """The model, and the size of its file in bytes."""
+class Opened(NamedTuple):
+    model: Model
+    size_bytes: int
+    # The same network for an input of at least that size, or None if its size is fixed.
+    enlarged: Callable[[SizeWH], Model | None]
+
+
+def open_model(given: Given, options: EngineOptions, progress: Progress | None) -> Opened:
     path, format = Path(given.model), _format_of(given.model)
     if isinstance(format, ModelFormat):
         file = ModelFile.open(path)
         tuned = format is FORMATS["keras"] and not file.description and not given.foreign_options
         if not (tuned and (given.cfg is None or _has_our_layers(path))):
-            return _open_file(file, given, options), format.main_file(path).stat().st_size
+            model = _open_file(file, given, options)
+            return Opened(model, format.main_file(path).stat().st_size, partial(_enlarged_export, model))
     _refuse_foreign_options(given)
     if format is CFG and given.cfg is not None:
         raise UsageError(f"{given.model}: is a cfg, and so is --cfg. Give the weights as the model.")
     files = (given.model, None) if format is CFG else (given.cfg, given.model)
     darknet = load_model(*files, names=given.names, size=given.size, progress=progress, trained_with=given.trained_with)
+    model = _converted(darknet, options)
+    return Opened(model, 4 * darknet.network.parameters, partial(_enlarged_darknet, darknet, options))
+
+
+def _converted(darknet: DarknetModel, options: EngineOptions) -> Model:
     description = describe(darknet.network, darknet.names, darknet.checksums)
     file = ModelFile.of(lower(darknet.network, darknet.weights, description), FORMATS[choose_engine(None).converts_to])
-    model = Model(file, open_runner(file, options), description, description.output_kind.essential)
-    return model, 4 * darknet.network.parameters
+    return Model(file, open_runner(file, options), description, description.output_kind.essential)
+
+
+def _rounded_up(size: SizeWH, step: int) -> SizeWH:
+    return -(-size[0] // step) * step, -(-size[1] // step) * step
+
+
+def _enlarged_darknet(darknet: DarknetModel, options: EngineOptions, size: SizeWH) -> Model | None:
+    own = darknet.network
+    larger = try_parse(darknet.cfg, _rounded_up(size, size_step(own)))
+    if (
+        larger is None
+        or larger.parameters != own.parameters
+        or any(head.decoding.kind == "detection" for head in own.heads)
+    ):
+        return None
+    return _converted(replace(darknet, network=larger), options)
+
+
+def _enlarged_export(model: Model, size: SizeWH) -> Model | None:
+    own = model.description
+    if not own.size_step or own.suppression:  # its limit on boxes was meant for a picture of the usual size
+        return None
+    return Model(model.file, model.runner, own.at_size(_rounded_up(size, own.size_step)), model.roles)
 
 
 def _format_of(model: StrPath) -> Format:

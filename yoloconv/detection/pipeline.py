@@ -7,10 +7,13 @@ from typing import Any, assert_never
 import numpy as np
 
 from yoloconv.contract.boxes import Candidates
+from yoloconv.contract.description import Description
 from yoloconv.contract.readings import ClassScores, Objects, Reading, Rows
 from yoloconv.contract.tensors import Array
+from yoloconv.detection import tiles
 from yoloconv.detection.detections import Detections
 from yoloconv.detection.foreign.adapter import Adapter, Fit
+from yoloconv.detection.images import with_channels
 from yoloconv.detection.model import Model
 from yoloconv.detection.resize import Placement, fit, place
 from yoloconv.detection.settings import Settings
@@ -19,6 +22,8 @@ from yoloconv.engines.runner import EngineOptions, usable_cores
 from yoloconv.engines.table import open_runner
 from yoloconv.errors import warn
 from yoloconv.formats.file import ModelFile
+
+_SHRINK_TO_MENTION = 4
 
 
 @dataclass(frozen=True)
@@ -29,25 +34,59 @@ class Pipeline:
     settings: Settings
     model_bytes: int
     threads: int | None = None  # as the user asked; None is the cores of whichever machine runs it
+    tile_model: Model | None = None  # the same network at a larger size
 
     def __reduce__(self) -> tuple[Any, ...]:
-        file, fit = (
-            self.model.file.in_memory(),
-            self.model.runner.fit if isinstance(self.model.runner, Adapter) else None,
-        )
-        return _reopened, (file, self.model.roles, self.settings, self.model_bytes, self.threads, fit)
+        return Packed.open, (self.packed(),)
+
+    def packed(self) -> "Packed":
+        file, runner, large = self.model.file.in_memory(), self.model.runner, self.tile_model
+        fit = runner.fit if isinstance(runner, Adapter) else None
+        for_tiles = (None if large.runner is runner else large.file, large.description) if large else None
+        return Packed(file, self.model.roles, self.settings, self.model_bytes, self.threads, fit, for_tiles)
 
     def detect(self, images: Sequence[Array]) -> list[Detections]:
         """Run the images as one batch, where the model's batch size is free."""
-        if not images:
-            return []
-        inputs, placements = zip(*map(self.prepare, images), strict=True)
         results = []
-        for image, placement, reading in zip(images, placements, self.run(inputs), strict=True):
-            found = self.candidates(reading, placement)
-            found = self.suppress(found) if isinstance(reading, Rows) else found
-            results.append(Detections(*found, (image.shape[1], image.shape[0]), self.settings.description.names))
+        for image, found in zip(images, self._find(images), strict=True):
+            size_wh = image.shape[1], image.shape[0]
+            found = self._with_tiles(image, found, self.settings.tiling) if self.settings.tiling else found
+            results.append(Detections(*found, size_wh, self.settings.description.names))
         return results
+
+    def shrink_notice(self, image_wh: tuple[int, int]) -> str | None:
+        """For a picture that is so large that its small objects vanish."""
+        factor = tiles.shrink(image_wh, self.model.size_wh)
+        if factor < _SHRINK_TO_MENTION or self.settings.tiling or self.settings.description.is_classifier:
+            return None
+        return (
+            "pictures of {}x{} are shrunk {:.1f} times to fit the model's {}x{}, so small objects will be missed. "
+            "To find them, add --tile."
+        ).format(*image_wh, factor, *self.model.size_wh)
+
+    def _find(self, images: Sequence[Array]) -> Iterator[Candidates]:
+        if images:
+            inputs, placements = zip(*map(self.prepare, images), strict=True)
+            yield from map(self._objects, self.run(inputs), placements)
+
+    def _objects(self, reading: Reading, placement: Placement) -> Candidates:
+        found = self.candidates(reading, placement)
+        is_open = isinstance(reading, Rows) or (isinstance(reading, Objects) and self.settings.agnostic)
+        return self.suppress(found) if is_open else found
+
+    def _with_tiles(self, image: Array, in_whole: Candidates, tiling: tiles.Tiling) -> Candidates:
+        model, image_wh = self.tile_model or self.model, (image.shape[1], image.shape[0])
+        windows = tiles.plan(image_wh, tiling, model.size_wh, self.model.size_wh)
+        if len(windows) == 1:
+            return in_whole
+        image, step = with_channels(image, model.description.channels), model.fixed_batch or 1
+        found, placement = list[Candidates](), Placement((0, 0), model.size_wh)
+        for start in range(0, len(windows) - 1, step):
+            inputs = [window.pixels(image, model.size_wh) for window in windows[:-1][start : start + step]]
+            found += [self._objects(readings[0], placement) for readings in model.read(inputs)]
+        whole, cut = tiles.gather(windows, [*found, in_whole], image_wh)
+        joined = self.suppress(tiles.absorb(self.suppress(whole), cut, self.settings.agnostic))
+        return joined.take(joined.scores > self.settings.threshold)
 
     def prepare(self, image: Array) -> tuple[Array, Placement]:
         description, own = self.settings.description, self.model.file.description
@@ -69,15 +108,19 @@ class Pipeline:
             case Objects():
                 found = reading.found.take(reading.found.scores > self.settings.threshold)
             case ClassScores():
-                best = np.argsort(-reading.values, kind="stable")[: self.settings.top]
+                ranked = np.argsort(-reading.values, kind="stable")
+                best = ranked[self._chosen(ranked)][: self.settings.top]
                 return Candidates(np.tile([0.5, 0.5, 1, 1], (len(best), 1)), reading.values[best], best)
             case _:
                 assert_never(reading)
-        return found._replace(boxes=placement.to_fractions(found.boxes))
+        return found._replace(boxes=placement.to_fractions(found.boxes)).take(self._chosen(found.class_ids))
+
+    def _chosen(self, class_ids: Array) -> Array | slice:
+        return slice(None) if self.settings.classes is None else np.isin(class_ids, self.settings.classes)
 
     def suppress(self, found: Candidates) -> Candidates:
-        description = self.settings.description
-        return suppress(found, self.settings.iou_threshold, description.nms_kind, description.beta_nms)
+        settings, description = self.settings, self.settings.description
+        return suppress(found, settings.iou_threshold, description.nms_kind, description.beta_nms, settings.agnostic)
 
     def resume_key(self) -> dict[str, Any]:
         """Float exports of the same weights agree. What was rounded depends on more, such as its calibration."""
@@ -86,13 +129,29 @@ class Pipeline:
 
     def ready(self, workers: int, batch: int | None) -> int:
         """Get ready for that many concurrent calls, and return how many images each should carry."""
-        self.model.runner.prepare(workers)
+        for model in filter(None, (self.model, self.tile_model)):
+            model.runner.prepare(workers)
         return self.model.fixed_batch or batch or 1
 
 
-def _reopened(
-    file: ModelFile, roles: Sequence[str], settings: Settings, model_bytes: int, threads: int | None, fit: Fit | None
-) -> Pipeline:
-    runner = open_runner(file, EngineOptions(threads or usable_cores()))
-    runner = Adapter(runner, fit, settings.description) if fit else runner
-    return Pipeline(Model(file, runner, settings.description, roles), settings, model_bytes, threads)
+@dataclass(frozen=True)
+class Packed:
+    """A pipeline as plain data."""
+
+    file: ModelFile
+    roles: Sequence[str]
+    settings: Settings
+    model_bytes: int
+    threads: int | None
+    fit: Fit | None
+    for_tiles: tuple[ModelFile | None, Description] | None
+
+    def open(self, cores: int | None = None) -> Pipeline:
+        options, description = EngineOptions(self.threads or cores or usable_cores()), self.settings.description
+        runner, tile_model = open_runner(self.file, options), None
+        runner = Adapter(runner, self.fit, description) if self.fit else runner
+        if self.for_tiles:
+            other, larger = self.for_tiles
+            tile_model = Model(other or self.file, open_runner(other, options) if other else runner, larger, self.roles)
+        model = Model(self.file, runner, description, self.roles)
+        return Pipeline(model, self.settings, self.model_bytes, self.threads, tile_model)

@@ -19,14 +19,17 @@ def score_rows(rows: Array, threshold: float, description: Description) -> Candi
     return Candidates(rows[row_ids, :4], scores[row_ids, class_ids], class_ids)
 
 
-def suppress(found: Candidates, threshold: float, kind: NmsKind = "default", beta: float = BETA_NMS) -> Candidates:
+def suppress(
+    found: Candidates, threshold: float, kind: NmsKind = "default", beta: float = BETA_NMS, agnostic: bool = False
+) -> Candidates:
     """The survivors, best first. Darknet measures distances in fractions of the image, so pass those."""
     found = found.take(np.argsort(-found.scores, kind="stable"))
     boxes = corners(found.boxes.astype(np.float64))
     power = {"default": None, "greedynms": 0.6, "diounms": beta}[kind]  # greedynms is not plain IoU
     kept: list[int] = []
-    for class_id in np.unique(found.class_ids):
-        waiting = np.flatnonzero(found.class_ids == class_id)
+    groups = np.zeros_like(found.class_ids) if agnostic else found.class_ids
+    for group in np.unique(groups):
+        waiting = np.flatnonzero(groups == group)
         while waiting.size > 1:
             kept.append(waiting[0])
             waiting = waiting[1:][_overlap(boxes[waiting[0]], boxes[waiting[1:]], power) <= threshold]

@@ -16,6 +16,7 @@ from yoloconv.detection.images import read_geometry
 from yoloconv.errors import LabelError, first_line, warn
 from yoloconv.evaluation.truths import Dataset, Truth
 from yoloconv.files import read_text
+from yoloconv.progress import Progress
 
 _JSON_BYTES = 2**32
 
@@ -27,10 +28,10 @@ class _Image:
     truths: list[Truth]
 
 
-def read_coco(path: Path, images: Path | None, names: Sequence[str]) -> Dataset:
+def read_coco(path: Path, images: Path | None, names: Sequence[str], progress: Progress | None = None) -> Dataset:
     """`images` is where the pictures are, if the user said so."""
     listed = _read(path, names)
-    pairs = _beside(listed, path) if images is None else _among(listed, path, images)
+    pairs = _beside(listed, path) if images is None else _among(listed, path, images, progress)
     owners: dict[str, _Image] = {}
     for source, image in pairs:
         if (other := owners.setdefault(source.real_path, image)) is not image:
@@ -96,8 +97,10 @@ def _beside(listed: Sequence[_Image], path: Path) -> list[tuple[Source, _Image]]
     ]
 
 
-def _among(listed: Sequence[_Image], path: Path, images: Path) -> list[tuple[Source, _Image]]:
-    sources = {source.real_path: source for source in find_sources(images, videos=False)}
+def _among(
+    listed: Sequence[_Image], path: Path, images: Path, progress: Progress | None
+) -> list[tuple[Source, _Image]]:
+    sources = {source.real_path: source for source in find_sources(images, videos=False, progress=progress)}
     folders = list(dict.fromkeys(Path(os.path.abspath(source.path)).parent for source in sources.values()))  # noqa: PTH100
     top, home = Path(os.path.commonpath(folders)), Path(os.path.abspath(path)).parent  # noqa: PTH100
     # The JSON's own place or name often tells which of several folders it is about: val/labels.json, val2017.json.

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from yoloconv.batch.stream import check_speed, stream
+from yoloconv.batch.items import Sampling
+from yoloconv.batch.machines import Cluster, machines_for
+from yoloconv.batch.stream import check_speed
 from yoloconv.choices import EVALUATION_THRESHOLD, THRESHOLD
-from yoloconv.detection.detector import Detector, pipeline_of
+from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
 from yoloconv.errors import ImageError, LabelError, UsageError, warn
 from yoloconv.evaluation.figures import Evaluation
 from yoloconv.evaluation.labels import names_for, read_dataset
 from yoloconv.evaluation.report import Report
 from yoloconv.evaluation.tally import Tally, coco_limit
 from yoloconv.files import StrPath
-from yoloconv.progress import Progress
+from yoloconv.progress import Progress, begin
 
 
 def evaluate(
@@ -29,12 +31,14 @@ def evaluate(
     progress: Progress | None = None,
     at: float | None = None,
     report: StrPath | None = None,
+    cluster: Cluster | None = None,
 ) -> Evaluation:
     """Measure accuracy on a folder, glob or list of images with YOLO labels, a .data file, or COCO JSON.
 
     `labels` is a folder of label files or a COCO JSON file, where they are not in the usual places.
     A `Detector` passed as `model` keeps its own threshold, which should be about 0.005. `at` is the
     threshold at which true and false boxes are counted, and `report` an HTML file to write.
+    `cluster` is a Dask scheduler's address, or a client.
     """
     check_speed(workers, batch)
     page = None if report is None else Report(report)
@@ -49,23 +53,32 @@ def evaluate(
     if not floor <= at < 1:
         raise UsageError(f"--at is {at}. Use a score from the threshold, {floor}, up to 1.")
     names = detector.names if pipeline.settings.names_given else names_for(Path(images), detector.names)
-    dataset = read_dataset(Path(images), None if labels is None else Path(labels), names)
+    dataset = read_dataset(Path(images), None if labels is None else Path(labels), names, progress)
+    if (chosen := pipeline.settings.classes) is not None:
+        dataset = replace(dataset, truths=[[t for t in own if t.class_id in chosen] for own in dataset.truths])
+    begin(progress, "", "image")
     tally, failures, started = Tally(names, floor, at, coco_limit(dataset.truths)), [], time.perf_counter()
-    with closing(stream(pipeline, dataset.sources, workers, batch)) as items:
+    with ExitStack() as stack:
+        machines = stack.enter_context(closing(machines_for(pipeline, Sampling(), workers, batch, cluster)))
+        machines.check(dataset.sources)
+        items = stack.enter_context(closing(machines.stream(dataset.sources)))
         for item, truths in zip(items, dataset.truths, strict=True):
             if item.detections is None:
                 failures.append(str(item.error))
                 warn(f"skipped: {item.error}")
             else:
                 tally.add(item.source.path, item.detections, truths)
+                notice_shrinking(detector, item.detections.image_wh)
             if progress:
                 progress(tally.images + len(failures), len(dataset.sources))
     speed = tally.images / (time.perf_counter() - started)
     if not tally.images:
         raise ImageError(f"{images}: none of its images could be read. The first: {failures[0]}")
     if not tally.has_objects:
-        raise LabelError(f"{images}: the labels hold no objects, so there is nothing to measure.")
-    result = tally.result(str(images), None)
+        raise LabelError(
+            f"{images}: the labels hold no objects{' of those classes' if chosen else ''}, so there is nothing to measure."
+        )
+    result = tally.result(str(images), chosen)
     result = replace(result, images_per_second=speed, model_bytes=pipeline.model_bytes, failures=tuple(failures))
     if page:
         page.write({pipeline.model.file.label if isinstance(model, Detector) else str(model): result})

@@ -11,6 +11,7 @@ from yoloconv.errors import LabelError, NamesError, warn
 from yoloconv.evaluation.coco_json import read_coco
 from yoloconv.evaluation.truths import Dataset, Truth
 from yoloconv.files import read_lines
+from yoloconv.progress import Progress, counted
 
 _LABEL_BYTES = 2**24
 
@@ -35,7 +36,7 @@ def names_for(images: Path, own: tuple[str, ...]) -> tuple[str, ...]:
     return names
 
 
-def read_dataset(images: Path, labels: Path | None, names: Sequence[str]) -> Dataset:
+def read_dataset(images: Path, labels: Path | None, names: Sequence[str], progress: Progress | None = None) -> Dataset:
     if images.suffix.lower() == ".json":
         return read_coco(images, None, names)
     if images.suffix.lower() == ".data":
@@ -44,8 +45,8 @@ def read_dataset(images: Path, labels: Path | None, names: Sequence[str]) -> Dat
         except NamesError as error:
             raise LabelError(str(error)) from None
     if labels and labels.suffix.lower() == ".json":
-        return read_coco(labels, images, names)
-    sources = find_sources(images, videos=False)
+        return read_coco(labels, images, names, progress)
+    sources = find_sources(images, videos=False, progress=progress)
     files = _label_files(sources, labels)
     if not any(files):
         raise LabelError(
@@ -55,7 +56,8 @@ def read_dataset(images: Path, labels: Path | None, names: Sequence[str]) -> Dat
     if None in files:
         example = sources[files.index(None)].path
         warn(f"{files.count(None)} of {len(files)} images have no label file and count as empty, such as {example}.")
-    return Dataset(sources, [_read_yolo(file, len(names)) if file else [] for file in files])
+    listed = counted(files, progress, "labels", len(files))
+    return Dataset(sources, [_read_yolo(file, len(names)) if file else [] for file in listed])
 
 
 def _label_files(sources: Sequence[Source], given: Path | None) -> list[Path | None]:

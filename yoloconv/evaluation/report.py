@@ -106,7 +106,7 @@ def _matrix(evidence: Evidence, class_ids: Sequence[int]) -> dict[str, Any]:
 def _pictures(worst: Sequence[BadPicture]) -> Iterator[dict[str, Any]]:
     for picture in worst:
         try:
-            pixels = read_image(Path(picture.path))
+            pixels = read_image(Path(picture.path), 3, picture.size_wh[0] * picture.size_wh[1])
         except ImageError as error:
             warn(f"left out of the report: {error}")
             continue

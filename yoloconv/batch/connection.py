@@ -1,0 +1,94 @@
+"""Open a URL or a camera."""
+
+import sys
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import PurePosixPath
+from typing import Any
+
+import cv2
+
+from yoloconv.batch.addresses import SCHEMES, is_url
+from yoloconv.batch.items import Frame, Timing
+from yoloconv.batch.sources import Source
+from yoloconv.batch.video import VideoReader
+from yoloconv.errors import ImageError
+
+_OPEN_SECONDS, _SILENCE_SECONDS = 15, 10
+_OPTIONS = {
+    # Without "file", so that no server's playlist can name this machine's files.
+    "protocol_whitelist": ",".join((*SCHEMES, "tls", "rtp", "crypto", "httpproxy")),
+    "rtsp_flags": "prefer_tcp",  # lost UDP packets smear the picture
+    "analyzeduration": "500000",  # microseconds; the usual five seconds would all be dropped frames
+    "tls_verify": "0",  # cameras sign their own certificates
+}
+_UNTIMED = ("mpjpeg", "mjpeg", "image2")  # FFmpeg makes up 25 frames a second for these
+_SEGMENTED = ("hls", "dash")
+
+
+@dataclass
+class Connection:
+    frames: Generator[Frame, None, None]  # closing it hangs up
+    is_live: bool
+    has_clock: bool = False  # whether the frames' times mean anything
+    in_bursts: bool = False
+    picture: bytes | None = None  # the file, if the URL leads to one picture
+    reader: VideoReader | None = None
+
+
+def connect(source: Source, max_pixels: int) -> Connection:
+    assert source.address is not None
+    return _to_url(source.address, source.path, max_pixels) if is_url(source.address) else _to_camera(source.address)
+
+
+def _to_url(url: str, shown: str, max_pixels: int) -> Connection:
+    import av
+
+    scheme, _, rest = url.partition("://")
+    try:
+        container: Any = av.open(
+            f"{scheme.lower()}://{rest}",
+            options=_OPTIONS,
+            timeout=(_OPEN_SECONDS, _SILENCE_SECONDS),
+            metadata_errors="replace",
+        )
+        kind = container.format.name
+        is_pipe = kind.endswith("_pipe")
+        has_end = bool(container.duration) if kind in (*_SEGMENTED, "rtsp") else container.size > 0 and kind != "mpjpeg"
+        is_jpegs = PurePosixPath(rest.partition("?")[0]).suffix.lower() in (".mjpg", ".mjpeg")
+        picture = None
+        if has_end and (is_pipe or kind == "image2") and not is_jpegs:
+            with closing(container):  # its packets are the file, which is then decoded like any other picture
+                picture = b"".join(map(bytes, container.demux()))
+    except av.FFmpegError as cause:  # its own text holds the whole URL
+        reason = "no answer in time" if isinstance(cause, av.ExitError) else cause.strerror
+        remedy = "Check the address, and that the camera or server is running."
+        if "@" in rest or isinstance(cause, av.HTTPUnauthorizedError | av.HTTPForbiddenError):
+            remedy = "Check the address, the user and the password, in which / ? # are written %2F %3F %23."
+        raise ImageError(f"{shown}: cannot be opened ({reason}). {remedy}") from None
+    reader = VideoReader(shown, closing(container), max_pixels)
+    is_live = not has_end and not (kind.startswith("mov") and container.duration)
+    return Connection(iter(reader), is_live, not is_pipe and kind not in _UNTIMED, kind in _SEGMENTED, picture, reader)
+
+
+def _to_camera(address: str) -> Connection:
+    """OpenCV, because it knows each system's cameras by number."""
+    camera = cv2.VideoCapture(int(address) if address.isdecimal() else address)
+    if not camera.isOpened():
+        allowed = "that you are in the group `video`" if sys.platform == "linux" else "that this program may use it"
+        raise ImageError(
+            f"{address}: is no file, and no camera that can be opened. Check that the camera is plugged in, that no "
+            f"other program has it, and {allowed}."
+        )
+
+    def frames() -> Generator[Frame, None, None]:
+        timing = Timing(0, 1 / rate if (rate := camera.get(cv2.CAP_PROP_FPS)) > 0 else 1 / 30)
+        try:
+            while (read := camera.read())[0]:
+                yield Frame(timing, partial(cv2.cvtColor, read[1], cv2.COLOR_BGR2RGB))
+        finally:
+            camera.release()
+
+    return Connection(frames(), is_live=True)

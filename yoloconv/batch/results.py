@@ -1,0 +1,78 @@
+"""The public generator."""
+
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from yoloconv.batch.items import Item, Sampling
+from yoloconv.batch.pictures import shown
+from yoloconv.batch.sources import Sources, find_sources
+from yoloconv.batch.stream import ThisMachine, check_speed
+from yoloconv.choices import RECONNECT_SECONDS
+from yoloconv.contract.tensors import Array
+from yoloconv.detection.detections import Detections
+from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
+from yoloconv.errors import ImageError, warn
+from yoloconv.files import StrPath
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One picture, or one frame."""
+
+    source: str  # a path, or an address without its password
+    detections: Detections
+    image: Array = field(repr=False)  # RGB, upright
+    frame: int | None = None  # counted from 0, with the frames that were passed over
+    seconds: float | None = None  # since the first frame
+    time: datetime | None = None  # when a live source's frame came
+    dropped: int = 0  # frames of a live source since the result before, which the caller had no time for
+
+
+def stream(
+    model: StrPath | Detector,
+    sources: Sources,
+    *,
+    stride: int = 1,
+    max_frames: int | None = None,
+    reconnect: float = RECONNECT_SECONDS,
+    workers: int | None = None,
+    batch: int | None = None,
+    skip_unreadable: bool = False,
+) -> Generator[Result, None, None]:
+    """A `Result` for each picture or frame of any sources that `detect` takes. Nothing is written.
+
+    A source that cannot be read raises `ImageError`, or with `skip_unreadable` gives a warning.
+    Closing the generator lets go of cameras and connections.
+    """
+    check_speed(workers, batch)
+    sampling, found = Sampling(stride, max_frames, reconnect), find_sources(sources)
+    detector = model if isinstance(model, Detector) else Detector(model)
+    machine = ThisMachine(pipeline_of(detector), sampling, workers, batch)
+
+    def results() -> Generator[Result, None, None]:
+        failed = set()
+        with closing(machine.stream(found, _keep_pixels)) as items:
+            for item in items:
+                if item.source in failed:
+                    continue
+                if item.detections is not None and item.pixels is not None:
+                    notice_shrinking(detector, item.detections.image_wh)
+                    seconds, received = (item.timing.seconds, item.timing.received) if item.timing else (None, None)
+                    time = None if received is None else datetime.fromtimestamp(received, UTC)
+                    yield Result(
+                        item.source.path, item.detections, item.pixels, item.frame, seconds, time, item.dropped
+                    )
+                elif skip_unreadable:
+                    failed.add(item.source)
+                    warn(f"skipped: {item.error}")
+                else:
+                    raise ImageError(item.error)
+
+    return results()
+
+
+def _keep_pixels(item: Item) -> None:
+    assert item.detections is not None
+    item.detections = shown(item.detections)
