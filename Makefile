@@ -14,7 +14,7 @@ weights = $(DATA)/models/$(1)/$(1).weights
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 CHECKED_MODELS := yolov3-tiny yolov4-tiny yolo-fastest-1.1-xl
 
-.PHONY: demo test lint sweep accuracy bench train test-opencv5 check-clients check-mediapipe check-old-tflite
+.PHONY: demo test lint sweep accuracy bench bench-cluster train test-opencv5 check-clients check-mediapipe check-old-tflite
 .PHONY: check-opencv4 check-opencv5 check-openvino check-ncnn check-web check-micro check-tf1 check-report
 
 demo: .venv/installed
@@ -37,6 +37,9 @@ accuracy: $(foreach m,$(CHECKED_MODELS) yolo-fastest-1.1,build/$(m).tflite build
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.run --data $(DATA) $(BENCH_ARGS)
+
+bench-cluster: .venv/installed-dev
+	$(BIN)/python -m benchmarks.coordinator
 
 train: .venv/installed
 	$(BIN)/python -m training.train

@@ -237,3 +237,34 @@ def test_memory_stays_flat(tmp_path):
         peaks.append(int(status.split("VmHWM:")[1].split()[0]))
     print(f"peak kB: {peaks}")
     assert peaks[1] < 1.15 * peaks[0]
+
+
+def test_listing_a_large_folder_shows_progress(demo_detector, tmp_path):
+    class Stages(list):
+        def begin(self, stage, unit):
+            self.append(stage)
+
+        def __call__(self, done, total):
+            self.append((done, total))
+            if "" in self:
+                raise KeyboardInterrupt
+
+        def __bool__(self):
+            return True
+
+    (tmp_path / "in").mkdir()
+    for number in range(2100):
+        (tmp_path / f"in/{number}.jpg").touch()
+    with pytest.raises(KeyboardInterrupt):
+        yoloconv.detect(demo_detector, tmp_path / "in", tmp_path / "out", progress=(stages := Stages()))
+    assert stages == [
+        "listing",
+        (1000, 0),
+        (2000, 0),
+        "naming",
+        (1000, 2100),
+        (2000, 2100),
+        (2100, 2100),
+        "",
+        (1, 2100),
+    ]

@@ -1,13 +1,14 @@
 import os
 import sys
 
+import cv2
 import numpy as np
 import pytest
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 
 import yoloconv
-from tests.support import python
+from tests.support import SAMPLES, python
 from yoloconv.detection.drawing import class_colour
 
 DRAW = """
@@ -68,3 +69,54 @@ def test_other_scripts_are_lettered_by_a_font_that_has_them(tmp_path, monkeypatc
     np.testing.assert_array_equal(unspelt, numbered)
     assert not np.array_equal(narrow, numbered) and not np.array_equal(wide, numbered)
     assert wide.astype(int).sum() < narrow.astype(int).sum()  # the same label, with more black ink
+
+
+def crowd(count, side, size_wh=(3840, 2160)):
+    random = np.random.default_rng(0)
+    boxes = np.hstack([random.uniform(0.05, 0.95, (count, 2)), np.tile(side / np.array(size_wh), (count, 1))])
+    scores = np.linspace(0.9, 0.3, count, dtype=np.float32)
+    return yoloconv.Detections(boxes, scores, np.arange(count) % 2, size_wh, ("person", "traffic light"))
+
+
+def label_area(found, **style):
+    black = np.zeros((*found.image_wh[::-1], 3), np.uint8)
+    return (yoloconv.draw(black, found, **style) != yoloconv.draw(black, found, labels=False)).any(axis=2).mean()
+
+
+def test_labels_leave_a_crowded_picture_visible():
+    assert 0.04 < label_area(crowd(3000, 40)) < 0.09
+
+
+def test_labels_go_by_their_boxes_and_by_the_options():
+    small, large = label_area(crowd(1, 40)), label_area(crowd(1, 400))
+    assert large > 10 * small > 0
+    assert label_area(crowd(1, 400), scores=False) < 0.7 * large
+    assert label_area(crowd(1, 40), font_size=60) > 10 * small
+
+
+def test_labels_on_one_box_do_not_bury_each_other():
+    one = crowd(1, 400)
+    three = yoloconv.Detections(
+        *(np.repeat(a, 3, 0) for a in (one.relative_boxes, one.scores, one.class_ids)), one.image_wh, one.class_names
+    )
+    assert label_area(three) == pytest.approx(3 * label_area(one), rel=0.1)
+
+
+def test_the_options_reach_the_pictures(cli, demo_exports, demo_detector, tmp_path):
+    cv2.imwrite(str(scene := tmp_path / "scene.png"), cv2.imread(str(SAMPLES / "scene-1.jpg")))
+    write_font(font := tmp_path / "blocks.ttf", dict.fromkeys("abcdefghijklmnopqrstuvwxyz", 800))
+    run, seen = ("detect", demo_exports[".tflite"], scene, "-o", tmp_path / "out"), set()
+    for options, style in (
+        ([], {}),
+        (["--no-labels"], {"labels": False}),
+        (["--no-scores"], {"scores": False}),
+        (["--line-width", 7], {"line_width": 7}),
+        (["--font", font], {"font": font}),
+        (["--font-size", 30], {"font_size": 30}),
+    ):
+        assert cli(*run, *options).status == 0
+        written = cv2.imread(str(tmp_path / "out/pictures/scene.png"))[..., ::-1]
+        np.testing.assert_array_equal(written, yoloconv.draw(scene, demo_detector(scene), **style))
+        seen.add(written.tobytes())
+    assert len(seen) == 6
+    assert "cannot be read as a font" in cli(*run, "--font", scene).err

@@ -22,7 +22,6 @@ _OPTIONS = {
     "protocol_whitelist": ",".join((*SCHEMES, "tls", "rtp", "crypto", "httpproxy")),
     "rtsp_flags": "prefer_tcp",  # lost UDP packets smear the picture
     "analyzeduration": "500000",  # microseconds; the usual five seconds would all be dropped frames
-    "tls_verify": "0",  # cameras sign their own certificates
 }
 _UNTIMED = ("mpjpeg", "mjpeg", "image2")  # FFmpeg makes up 25 frames a second for these
 _SEGMENTED = ("hls", "dash")
@@ -56,7 +55,11 @@ def _to_url(url: str, shown: str, max_pixels: int) -> Connection:
         )
         kind = container.format.name
         is_pipe = kind.endswith("_pipe")
-        has_end = bool(container.duration) if kind in (*_SEGMENTED, "rtsp") else container.size > 0 and kind != "mpjpeg"
+        has_end = (
+            bool(container.duration)
+            if kind in (*_SEGMENTED, "rtsp")
+            else (container.size or 0) > 0 and kind != "mpjpeg"
+        )
         is_jpegs = PurePosixPath(rest.partition("?")[0]).suffix.lower() in (".mjpg", ".mjpeg")
         picture = None
         if has_end and (is_pipe or kind == "image2") and not is_jpegs:

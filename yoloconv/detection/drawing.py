@@ -79,11 +79,12 @@ def draw_styled(image: Picture, detections: Detections, style: Style) -> Pixels:
         image = image[..., : 3 if image.shape[2] > 3 else 1]
     canvas = np.array(load_image(image, 3, max(MAX_PIXELS, math.prod(detections.image_wh))), np.uint8)
     side = min(canvas.shape[:2])
+    largest = side / 32 / math.sqrt(max(len(detections) / _ALWAYS_LABELLED, 1))  # lettering; smaller in a crowd
     for found in reversed(list(detections)):  # the best on top
         x0, y0, x1, y1 = map(round, found.box)
-        width = style.line_width or _between(side / 1100, min(x1 - x0, y1 - y0) / 20, max(2, side / 220))
+        width = style.line_width or _between(side / 1100, min(x1 - x0, y1 - y0) / 20, max(2, side / 1100, largest / 7))
         cv2.rectangle(canvas, (x0, y0), (x1, y1), class_colour(found.class_id), max(width, 1))
-    for class_id, place, mask in _labels(detections, canvas.shape[:2], style) if style.labels else ():
+    for class_id, place, mask in _labels(detections, canvas.shape[:2], largest, style) if style.labels else ():
         canvas[place] = (1 - mask[..., None] / 255) * class_colour(class_id)
     return canvas
 
@@ -92,7 +93,9 @@ def _between(least: float, value: float, most: float) -> int:
     return round(min(max(value, least), most))
 
 
-def _labels(detections: Detections, image_hw: Any, style: Style) -> Iterator[tuple[int, tuple[slice, slice], Any]]:
+def _labels(
+    detections: Detections, image_hw: Any, largest: float, style: Style
+) -> Iterator[tuple[int, tuple[slice, slice], Any]]:
     """The best boxes choose first, and no label lies on another."""
     taken, covered, side = np.zeros(image_hw, bool), 0, min(image_hw)
     for number, found in enumerate(detections):
@@ -100,7 +103,7 @@ def _labels(detections: Detections, image_hw: Any, style: Style) -> Iterator[tup
             return
         x0, y0, x1, y1 = map(round, found.box)
         fitting = math.sqrt((x1 - x0) * (y1 - y0)) / 6
-        size = style.font_size or _between(max(10, side / 160), fitting, max(12, side / 32))
+        size = style.font_size or _between(max(10, side / 180), fitting, max(12, side / 180, largest))
         with _font_lock:
             mask = _text_mask(found.name, size, style.font)
             mask = _text_mask(f"class {found.class_id}", size, style.font) if mask is None else mask

@@ -15,12 +15,15 @@ from yoloconv.darknet.layers import SizeWH
 UNTILED_SHRINK = 2  # a model is trained on pictures that were shrunk about this much, so tiles gain nothing
 _LEVEL_STEP = 4  # an object that the tiles of one level may cut is still large enough for the next
 _GRAY = 128
-_EDGE_MARGIN = 6  # in the network's pixels: a box that ends this near a tile's edge was probably cut by it
-_CUT_WEIGHT = 0.5
-_COARSE_FROM = 1.0
-_INSIDE = 0.7
-_ABSORBING_SHARE = 0.25
-_SMALL_CUT = 0.8
+_EDGE_MARGIN = 12  # in the network's pixels: a box that ends this near a tile's edge was probably cut by it
+_LARGE = 0.75  # of the size that a network was trained at: a longer box may be a part of something that it cannot span
+_PART_AREA = (0.1, 0.5)  # of the whole. A part may be smaller if it is large itself.
+_PART_WEIGHT = 0.35  # on the score of such a part
+_SURE = 0.8  # a coarser level keeps a box that scores this much, down to half its shortest
+_SLIVER = 0.8  # of the overlap: a cut box that is shorter than this lies whole in the next tile
+_CUT_WEIGHT = 0.5  # on the score of a cut box that nothing absorbs
+_INSIDE = 0.7  # a cut box is part of one that covers this much of it
+_ABSORBING_SHARE = 0.25  # and has at least this share of its score, so that no faint box swallows a sure one
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Tile(NamedTuple):
     height: int
     overlap: float  # an object up to this long lies whole in some tile of the level
     shortest: float  # a shorter object is left to the finer level
+    longest: float  # a longer one is the coarser level's too
     margin: float
 
     def pixels(self, image: Array, network_wh: SizeWH) -> Array:
@@ -61,19 +65,20 @@ def plan(image_wh: SizeWH, tiling: Tiling, tile_network_wh: SizeWH, network_wh: 
     """Levels of ever larger tiles, and last the whole picture, which is alone if tiles would not help."""
     finest, coarsest = shrink(tiling.size_wh, tile_network_wh), shrink(image_wh, network_wh)
     if coarsest <= (finest if tiling.size_given else UNTILED_SHRINK):
-        return [Tile(0, 0, *image_wh, math.inf, 0, 0)]
+        return [Tile(0, 0, *image_wh, math.inf, 0, math.inf, 0)]
     levels, tiles, shortest = math.ceil(math.log(coarsest / finest, _LEVEL_STEP)), list[Tile](), 0.0
     for level in range(levels):
         scale = (coarsest / finest) ** (level / levels)
         width, height = (round(side * scale) for side in tiling.size_wh)
         overlap = min(width, height) * tiling.overlap
+        longest = min(overlap, _LARGE * min(network_wh) * finest * scale)
         tiles += [
-            Tile(left, top, width, height, overlap, shortest, _EDGE_MARGIN * finest * scale)
+            Tile(left, top, width, height, overlap, shortest, longest, _EDGE_MARGIN * finest * scale)
             for top in _starts(image_wh[1], height, tiling.overlap)
             for left in _starts(image_wh[0], width, tiling.overlap)
         ]
-        shortest = overlap * _COARSE_FROM
-    return [*tiles, Tile(0, 0, *image_wh, math.inf, shortest, 0)]
+        shortest = longest
+    return [*tiles, Tile(0, 0, *image_wh, math.inf, shortest, math.inf, 0)]
 
 
 def _starts(length: int, side: int, overlap: float) -> Iterator[int]:
@@ -91,14 +96,31 @@ def gather(tiles: Sequence[Tile], found: Sequence[Candidates], image_wh: SizeWH)
         inner = np.concatenate([start > 0, start + size < image_wh])
         cut = np.hstack([boxes[:, :2] < start + tile.margin, boxes[:, 2:] > start + size - tile.margin]) & inner
         sides = boxes[:, 2:] - boxes[:, :2]
-        # The next tile sees all of such a box, or more of it.
-        sliver = ((cut[:, :2] | cut[:, 2:]) & (sides < _SMALL_CUT * tile.overlap)).any(axis=1)
+        sliver = ((cut[:, :2] | cut[:, 2:]) & (sides < _SLIVER * tile.overlap)).any(axis=1)
         in_picture = (centres(boxes)[:, :2] < image_wh).all(axis=1) | (start + size <= image_wh).all()
-        kept = ~sliver & in_picture & (sides.max(axis=1) >= tile.shortest)
-        fractions = centres(boxes) / np.tile(image_wh, 2)
-        parts.append((fractions[kept], own.scores[kept], own.class_ids[kept], cut.any(axis=1)[kept]))
-    *columns, is_cut = map(np.concatenate, zip(*parts, strict=True))
-    return Candidates(*columns).take(~is_cut), Candidates(*columns).take(is_cut)
+        kept = ~sliver & in_picture & (sides.max(axis=1) >= tile.shortest / np.where(own.scores > _SURE, 2, 1))
+        fractions, level = centres(boxes) / np.tile(image_wh, 2), np.full(len(boxes), tile.shortest)
+        columns = fractions, own.scores, own.class_ids, cut.any(axis=1), sides.max(axis=1) > tile.longest, level
+        parts.append([column[kept] for column in columns])
+    boxes, scores, class_ids, is_cut, is_large, level = map(np.concatenate, zip(*parts, strict=True))
+    weights = np.ones_like(scores)
+    # Seen too close, a wing passes for a giraffe or a second bird. A coarser level has seen the whole.
+    coarse = np.flatnonzero((level > 0) & ~is_cut)
+    others, areas = corners(boxes[coarse]), boxes[coarse, 2:].prod(axis=1)
+    for n in np.flatnonzero(level < level.max(initial=0)):
+        share = boxes[n, 2:].prod() / np.maximum(areas, 1e-12)
+        alike = is_large[n] | ((class_ids[coarse] == class_ids[n]) & (share > _PART_AREA[0]))
+        rivals = alike & (level[coarse] > level[n]) & (scores[coarse] >= scores[n]) & (share < _PART_AREA[1])
+        if rivals.any() and _is_inside(boxes[n], others[rivals]):
+            weights[n] = _PART_WEIGHT
+    joined = Candidates(boxes, scores * weights, class_ids)
+    return joined.take(~is_cut), joined.take(is_cut)
+
+
+def _is_inside(box_xywh: Array, others_xyxy: Array) -> bool:
+    low, high = box_xywh[:2] - box_xywh[2:] / 2, box_xywh[:2] + box_xywh[2:] / 2
+    common = (np.minimum(others_xyxy[:, 2:], high) - np.maximum(others_xyxy[:, :2], low)).clip(0)
+    return bool((common.prod(axis=1) > _INSIDE * box_xywh[2:].prod()).any())
 
 
 def absorb(whole: Candidates, cut: Candidates, agnostic: bool) -> Candidates:
@@ -109,7 +131,6 @@ def absorb(whole: Candidates, cut: Candidates, agnostic: bool) -> Candidates:
     for n in range(len(whole.scores), len(kept)):
         rivals = kept & (joined.scores >= _ABSORBING_SHARE * joined.scores[n])
         others = boxes[rivals if agnostic else rivals & (joined.class_ids == joined.class_ids[n])]
-        common = (np.minimum(others[:, 2:], boxes[n, 2:]) - np.maximum(others[:, :2], boxes[n, :2])).clip(0)
-        kept[n] = not (common.prod(axis=1) > _INSIDE * joined.boxes[n, 2:].prod()).any()
+        kept[n] = not _is_inside(joined.boxes[n], others)
     joined.scores[len(whole.scores) :] *= np.float32(_CUT_WEIGHT)
     return joined.take(kept)

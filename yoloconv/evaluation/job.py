@@ -75,9 +75,8 @@ def evaluate(
     if not tally.images:
         raise ImageError(f"{images}: none of its images could be read. The first: {failures[0]}")
     if not tally.has_objects:
-        raise LabelError(
-            f"{images}: the labels hold no objects{' of those classes' if chosen else ''}, so there is nothing to measure."
-        )
+        which = " of those classes" if chosen else ""
+        raise LabelError(f"{images}: the labels hold no objects{which}, so there is nothing to measure.")
     result = tally.result(str(images), chosen)
     result = replace(result, images_per_second=speed, model_bytes=pipeline.model_bytes, failures=tuple(failures))
     if page:
