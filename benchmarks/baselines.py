@@ -1,6 +1,8 @@
 """What a user would run without yoloconv. Usage: python -m benchmarks.baselines NAME ARGUMENT..."""
 
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
@@ -11,6 +13,32 @@ def tflite_converter(frozen_graph: str, output: str) -> None:
         frozen_graph, ["inputs"], ["detections", "output_boxes"], {"inputs": [1, 416, 416, 3]}
     )
     Path(output).write_bytes(converter.convert())
+
+
+def onnxruntime_loop(model: str, folder: str) -> None:
+    """One single-threaded call for each core."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import cv2
+    import numpy as np
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    cv2.setNumThreads(1)
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    height, width = session.get_inputs()[0].shape[1:3]
+
+    def detect(path: Path) -> None:
+        if (image := cv2.imread(str(path))) is not None:
+            pixels = cv2.cvtColor(cv2.resize(image, (width, height)), cv2.COLOR_BGR2RGB)
+            rows = session.run(["detections"], {"inputs": pixels[None].astype(np.float32)})[0][0]
+            rows = rows[rows[:, 4] > 0.25]
+            scores = rows[:, 5:] * rows[:, 4:5]
+            boxes = np.hstack([rows[:, :2] - rows[:, 2:4] / 2, rows[:, 2:4]])
+            cv2.dnn.NMSBoxesBatched(boxes.tolist(), scores.max(1).tolist(), scores.argmax(1).tolist(), 0.25, 0.45)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(detect, sorted(Path(folder).iterdir())))
 
 
 def opencv_loop(cfg: str, weights: str, side: str, folder: str) -> None:

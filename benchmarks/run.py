@@ -10,23 +10,25 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
 
 Command = tuple[object, ...]
+Cost = tuple[float, float]  # seconds, and peak gigabytes
 
 ROOT = Path(__file__).resolve().parents[1]
 YOLOCONV: Command = (sys.executable, "-m", "yoloconv")
 BASELINE: Command = (sys.executable, "-m", "benchmarks.baselines")
-# Input side, enough images that start-up does not decide, and the speed-up to reach.
+# The input's side, and enough images that start-up does not decide.
 DETECTORS = {
-    "yolov3": (416, 96, 1.2),
-    "yolov3-tiny": (416, 512, 1.2),
-    "yolov4-tiny": (416, 512, 1.2),
-    "yolo-fastest-1.1-xl": (320, 1024, 2.2),
+    "yolov3": (416, 96),
+    "yolov3-tiny": (416, 512),
+    "yolov4-tiny": (416, 512),
+    "yolo-fastest-1.1-xl": (320, 2048),
 }
+IN_INT8 = ("yolov3", "yolov3-tiny", "yolov4-tiny")
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,10 @@ class Case:
     ours: Command
     baseline_name: str
     baseline: Command
-    most_time: float  # as a multiple of the baseline's
-    most_gb: float | None = None
     more_rounds: int = 1  # short cases are noisier
 
 
-def measure(command: Command) -> tuple[float, float]:
-    """Seconds and peak gigabytes."""
+def measure(command: Command) -> Cost:
     os.sync()  # or one process would pay for the files that the one before it wrote
     with tempfile.TemporaryFile() as log:
         started = time.perf_counter()
@@ -58,57 +57,68 @@ def conversion_cases(work: Path) -> Iterator[Case]:
     convert = (*YOLOCONV, "convert", "yolov3", work / "yolov3.weights", "-o")
     tensorflow = ("`import tensorflow`", (sys.executable, "-c", "import tensorflow"))
     converter = ("`TFLiteConverter`", (*BASELINE, "tflite_converter", work / "yolov3.pb", work / "theirs.tflite"))
-    yield Case("YOLOv3 to .pb, `--no-verify`", (*convert, work / "out.pb", "--no-verify"), *tensorflow, 1.4, 1.3, 2)
-    yield Case("YOLOv3 to .pb, verified", (*convert, work / "out.pb"), *tensorflow, 2.5, 2.5, 2)
-    yield Case(
-        "YOLOv3 to .tflite, `--no-verify`", (*convert, work / "out.tflite", "--no-verify"), *converter, 1 / 8, 1.0
-    )
-    yield Case("YOLOv3 to .tflite, verified", (*convert, work / "out.tflite"), *converter, 1 / 3)
     imports = ("`import numpy, cv2`", (sys.executable, "-c", "import numpy, cv2"))
-    yield Case("`inspect` on YOLOv3's cfg", (*YOLOCONV, "inspect", "yolov3"), *imports, 2, None, 5)
-    yield Case("`inspect` on YOLOv3's .tflite", (*YOLOCONV, "inspect", work / "yolov3.tflite"), *imports, 2, None, 5)
-    yield Case("`--help`", (*YOLOCONV, "--help"), *imports, 2, None, 5)
+    yield Case("YOLOv3 to .pb, `--no-verify`", (*convert, work / "out.pb", "--no-verify"), *tensorflow, 2)
+    yield Case("YOLOv3 to .pb, verified", (*convert, work / "out.pb"), *tensorflow, 2)
+    yield Case("`inspect` on that .pb", (*YOLOCONV, "inspect", work / "yolov3.pb"), *tensorflow, 2)
+    yield Case("YOLOv3 to .tflite, `--no-verify`", (*convert, work / "out.tflite", "--no-verify"), *converter)
+    yield Case("YOLOv3 to .tflite, verified", (*convert, work / "out.tflite"), *converter)
+    yield Case("`inspect` on that .tflite", (*YOLOCONV, "inspect", work / "yolov3.tflite"), *imports, 5)
+    yield Case("`inspect` on YOLOv3's cfg", (*YOLOCONV, "inspect", "yolov3"), *imports, 5)
+    yield Case("`--help`", (*YOLOCONV, "--help"), *imports, 5)
 
 
-def detection_cases(work: Path, data: Path, only: str) -> Iterator[Case]:
+def conversion_row(case: Case, rounds: int) -> list[str]:
+    ours, baseline = medians([case.ours, case.baseline], rounds * case.more_rounds)
+    return [case.name, shown(ours), f"{case.baseline_name}: {shown(baseline)}", f"{ours[0] / baseline[0]:.2f}x"]
+
+
+def detection_rows(work: Path, data: Path, only: str, rounds: int) -> Iterator[list[str]]:
     photos = sorted(data.glob("coco/images/**/*.jpg")) or sorted(ROOT.glob("weights/samples/*.jpg"))
-    for name, (side, count, speed_up) in DETECTORS.items():
-        label = f"`detect`, {name}, {count} images"
+    for name, (side, count) in DETECTORS.items():
         weights = work / "yolov3.weights" if name == "yolov3" else data / "models" / name / f"{name}.weights"
         cfg = ROOT / "cfg" / "yolov3.cfg" if name == "yolov3" else weights.with_suffix(".cfg")
-        if only not in label:
+        if only not in f"detect {name}":
             continue
         if not weights.exists():
             print(f"{name} is left out: {weights} is missing.", file=sys.stderr)
             continue
-        model, images = work / f"{name}.tflite", work / f"{name}-images"
-        measure((*YOLOCONV, "convert", cfg, weights, "-o", model))
+        images, exported, int8 = work / f"{name}-images", work / f"{name}.onnx", work / f"{name}-int8.onnx"
         images.mkdir()
         for number, photo in enumerate(islice(cycle(photos), count)):
             (images / f"{number}.jpg").write_bytes(photo.read_bytes())
-        ours = (*YOLOCONV, "detect", model, images, "-o", work / "results", "--no-pictures")
-        yield Case(label, ours, "OpenCV 4 loop", (*BASELINE, "opencv_loop", cfg, weights, side, images), 1 / speed_up)
+        convert = (*YOLOCONV, "convert", cfg, weights, "--no-verify", "-o")
+        measure((*convert, exported))
+        detect = (*YOLOCONV, "detect", "--no-pictures", "-o", work / "results")
+        ours = {"Darknet files": (*detect, weights, images, "--cfg", cfg)}
+        if name in IN_INT8:  # the speed does not depend on how good the calibration is
+            measure((*convert, int8, "--quantize", "int8", "--calibration", *photos[:8]))
+            ours["int8 .onnx"] = (*detect, int8, images)
+        loops = [
+            (*BASELINE, "onnxruntime_loop", exported, images),
+            (*BASELINE, "opencv_loop", cfg, weights, side, images),
+        ]
+        *results, loop, opencv = medians([*ours.values(), *loops], rounds)
+        for label, result in zip(ours, results, strict=True):
+            against = (f"{shown(other)}: {other[0] / result[0]:.2f}x" for other in (loop, opencv))
+            yield [f"{name}, {label}, {count} images", shown(result), *against]
 
 
-def report(case: Case, rounds: int) -> str:
-    pairs = [(measure(case.ours), measure(case.baseline)) for _ in range(rounds * case.more_rounds)]
-    (seconds, gb), (base_seconds, base_gb) = (
-        map(statistics.median, zip(*side, strict=True)) for side in zip(*pairs, strict=True)
-    )
+def medians(commands: Sequence[Command], rounds: int) -> list[Cost]:
+    """The commands take turns, so that a slow minute of the machine hits them all."""
+    runs = zip(*([measure(command) for command in commands] for _ in range(rounds)), strict=True)
+    return [(statistics.median(s for s, _ in costs), statistics.median(gb for _, gb in costs)) for costs in runs]
 
-    def ratio(value: float, digits: str) -> str:
-        return f"{value:{digits}}x the time" if case.most_time > 1 else f"{1 / value:{digits}}x faster"
 
-    met = seconds / base_seconds <= case.most_time and gb <= (case.most_gb or gb)
-    target = (
-        ratio(case.most_time, "g") + (f", {case.most_gb:g} GB" if case.most_gb else "") + ("" if met else " (missed)")
-    )
-    cells = (
-        case.name,
-        f"{seconds:.2f} s, {gb:.2f} GB",
-        f"{case.baseline_name}: {base_seconds:.2f} s, {base_gb:.2f} GB",
-    )
-    return f"| {' | '.join(cells)} | {ratio(seconds / base_seconds, '.2f')} | {target} |"
+def shown(cost: Cost) -> str:
+    return "{:.2f} s, {:.2f} GB".format(*cost)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    print(f"| {' | '.join(headings)} |\n{'|---' * len(headings)}|")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
+    print()
 
 
 def main() -> None:
@@ -120,10 +130,16 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
         measure((sys.executable, "-m", "benchmarks.prepare", work))
-        print("| Work | yoloconv | Baseline | Ratio | Target |\n|---|---|---|---|---|")
-        for case in (*conversion_cases(work), *detection_cases(work, arguments.data.resolve(), arguments.only)):
-            if arguments.only in case.name:
-                print(report(case, arguments.rounds), flush=True)
+        os.environ["YOLOCONV_CACHE"] = str(work / "cache")  # so that no earlier trial of engines counts
+        cases = (case for case in conversion_cases(work) if arguments.only in case.name)
+        print_table(
+            ("Work", "yoloconv", "Baseline", "Our share of its time"),
+            (conversion_row(case, arguments.rounds) for case in cases),
+        )
+        print_table(
+            ("`detect`", "yoloconv", "ONNX Runtime loop, and our speed-up", "OpenCV 4 loop, and our speed-up"),
+            detection_rows(work, arguments.data.resolve(), arguments.only, arguments.rounds),
+        )
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ Quantize = Literal["fp16", "int8"]
 Precision = Literal["float32", Quantize]
 ResizeMode = Literal["stretch", "letterbox", "crop"]
 NmsKind = Literal["default", "greedynms", "diounms"]
+EngineName = Literal["litert", "onnxruntime", "openvino", "tensorflow", "opencv", "keras"]
 ResultFormat = Literal["darknet", "coco", "yolo", "csv"]
 
 THRESHOLD: Final = 0.25  # this and the next are those of Darknet's `detector test`

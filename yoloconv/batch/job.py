@@ -20,10 +20,10 @@ from yoloconv.batch.machines import Cluster, machines_for
 from yoloconv.batch.pictures import Annotator, Pictures
 from yoloconv.batch.run import Run
 from yoloconv.batch.sources import Source, Sources, find_sources
-from yoloconv.batch.stream import check_speed
+from yoloconv.batch.stream import check_speed, pipeline_for
 from yoloconv.batch.writers import check_formats
 from yoloconv.choices import RECONNECT_SECONDS
-from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
+from yoloconv.detection.detector import Detector, notice_shrinking
 from yoloconv.detection.drawing import Style
 from yoloconv.errors import UsageError, warn
 from yoloconv.files import StrPath
@@ -80,7 +80,7 @@ def detect(
     if pictures:
         _protect(found, path)
     detector = model if isinstance(model, Detector) else Detector(model)
-    pipeline = pipeline_of(detector)
+    pipeline = pipeline_for(detector, found, sampling, workers)
     settings = pipeline.resume_key() | sampling.resume_key() | {"pictures": pictures}
     settings["style"] = asdict(style) if pictures and style != Style() else None
     with closing(machines_for(pipeline, sampling, workers, batch, cluster)) as machines:

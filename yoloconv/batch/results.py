@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from yoloconv.batch.items import Item, Sampling
 from yoloconv.batch.pictures import shown
 from yoloconv.batch.sources import Sources, find_sources
-from yoloconv.batch.stream import ThisMachine, check_speed
+from yoloconv.batch.stream import ThisMachine, check_speed, pipeline_for
 from yoloconv.choices import RECONNECT_SECONDS
 from yoloconv.contract.tensors import Array
 from yoloconv.detection.detections import Detections
-from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
+from yoloconv.detection.detector import Detector, notice_shrinking
 from yoloconv.errors import ImageError, warn
 from yoloconv.files import StrPath
 
@@ -49,7 +49,7 @@ def stream(
     check_speed(workers, batch)
     sampling, found = Sampling(stride, max_frames, reconnect), find_sources(sources)
     detector = model if isinstance(model, Detector) else Detector(model)
-    machine = ThisMachine(pipeline_of(detector), sampling, workers, batch)
+    machine = ThisMachine(pipeline_for(detector, found, sampling, workers), sampling, workers, batch)
 
     def results() -> Generator[Result, None, None]:
         failed = set()

@@ -11,12 +11,14 @@ from yoloconv.batch.items import Item, Sampling
 from yoloconv.batch.reading import Reader
 from yoloconv.batch.sources import Source
 from yoloconv.choices import MOST_WORKERS
+from yoloconv.detection.detector import Detector, pipeline_of, try_engines
 from yoloconv.detection.images import check_channels, read_image
 from yoloconv.detection.pipeline import Pipeline
 from yoloconv.engines.runner import usable_cores
 from yoloconv.errors import ImageError, UsageError
 from yoloconv.files import file_size
 
+_USUAL_FRAMES = 2000  # of a video or a stream
 Finish = Callable[[Item], None]  # more work on an item that has its detections, in the worker's thread
 
 
@@ -24,6 +26,20 @@ def check_speed(workers: int | None, batch: int | None) -> None:
     for name, value in (("workers", workers), ("batch", batch)):
         if value is not None and value < 1:
             raise UsageError(f"{name} is {value}. Use at least 1.")
+
+
+def worker_count(sources: Sequence[Source], asked: int | None) -> int:
+    workers = asked or min(usable_cores(), MOST_WORKERS)
+    return workers if len(sources) >= workers or any(source.is_video for source in sources) else len(sources)
+
+
+def pipeline_for(detector: Detector, sources: Sequence[Source], sampling: Sampling, workers: int | None) -> Pipeline:
+    """On the best engine for a job of this length."""
+    frames = sampling.max_frames or _USUAL_FRAMES
+    counted = sources[:_USUAL_FRAMES]  # more would change nothing
+    images = sum(frames if source.is_video else 1 for source in counted) + len(sources) - len(counted)
+    try_engines(detector, images, worker_count(sources, workers))
+    return pipeline_of(detector)
 
 
 def reader_for(pipeline: Pipeline, sampling: Sampling) -> Reader:
@@ -39,15 +55,13 @@ class ThisMachine:
 
     def check(self, sources: Sequence[Source]) -> None:
         """What cannot start says so here, before any folder is touched."""
-        self._pipeline.ready(1, self._batch)
+        self._pipeline.ready(worker_count(sources, self._workers), self._batch)
         self._reader.check(sources)
 
     def stream(self, sources: Sequence[Source], finish: Finish | None = None) -> Generator[Item, None, None]:
         if not sources:
             return
-        workers = self._workers or min(usable_cores(), MOST_WORKERS)
-        if not any(source.is_video for source in sources):
-            workers = min(workers, len(sources))
+        workers = worker_count(sources, self._workers)
         size = self._pipeline.ready(workers, self._batch)
         pending: deque[Future[list[Item]]] = deque()
         pool = ThreadPoolExecutor(workers)

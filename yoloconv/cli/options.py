@@ -97,6 +97,7 @@ class DetectorArguments:
     tile_overlap: float | None
     max_pixels: int
     cluster: str | None
+    engine: choices.EngineName | None
     workers: int | None
     batch: int | None
 
@@ -151,6 +152,11 @@ def add_detector(parser: argparse.ArgumentParser, threshold: float) -> None:
     group.add_argument("--channel-order", choices=get_args(choices.ChannelOrder), help="of its input")
     group = parser.add_argument_group("speed")
     group.add_argument(
+        "--engine",
+        choices=get_args(choices.EngineName),
+        help="what runs the model (default: the file's own, or for Darknet files the quickest installed)",
+    )
+    group.add_argument(
         "--workers",
         type=int,
         metavar="N",
@@ -188,4 +194,5 @@ def open_detector(
             tile_size=arguments.tile_size,
             tile_overlap=arguments.tile_overlap,
             max_pixels=arguments.max_pixels,
+            engine=arguments.engine,
         )

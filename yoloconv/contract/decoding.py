@@ -1,12 +1,13 @@
 """The stage after the raw heads: from their maps to box rows."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic
 
 import numpy as np
 
-from yoloconv.contract.algebra import Algebra, T
+from yoloconv.contract.algebra import Algebra, Eager, FreeGrid, T
 from yoloconv.contract.tensors import Array
 from yoloconv.darknet.layers import Decoding, Shape
 
@@ -41,6 +42,34 @@ def decode_heads(b: Algebra[T], maps: Sequence[T], heads: Sequence[Decoding], ne
     return Decoded(*(b.concat(parts, axis=0) for parts in zip(*decoded, strict=True)))
 
 
+def is_bounded_by_objectness(head: Decoding) -> bool:
+    """Raw class values can pass 1, so that a score can pass the objectness."""
+    return head.kind in ("yolo", "gaussian_yolo") or (head.kind == "region" and head.softmax)
+
+
+def decode_above(map_hwc: Array, head: Decoding, network_input: Shape, threshold: float) -> Array:
+    """The rows whose objectness may pass the threshold, which are usually a few in a thousand, and those with NaN."""
+    boxes = map_hwc.reshape(*head.grid_hw, head.boxes_per_cell, head.entries)
+    least = min(threshold, 1) * 0.999  # so that rounding drops no box that the whole decoding would keep
+    if not head.new_coords:
+        least = math.log(least / (1 - least)) if least else -math.inf
+    row, column, anchor = np.nonzero(~(boxes[..., 8 if head.kind == "gaussian_yolo" else 4] < least))
+    if not len(row):
+        return np.empty((0, 5 + head.classes), np.float32)
+    cell_wh = [[network_input.width / head.grid_hw[1], network_input.height / head.grid_hw[0]]]
+    grid = np.stack([column, row], axis=1), cell_wh, np.take(head.anchors_wh, anchor, axis=0)
+    algebra = _SomeCells(FreeGrid(*(np.asarray(part, np.float32) for part in grid)))
+    return np.hstack(_anchored(algebra, boxes[row, column, anchor], head, network_input).parts)
+
+
+@dataclass(frozen=True)
+class _SomeCells(Eager):
+    grid: FreeGrid[Array]
+
+    def free_grid(self, x: Array, head: Decoding) -> FreeGrid[Array]:
+        return self.grid
+
+
 def _grid(head: Decoding, network_input: Shape) -> tuple[Array, Array]:
     """The column and row of each box's cell, and the size of a cell in pixels."""
     rows, columns = np.indices(head.grid_hw)
@@ -53,12 +82,12 @@ def _anchored(b: Algebra[T], x: T, head: Decoding, network_input: Shape) -> Deco
     raw = b.reshape(x, -1, head.entries)
     squashed = raw if head.new_coords else b.unary("logistic", raw)
     step = 2 if head.kind == "gaussian_yolo" else 1  # its means alternate with uncertainties
-    cells_xy, cell_wh = _grid(head, network_input)
     offset, free = b.columns(squashed, 0, 2 * step, step), b.free_grid(x, head)
     if free:
         in_cells = b.binary("add", b.linear(offset, head.scale_x_y, -(head.scale_x_y - 1) / 2), free.cells_xy)
         centre = b.binary("mul", in_cells, free.cell_wh)
     else:
+        cells_xy, cell_wh = _grid(head, network_input)
         centre = b.linear(offset, head.scale_x_y * cell_wh, (cells_xy - (head.scale_x_y - 1) / 2) * cell_wh)
 
     size = b.columns(raw, 2 * step, 4 * step, step)

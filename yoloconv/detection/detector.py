@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from yoloconv.choices import (
     IOU_THRESHOLD,
@@ -12,6 +13,7 @@ from yoloconv.choices import (
     TILE_OVERLAP,
     TOP_CLASSES,
     ChannelOrder,
+    EngineName,
     ForeignRange,
     NmsKind,
     ResizeMode,
@@ -42,6 +44,7 @@ class Detector:
     them. Another tool's file needs `cfg`, and `weights` or else `input_range` and `channel_order`.
     `top` is how many classes a classifier reports. `classes` keeps only those, by name or number, and `agnostic`
     lets a box suppress those of other classes. `tile` finds the small objects of large pictures.
+    `engine` overrides the choice of the library that runs the model.
     A detector may be shared between threads, and pickled for other processes or machines.
     """
 
@@ -69,19 +72,21 @@ class Detector:
         tile_size: Size | None = None,
         tile_overlap: float | None = None,
         max_pixels: int = MAX_PIXELS,
+        engine: EngineName | None = None,
     ) -> None:
         check_choice("resize", resize, ResizeMode)
         check_choice("nms_kind", nms_kind, NmsKind)
+        check_choice("engine", engine, EngineName)
         if top < 1 or (threads is not None and threads < 1):
             raise UsageError("top and threads must be at least 1.")
         if tile_overlap is not None and not 0 <= tile_overlap <= 0.9:
             raise UsageError(f"--tile-overlap is {tile_overlap}. Use a fraction from 0 to 0.9, such as {TILE_OVERLAP}.")
         if (tile_wh := size_wh(tile_size)) and min(tile_wh) < 32:
             raise UsageError(f"--tile-size is {tile_size}. Use at least 32 pixels a side.")
-        options = EngineOptions(threads or usable_cores())
+        options = EngineOptions(threads or usable_cores(), engine=engine)
         given = Given(model, cfg, names, size, trained_with, weights, input_range, channel_order)
         opened = open_model(given, options, progress)
-        own, tiled = opened.model.description, tile or tile_wh or tile_overlap is not None
+        own, tiled = opened.description, tile or tile_wh or tile_overlap is not None
         chosen = None if classes is None else class_ids(classes, own.names)
         tiling, tile_model = _tiling(opened, tile_wh, tile_overlap) if tiled else (None, None)
         if built_in := own.suppression:
@@ -104,8 +109,12 @@ class Detector:
             max_pixels=max_pixels,
         )
         allow_pixels(max_pixels)
-        self._pipeline = Pipeline(opened.model, settings, opened.size_bytes, threads, tile_model)
+        self._pipeline = Pipeline(opened.model, settings, opened.size_bytes, threads, tile_model, opened.engine)
         self._noticed_shrinking = False
+        self._trial = (opened.trial, opened.on_engine) if opened.trial and opened.on_engine else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_trial": None}  # it holds the weights once more
 
     @property
     def description(self) -> Description:
@@ -154,6 +163,19 @@ def notice_shrinking(detector: Detector, image_wh: SizeWH) -> None:
     if not detector._noticed_shrinking and (notice := detector._pipeline.shrink_notice(image_wh)):
         detector._noticed_shrinking = True
         warn(notice)
+
+
+def try_engines(detector: Detector, images: int, callers: int) -> None:
+    """Move to the quickest engine, if there is a choice and that many images repay the trial."""
+    pipeline, contest = detector._pipeline, detector._trial
+    if not (contest and pipeline.engine and contest[0].repays(images)):
+        return
+    (trial, on_engine), detector._trial = contest, None
+    winner = trial.run(pipeline.engine, pipeline.model, lambda name: on_engine(name).model, callers)
+    if winner != pipeline.engine:
+        opened = on_engine(winner)
+        tile_model = opened.enlarged(pipeline.tile_model.size_wh) if pipeline.tile_model else None
+        detector._pipeline = replace(pipeline, model=opened.model, tile_model=tile_model, engine=winner)
 
 
 def pipeline_of(detector: Detector) -> Pipeline:

@@ -44,6 +44,10 @@ class Model:
     def read(self, images: Sequence[Feed]) -> Iterator[Sequence[Reading]]:
         return map(self._kind.read, self.outputs(images))
 
+    def read_above(self, images: Sequence[Feed], threshold: float) -> Iterator[Reading]:
+        """One reading for each image, which may lack the boxes that cannot score above the threshold."""
+        return (self._kind.read_above(arrays, threshold) for arrays in self.outputs(images))
+
     def trace(self, image: Feed, names: Collection[str] | None) -> Mapping[str, Array]:
         """As `Runner.trace`, for one image."""
         return {name: array[0] for name, array in self.runner.trace(self._batch([image]), names).items() if array.ndim}

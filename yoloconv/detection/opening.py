@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from yoloconv.choices import EngineName
 from yoloconv.contract.description import Description, describe
 from yoloconv.darknet.bundled import ARCHITECTURES, find_cfg
 from yoloconv.darknet.layers import SizeWH, size_wh
@@ -18,9 +19,10 @@ from yoloconv.darknet.sections import read_cfg
 from yoloconv.detection.foreign.opening import adapt
 from yoloconv.detection.given import Given
 from yoloconv.detection.model import Model
+from yoloconv.detection.trial import Trial
 from yoloconv.detection.tuned import load_model
 from yoloconv.engines.runner import EngineOptions
-from yoloconv.engines.table import choose_engine, open_runner
+from yoloconv.engines.table import ENGINES, engine_with_gpu, open_runner
 from yoloconv.errors import NamesError, UsageError
 from yoloconv.files import StrPath, file_size
 from yoloconv.formats.darknet.format import CFG, WEIGHTS
@@ -29,15 +31,21 @@ from yoloconv.formats.format import Format, ModelFormat
 from yoloconv.formats.table import FORMATS, recognise
 from yoloconv.formats.tensorflow.names import SAVED_MODEL_FILE
 from yoloconv.graph.free_size import size_step
+from yoloconv.graph.interface import with_input
 from yoloconv.graph.lower import lower
 from yoloconv.progress import Progress
 
 
 class Opened(NamedTuple):
     model: Model
+    description: Description  # for the user
     size_bytes: int
     # The same network for an input of at least that size, or None if its size is fixed.
     enlarged: Callable[[SizeWH], Model | None]
+    engine: EngineName | None
+    # For Darknet files whose engine may still change:
+    trial: Trial | None = None
+    on_engine: Callable[[EngineName], "Opened"] | None = None
 
 
 def open_model(given: Given, options: EngineOptions, progress: Progress | None) -> Opened:
@@ -47,19 +55,36 @@ def open_model(given: Given, options: EngineOptions, progress: Progress | None) 
         tuned = format is FORMATS["keras"] and not file.description and not given.foreign_options
         if not (tuned and (given.cfg is None or _has_our_layers(path))):
             model = _open_file(file, given, options)
-            return Opened(model, format.main_file(path).stat().st_size, partial(_enlarged_export, model))
+            size_bytes = format.main_file(path).stat().st_size
+            return Opened(model, model.description, size_bytes, partial(_enlarged_export, model), options.engine)
     _refuse_foreign_options(given)
     if format is CFG and given.cfg is not None:
         raise UsageError(f"{given.model}: is a cfg, and so is --cfg. Give the weights as the model.")
     files = (given.model, None) if format is CFG else (given.cfg, given.model)
     darknet = load_model(*files, names=given.names, size=given.size, progress=progress, trained_with=given.trained_with)
-    model = _converted(darknet, options)
-    return Opened(model, 4 * darknet.network.parameters, partial(_enlarged_darknet, darknet, options))
+    if engine := options.engine or engine_with_gpu():
+        return _on_engine(darknet, options, engine)
+    trial = Trial(darknet.network, darknet.checksums["cfg_sha256"], options.threads)
+    on_engine = partial(_on_engine, darknet, options)
+    return on_engine(trial.favourite())._replace(trial=trial, on_engine=on_engine)
+
+
+def _on_engine(darknet: DarknetModel, options: EngineOptions, engine: EngineName) -> Opened:
+    options, description = replace(options, engine=engine), describe(darknet.network, darknet.names, darknet.checksums)
+    enlarged = partial(_enlarged_darknet, darknet, options)
+    return Opened(_converted(darknet, options), description, 4 * darknet.network.parameters, enlarged, engine)
 
 
 def _converted(darknet: DarknetModel, options: EngineOptions) -> Model:
-    description = describe(darknet.network, darknet.names, darknet.checksums)
-    file = ModelFile.of(lower(darknet.network, darknet.weights, description), FORMATS[choose_engine(None).converts_to])
+    """It ends at the raw heads, so that only the few boxes that pass the threshold are ever decoded."""
+    assert options.engine
+    engine, description = ENGINES[options.engine], describe(darknet.network, darknet.names, darknet.checksums)
+    description = replace(
+        description, layout=engine.layout, outputs="raw" if description.heads else description.outputs
+    )
+    graph = with_input(lower(darknet.network, darknet.weights, description))
+    file = ModelFile.of(graph, FORMATS[engine.converts_to])
+    del graph  # it holds a copy of the weights
     return Model(file, open_runner(file, options), description, description.output_kind.essential)
 
 

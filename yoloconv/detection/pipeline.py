@@ -6,6 +6,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
+from yoloconv.choices import EngineName
 from yoloconv.contract.boxes import Candidates
 from yoloconv.contract.description import Description
 from yoloconv.contract.readings import ClassScores, Objects, Reading, Rows
@@ -24,6 +25,7 @@ from yoloconv.errors import warn
 from yoloconv.formats.file import ModelFile
 
 _SHRINK_TO_MENTION = 4
+_ORDINARY_SIDE = 1024  # a small model is meant for pictures of this size, however much it shrinks them
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Pipeline:
     model_bytes: int
     threads: int | None = None  # as the user asked; None is the cores of whichever machine runs it
     tile_model: Model | None = None  # the same network at a larger size
+    engine: EngineName | None = None  # None is the usual one for the file
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Packed.open, (self.packed(),)
@@ -43,7 +46,8 @@ class Pipeline:
         file, runner, large = self.model.file.in_memory(), self.model.runner, self.tile_model
         fit = runner.fit if isinstance(runner, Adapter) else None
         for_tiles = (None if large.runner is runner else large.file, large.description) if large else None
-        return Packed(file, self.model.roles, self.settings, self.model_bytes, self.threads, fit, for_tiles)
+        own = self.model.description, self.model.roles
+        return Packed(file, *own, self.settings, self.model_bytes, self.threads, self.engine, fit, for_tiles)
 
     def detect(self, images: Sequence[Array]) -> list[Detections]:
         """Run the images as one batch, where the model's batch size is free."""
@@ -57,7 +61,8 @@ class Pipeline:
     def shrink_notice(self, image_wh: tuple[int, int]) -> str | None:
         """For a picture that is so large that its small objects vanish."""
         factor = tiles.shrink(image_wh, self.model.size_wh)
-        if factor < _SHRINK_TO_MENTION or self.settings.tiling or self.settings.description.is_classifier:
+        is_large = factor >= _SHRINK_TO_MENTION and max(image_wh) > _ORDINARY_SIDE
+        if not is_large or self.settings.tiling or self.settings.description.is_classifier:
             return None
         return (
             "pictures of {}x{} are shrunk {:.1f} times to fit the model's {}x{}, so small objects will be missed. "
@@ -83,7 +88,9 @@ class Pipeline:
         found, placement = list[Candidates](), Placement((0, 0), model.size_wh)
         for start in range(0, len(windows) - 1, step):
             inputs = [window.pixels(image, model.size_wh) for window in windows[:-1][start : start + step]]
-            found += [self._objects(readings[0], placement) for readings in model.read(inputs)]
+            found += [
+                self._objects(reading, placement) for reading in model.read_above(inputs, self.settings.threshold)
+            ]
         whole, cut = tiles.gather(windows, [*found, in_whole], image_wh)
         joined = self.suppress(tiles.absorb(self.suppress(whole), cut, self.settings.agnostic))
         return joined.take(joined.scores > self.settings.threshold)
@@ -96,7 +103,7 @@ class Pipeline:
         return fit(image, description.input_shape, description.resize)
 
     def run(self, inputs: Sequence[Array]) -> Iterator[Reading]:
-        return (readings[0] for readings in self.model.read(inputs))
+        return self.model.read_above(inputs, self.settings.threshold)
 
     def candidates(self, reading: Reading, placement: Placement) -> Candidates:
         """What scores high enough, with boxes in fractions of the image."""
@@ -139,19 +146,24 @@ class Packed:
     """A pipeline as plain data."""
 
     file: ModelFile
+    description: Description
     roles: Sequence[str]
     settings: Settings
     model_bytes: int
     threads: int | None
+    engine: EngineName | None
     fit: Fit | None
     for_tiles: tuple[ModelFile | None, Description] | None
 
     def open(self, cores: int | None = None) -> Pipeline:
-        options, description = EngineOptions(self.threads or cores or usable_cores()), self.settings.description
+        options, description = (
+            EngineOptions(self.threads or cores or usable_cores(), engine=self.engine),
+            self.description,
+        )
         runner, tile_model = open_runner(self.file, options), None
         runner = Adapter(runner, self.fit, description) if self.fit else runner
         if self.for_tiles:
             other, larger = self.for_tiles
             tile_model = Model(other or self.file, open_runner(other, options) if other else runner, larger, self.roles)
         model = Model(self.file, runner, description, self.roles)
-        return Pipeline(model, self.settings, self.model_bytes, self.threads, tile_model)
+        return Pipeline(model, self.settings, self.model_bytes, self.threads, tile_model, self.engine)

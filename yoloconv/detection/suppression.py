@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from yoloconv.choices import NmsKind
 from yoloconv.contract.boxes import Candidates, corners, iou
+from yoloconv.contract.decoding import is_bounded_by_objectness
 from yoloconv.contract.description import Description
 from yoloconv.contract.tensors import Array
 from yoloconv.darknet.layers import BETA_NMS
@@ -12,8 +13,8 @@ from yoloconv.darknet.layers import BETA_NMS
 
 def score_rows(rows: Array, threshold: float, description: Description) -> Candidates:
     """There is no argmax: a box is reported for every class that scores above the threshold."""
-    if all(head.kind in ("yolo", "gaussian_yolo") or head.softmax for head in description.heads):
-        rows = rows[rows[:, 4] > threshold]  # raw class values, which can pass 1, allow no such short cut
+    if all(map(is_bounded_by_objectness, description.heads)):
+        rows = rows[rows[:, 4] > threshold]
     scores = rows[:, 5:] * rows[:, 4:5]
     row_ids, class_ids = np.nonzero((scores > threshold) & np.isfinite(rows[:, :4]).all(axis=1, keepdims=True))
     return Candidates(rows[row_ids, :4], scores[row_ids, class_ids], class_ids)

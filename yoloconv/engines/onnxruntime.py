@@ -1,10 +1,13 @@
 """Run ONNX files under ONNX Runtime."""
 
 import os
+import threading
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from yoloconv.contract.description import Description
 from yoloconv.contract.tensors import Array, TensorInfo
 from yoloconv.engines.runner import EngineOptions, Runner, stored_as
 from yoloconv.errors import ModelError, first_line, missing_package, warn
@@ -41,8 +44,11 @@ def _on_gpu(session: Any) -> bool:
     return any(provider in _GPU_PROVIDERS for provider in session.get_providers())
 
 
-def _session(content: Path | bytes, options: EngineOptions) -> Any:
+def _session(content: Path | bytes, options: EngineOptions, *, to_run: bool = True) -> Any:
     settings = onnxruntime.SessionOptions()
+    if not to_run:
+        settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        settings.add_session_config_entry("session.disable_prepacking", "1")
     settings.intra_op_num_threads, settings.log_severity_level = options.threads, 4
     # Spinning threads would starve the decoding of the next images.
     settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -54,29 +60,58 @@ def _gpu_providers() -> list[str]:
     return [provider for provider in _GPU_PROVIDERS if provider in onnxruntime.get_available_providers()]
 
 
+def _promised(description: Description) -> tuple[TensorInfo, tuple[str, ...]]:
+    """The input and outputs of a model that we have just made or packed."""
+    encoding = description.input_encoding
+    channels = (description.channels, None, None) if encoding.layout == "nchw" else (None, None, description.channels)
+    shape = (description.batch, *(channels if description.size_step else encoding.dims))
+    outputs = tuple(map(description.node, description.output_roles))
+    return TensorInfo(description.node("inputs"), encoding.type, shape), outputs
+
+
 class OnnxRunner:
     engine = "ONNX Runtime"
 
     def __init__(self, file: ModelFile, options: EngineOptions) -> None:
         self._content, self._label, self._options = file.content, file.label, options
-        self._session = self._open(file.content)
         self._tracer: tuple[object, Any, list[str]] | None = None
-        if not options.verifying and _gpu_providers() and not _on_gpu(self._session):
+        self._lock, self._threads = threading.Lock(), 0
+        self._session: Any = None
+        # A session's threads are fixed, and how many it needs is not known yet.
+        if isinstance(file.content, bytes) and file.description and not options.verifying and not _gpu_providers():
+            self.input, self.outputs = _promised(file.description)
+            return
+        is_final = options.verifying or bool(_gpu_providers())
+        session = self._open(file.content, options.threads, to_run=is_final)
+        if is_final:
+            self._session, self._threads = session, options.threads
+        if not options.verifying and _gpu_providers() and not _on_gpu(session):
             warn(f"ONNX Runtime could not start {_gpu_providers()[0]}, so it runs on the CPU. Check the GPU's driver.")
-        first = self._session.get_inputs()[0]
+        first = session.get_inputs()[0]
         shape = tuple(size if isinstance(size, int) else None for size in first.shape)
         dtype = first.type.removeprefix("tensor(").removesuffix(")")
         self.input = TensorInfo(first.name, {"float": "float32", "double": "float64"}.get(dtype, dtype), shape or None)
-        self.outputs = tuple(output.name for output in self._session.get_outputs())
+        self.outputs = tuple(output.name for output in session.get_outputs())
 
     def has(self, name: str) -> bool:
         return name in self.outputs
 
     def prepare(self, callers: int) -> None:
-        """A session takes concurrent calls as it is."""
+        """A session takes concurrent calls. Each caller works too, so it needs only the cores that are left."""
+        with self._lock:
+            self._prepared(callers)
+
+    def _prepared(self, callers: int) -> Any:
+        threads = max(self._options.threads - callers + 1, 1)
+        if threads != self._threads and not (self._session and _on_gpu(self._session)):
+            self._session, self._threads = None, 0  # first, since it holds a copy of the weights
+            self._session, self._threads = self._open(self._content, threads), threads
+        return self._session
 
     def run(self, batch: Array, names: Sequence[str]) -> dict[str, Array]:
-        return self._run(self._session, batch, names)
+        with self._lock:
+            session = self._session or self._prepared(1)
+        return self._run(session, batch, names)
 
     def trace(self, batch: Array, names: Collection[str] | None) -> dict[str, Array]:
         from yoloconv.formats.onnx import tracing
@@ -84,13 +119,13 @@ class OnnxRunner:
         key = None if names is None else frozenset(names)
         if self._tracer is None or self._tracer[0] != key:
             model, wanted = tracing.with_outputs(self._content, names)
-            self._tracer = key, self._open(model) if wanted else None, wanted
+            self._tracer = key, self._open(model, self._options.threads) if wanted else None, wanted
         _, session, wanted = self._tracer
         return tracing.channels_last(self._run(session, batch, wanted), names) if wanted else {}
 
-    def _open(self, content: Path | bytes) -> Any:
+    def _open(self, content: Path | bytes, threads: int, *, to_run: bool = True) -> Any:
         try:
-            return _session(content, self._options)
+            return _session(content, replace(self._options, threads=threads), to_run=to_run)
         except Exception as cause:
             raise ModelError(f"{self._label}: ONNX Runtime cannot load this model: {first_line(cause)}") from None
 

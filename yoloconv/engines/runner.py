@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from yoloconv.choices import EngineName
 from yoloconv.contract.tensors import Array, TensorInfo
 
 
@@ -16,6 +17,7 @@ class EngineOptions:
     threads: int
     # A few exact runs: on the CPU, whose float32 is never swapped for TF32, and with no slow set-up.
     verifying: bool = False
+    engine: EngineName | None = None  # None is the usual one for the file
 
 
 class Runner(Protocol):

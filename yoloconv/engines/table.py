@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from yoloconv.choices import FormatName
+from yoloconv.choices import EngineName, FormatName, Layout
 from yoloconv.engines.runner import EngineOptions, Runner
-from yoloconv.errors import ModelError
+from yoloconv.errors import ModelError, UsageError
 from yoloconv.formats.file import ModelFile
 
 
@@ -25,6 +25,8 @@ class Engine:
     converts_to: FormatName  # what Darknet files become for it, in memory
     packages: tuple[str, ...]  # that it needs for those
     load: Callable[[], EngineModule]
+    layout: Layout = "nhwc"  # that it computes in
+    in_trials: bool = False  # whether it can be the quickest on a CPU
 
     @property
     def installed(self) -> bool:
@@ -41,6 +43,12 @@ def _onnxruntime() -> EngineModule:
     from yoloconv.engines import onnxruntime
 
     return onnxruntime
+
+
+def _openvino() -> EngineModule:
+    from yoloconv.engines import openvino
+
+    return openvino
 
 
 def _keras() -> EngineModule:
@@ -61,32 +69,41 @@ def _tensorflow() -> EngineModule:
     return tensorflow
 
 
-ENGINES = {  # the most wanted first
-    "litert": Engine(("tflite",), "tflite", ("ai_edge_litert",), _litert),
-    "onnxruntime": Engine(("onnx",), "onnx", ("onnxruntime", "onnx"), _onnxruntime),
+ENGINES: dict[EngineName, Engine] = {  # the most wanted first
+    "onnxruntime": Engine(("onnx",), "onnx", ("onnxruntime", "onnx"), _onnxruntime, "nchw", in_trials=True),
+    "litert": Engine(("tflite",), "tflite", ("ai_edge_litert",), _litert, in_trials=True),
+    "openvino": Engine(("onnx",), "onnx", ("openvino", "onnx"), _openvino, "nchw", in_trials=True),
     "tensorflow": Engine(("pb", "pbtxt", "savedmodel"), "pb", ("tensorflow",), _tensorflow),
-    "opencv": Engine(("onnx",), "onnx", ("cv2", "onnx"), _opencv),
+    "opencv": Engine(("onnx",), "onnx", ("cv2", "onnx"), _opencv, "nchw"),
     "keras": Engine(("keras",), "keras", ("keras", "tensorflow"), _keras),
 }
 
 
-def choose_engine(file: ModelFile | None, *, verifying: bool = False) -> Engine:
-    """For this file, or with None for Darknet files, which any engine can run."""
-    format, kind = (file.format, file.description and file.description.output_kind) if file else (None, None)
-    if kind and (kind.needs_opencv or (kind.made_for_opencv and (verifying or not ENGINES["onnxruntime"].installed))):
-        return ENGINES["opencv"]
-    able = [engine for engine in ENGINES.values() if format is None or format.name in engine.formats]
-    if format and not able:
-        raise ModelError(f"a {format.title} cannot be run as it is. Freeze it with its weights first.")
-    if format is None and (shutil.which("nvidia-smi") or shutil.which("rocm-smi")):  # asking an engine costs seconds
-        return next((engine for engine in able if engine.installed and engine.load().sees_gpu()), able[0])
-    return able[0]
+def choose_engine(file: ModelFile, options: EngineOptions) -> Engine:
+    kind = file.description.output_kind if file.description else None
+    able = [name for name, engine in ENGINES.items() if file.format.name in engine.formats]
+    able = ["opencv"] if kind and kind.needs_opencv else able
+    if not able:
+        raise ModelError(f"a {file.format.title} cannot be run as it is. Freeze it with its weights first.")
+    if options.engine and options.engine not in able:
+        raise UsageError(
+            f"{file.label}: does not run in {options.engine}. Use --engine {' or '.join(able)}, or drop it."
+        )
+    if kind and kind.made_for_opencv and (options.verifying or not ENGINES["onnxruntime"].installed):
+        able = ["opencv"]
+    return ENGINES[options.engine or able[0]]
+
+
+def engine_with_gpu() -> EngineName | None:
+    if shutil.which("nvidia-smi") or shutil.which("rocm-smi"):  # asking an engine costs seconds
+        return next((name for name, engine in ENGINES.items() if engine.installed and engine.load().sees_gpu()), None)
+    return None
 
 
 def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
     if isinstance(file.content, Path) and not _is_unicode(file.content):  # the engines take no other name
         file = file.in_memory()
-    return choose_engine(file, verifying=options.verifying).load().open_runner(file, options)
+    return choose_engine(file, options).load().open_runner(file, options)
 
 
 def _is_unicode(path: Path) -> bool:

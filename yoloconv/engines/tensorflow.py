@@ -48,7 +48,7 @@ def _open_graph(file: ModelFile, options: EngineOptions) -> Runner:
 def _open_saved_model(file: ModelFile, path: Path, options: EngineOptions) -> Runner:
     main_file = file.format.main_file(path)
     meta_graph, session, aliases = reader.read_meta_graph(main_file), _session(tf.Graph(), options), {}
-    if serving := reader.serving_signature(meta_graph):
+    if serving := structure.serving_signature(meta_graph):
         aliases = {key: info.name for key, info in (*serving[1].inputs.items(), *serving[1].outputs.items())}
     inputs, outputs = (sorted(serving[1].inputs), sorted(serving[1].outputs)) if serving else ([], [])
     tags = list(meta_graph.meta_info_def.tags)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from yoloconv.batch.items import Sampling
 from yoloconv.batch.machines import Cluster, machines_for
-from yoloconv.batch.stream import check_speed
+from yoloconv.batch.stream import check_speed, pipeline_for
 from yoloconv.choices import EVALUATION_THRESHOLD, THRESHOLD
 from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
 from yoloconv.errors import ImageError, LabelError, UsageError, warn
@@ -56,11 +56,13 @@ def evaluate(
     dataset = read_dataset(Path(images), None if labels is None else Path(labels), names, progress)
     if (chosen := pipeline.settings.classes) is not None:
         dataset = replace(dataset, truths=[[t for t in own if t.class_id in chosen] for own in dataset.truths])
+    pipeline = pipeline_for(detector, dataset.sources, Sampling(), workers)
     begin(progress, "", "image")
-    tally, failures, started = Tally(names, floor, at, coco_limit(dataset.truths)), [], time.perf_counter()
+    tally, failures = Tally(names, floor, at, coco_limit(dataset.truths)), []
     with ExitStack() as stack:
         machines = stack.enter_context(closing(machines_for(pipeline, Sampling(), workers, batch, cluster)))
         machines.check(dataset.sources)
+        started = time.perf_counter()
         items = stack.enter_context(closing(machines.stream(dataset.sources)))
         for item, truths in zip(items, dataset.truths, strict=True):
             if item.detections is None:

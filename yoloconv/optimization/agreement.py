@@ -12,8 +12,8 @@ from PIL import Image
 from yoloconv.errors import ModelError, UsageError, first_line
 from yoloconv.files import read_bytes
 from yoloconv.formats.tensorflow import reader, structure
+from yoloconv.formats.tensorflow.inference import Types
 from yoloconv.formats.tensorflow.names import DESCRIPTION_ATTRIBUTE, producer_of, tensor_name
-from yoloconv.formats.tensorflow.structure import Types
 
 _REMEDY = "Give an input with --sample NAME=FILE (.npy, or any file for a string input), or use --no-verify."
 _UNKNOWN_SIDE = 224

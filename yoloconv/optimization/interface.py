@@ -7,10 +7,11 @@ import numpy as np
 
 from yoloconv.errors import ModelError, UsageError
 from yoloconv.formats.tensorflow import structure
+from yoloconv.formats.tensorflow.inference import Types
 from yoloconv.formats.tensorflow.library import tf
 from yoloconv.formats.tensorflow.names import producer_of
 from yoloconv.formats.tensorflow.nodes import make_constant, make_node
-from yoloconv.formats.tensorflow.structure import PLACEHOLDERS, Types
+from yoloconv.formats.tensorflow.structure import PLACEHOLDERS
 from yoloconv.optimization.passes.workspace import Workspace
 
 Shape = Sequence[int | None]

@@ -56,7 +56,7 @@ def optimize(
         raise UsageError(f"the tolerance is {tolerance}. Use a small fraction, such as 1e-4.")
     refuse_overwriting(target, [path, *sample_paths.values()])
 
-    from yoloconv.formats.tensorflow import reader, repair, structure
+    from yoloconv.formats.tensorflow import inference, reader, repair, structure
     from yoloconv.optimization import agreement, interface
     from yoloconv.optimization.passes.cleanup import training_switches
     from yoloconv.optimization.passes.fusion import unfolded_batch_norms
@@ -79,7 +79,7 @@ def optimize(
         before = interface.settled(original, outputs, inputs, values or {}, input_shapes or {})
         graph = run_passes(before, outputs)
         after = graph.to_graph_def()
-        types = structure.Types(after)
+        types = inference.Types(after)
         results = tuple(port for name in graph.outputs for port in types.ports(name))
         error = None
         if verify:

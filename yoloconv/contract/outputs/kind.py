@@ -65,6 +65,10 @@ class OutputKind(ABC):
     def read(self, arrays: Mapping[str, Array]) -> Sequence[Reading]:
         """One image's outputs by role, read back. Outputs that repeat each other give a reading each."""
 
+    def read_above(self, arrays: Mapping[str, Array], threshold: float) -> Reading:
+        """The first reading. A kind may spare itself the boxes that cannot score above the threshold."""
+        return self.read(arrays)[0]
+
     @property
     def essential(self) -> tuple[str, ...]:
         """The roles that are enough for one reading."""

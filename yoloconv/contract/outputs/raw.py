@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from yoloconv.contract.algebra import EAGER, T
-from yoloconv.contract.decoding import decode_heads
+from yoloconv.contract.decoding import decode_above, decode_heads, is_bounded_by_objectness
 from yoloconv.contract.outputs.kind import OutputBuilder, OutputKind
 from yoloconv.contract.readings import Rows
 from yoloconv.contract.tensors import Array
+from yoloconv.darknet.layers import Decoding
 from yoloconv.errors import ModelError
 
 
@@ -28,6 +29,15 @@ class Raw(OutputKind):
         return [b.copy(x, role, channels_first=self.channels_first) for x, role in zip(maps, self.tensors, strict=True)]
 
     def read(self, arrays: Mapping[str, Array]) -> Sequence[Rows]:
+        return [Rows(np.hstack(decode_heads(EAGER, *self._maps(arrays), self.input_shape).parts))]
+
+    def read_above(self, arrays: Mapping[str, Array], threshold: float) -> Rows:
+        if not all(map(is_bounded_by_objectness, self.heads)):
+            return self.read(arrays)[0]
+        pairs = zip(*self._maps(arrays), strict=True)
+        return Rows(np.vstack([decode_above(x, head, self.input_shape, threshold) for x, head in pairs]))
+
+    def _maps(self, arrays: Mapping[str, Array]) -> tuple[list[Array], list[Decoding]]:
         maps, heads = [], []
         for role, head in zip(self.tensors, self.heads, strict=True):
             x = arrays[role].transpose(1, 2, 0) if self.channels_first and arrays[role].ndim == 3 else arrays[role]
@@ -36,4 +46,4 @@ class Raw(OutputKind):
                 raise ModelError(f"{role} has shape {list(x.shape)}, channels last, and not {list(head.map_hwc)}.")
             maps.append(x)
             heads.append(head)
-        return [Rows(np.hstack(decode_heads(EAGER, maps, heads, self.input_shape).parts))]
+        return maps, heads

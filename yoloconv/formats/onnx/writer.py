@@ -36,6 +36,9 @@ def to_model(graph: Graph) -> Any:
     translator = _Translator(graph, model.graph)
     for node in graph.nodes:
         translator.translate(node)
+    if description.outputs == "opencv":
+        # Many programs fetch `getLayerNames()[i - 1]`, which in OpenCV 5 is the node before the last.
+        model.graph.node[-2].name, model.graph.node[-1].name = graph.outputs[0], ""
     first, nodes = graph.nodes[0], graph.by_name()
     for side, node in ((model.graph.input, first), *((model.graph.output, nodes[name]) for name in graph.outputs)):
         dtype = onnx.TensorProto.UINT8 if node.encoding else onnx.TensorProto.FLOAT

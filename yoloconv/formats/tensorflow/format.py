@@ -31,6 +31,8 @@ class FrozenGraph(ExportFormat):
         return _description(path, _NODE_ATTRIBUTES)
 
     def summarize(self, path: Path, list_nodes: bool) -> Summary:
+        if not list_nodes and (own := _own_summary(self, path)):
+            return own
         from yoloconv.formats.tensorflow import reader, summary
 
         return summary.summarize(self.name, reader.read_graph_def(path), list_nodes)
@@ -114,6 +116,8 @@ class SavedModel(ExportFormat):
         return _description(self.main_file(path), (*_GRAPH_DEFS, *_NODE_ATTRIBUTES))
 
     def summarize(self, path: Path, list_nodes: bool) -> Summary:
+        if not list_nodes and (own := _own_summary(self, path)):
+            return own
         from yoloconv.formats.tensorflow import reader, summary
 
         meta_graph = reader.read_meta_graph(self.main_file(path))
@@ -158,6 +162,12 @@ def _description(path: Path, route: tuple[int, ...]) -> Description | None:
         return Description.from_json(bytes(next(wire.fields(attribute, 2), b"")), path)  # AttrValue's `s`
     except (IndexError, ValueError):
         raise ModelError(f"{path}: its yoloconv description is damaged. Convert it again.") from None
+
+
+def _own_summary(format: ModelFormat, path: Path) -> Summary | None:
+    from yoloconv.formats.tensorflow.own import summarize_own
+
+    return summarize_own(format.name, format.main_file(path)) if format.read_description(path) else None
 
 
 def _zipped(files: dict[str, bytes]) -> bytes:

@@ -1,4 +1,4 @@
-"""The protocol buffer messages of a frozen graph, declared here so that writing one needs no TensorFlow.
+"""The protocol buffer messages of a frozen graph, declared here so that our own files need no TensorFlow.
 
 Only the fields that we use are declared, with TensorFlow's numbers. Others are carried along unread.
 """
@@ -19,7 +19,7 @@ _MESSAGES = {
         "float_val": (5, "*float"),
         "int_val": (7, "*int32"),
     },
-    "ListValue": {"i": (3, "*int64")},
+    "ListValue": {"i": (3, "*int64"), "shape": (7, "*TensorShapeProto")},
     "AttrValue": {
         "list": (1, "|ListValue"),
         "s": (2, "|bytes"),
@@ -32,7 +32,8 @@ _MESSAGES = {
     },
     "NodeDef": {"name": (1, "string"), "op": (2, "string"), "input": (3, "*string"), "attr": (5, "{}AttrValue")},
     "VersionDef": {"producer": (1, "int32")},
-    "GraphDef": {"node": (1, "*NodeDef"), "versions": (4, "VersionDef")},
+    "FunctionDefLibrary": {"function": (1, "*bytes")},
+    "GraphDef": {"node": (1, "*NodeDef"), "library": (2, "FunctionDefLibrary"), "versions": (4, "VersionDef")},
     "TensorInfo": {"name": (1, "string"), "dtype": (2, "int32"), "tensor_shape": (3, "TensorShapeProto")},
     "SignatureDef": {"inputs": (1, "{}TensorInfo"), "outputs": (2, "{}TensorInfo"), "method_name": (3, "string")},
     "MetaInfoDef": {"tags": (4, "*string")},
@@ -43,6 +44,7 @@ _MESSAGES = {
     },
     "SavedModel": {"saved_model_schema_version": (1, "int64"), "meta_graphs": (2, "*MetaGraphDef")},
 }
+PRODUCER = 134  # TensorFlow 1.15. Below 22, readers take a placeholder's shape less strictly.
 DTYPES = {"float32": 1, "int32": 3, "uint8": 4, "string": 7, "int64": 9, "bool": 10}
 
 

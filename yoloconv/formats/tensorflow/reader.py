@@ -10,7 +10,7 @@ from typing import Any
 from yoloconv.errors import ModelError, first_line
 from yoloconv.files import decode_syntax, read_bytes
 from yoloconv.formats.tensorflow.library import GraphDef, SavedModel, message, text_format, tf
-from yoloconv.formats.tensorflow.names import SIGNATURE, producer_of
+from yoloconv.formats.tensorflow.names import producer_of
 
 # What TensorFlow raises for a graph that it cannot import or run.
 TENSORFLOW_ERRORS = (tf.errors.OpError, ValueError, TypeError, KeyError, RuntimeError)
@@ -47,12 +47,6 @@ def read_checkpoint_graph(path: Path) -> Any:
         graph_def = tf.compat.v1.MetaGraphDef.FromString(read_bytes(path, ModelError)).graph_def
     _check_structure(graph_def, path)
     return graph_def
-
-
-def serving_signature(meta_graph: Any) -> tuple[str, Any] | None:
-    keys = sorted(key for key in meta_graph.signature_def if not key.startswith("__"))
-    key = SIGNATURE if SIGNATURE in keys else next(iter(keys), None)
-    return None if key is None else (key, meta_graph.signature_def[key])
 
 
 def import_graph(graph_def: Any, path: object, *, disposable: bool = False) -> Any:

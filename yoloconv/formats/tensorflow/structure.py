@@ -1,15 +1,12 @@
 """What a graph's structure alone says: its inputs, its outputs, and the types and shapes of its tensors."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from yoloconv.contract.tensors import TensorInfo
-from yoloconv.errors import ModelError
-from yoloconv.formats.tensorflow.library import GraphDef, op_def_registry, tf
-from yoloconv.formats.tensorflow.names import producer_of, tensor_name
-from yoloconv.formats.tensorflow.nodes import make_node
-from yoloconv.formats.tensorflow.reader import import_graph
+from yoloconv.formats.tensorflow.messages import DTYPES
+from yoloconv.formats.tensorflow.names import OUTPUT_SHAPES, SIGNATURE, producer_of
 
 Nodes = dict[str, Any]
 
@@ -17,6 +14,7 @@ PLACEHOLDERS = ("Placeholder", "PlaceholderV2", "PlaceholderWithDefault")
 VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 FUSED_BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 ADDS = ("Add", "AddV2")
+_DTYPE_NAMES = {number: name for name, number in DTYPES.items()}
 _NEVER_OUTPUTS = ("Const", "NoOp", "Assert", "Switch", "Exit", "Shape", *PLACEHOLDERS, *VARIABLES)
 _HOUSEKEEPING = (
     "Assign",
@@ -69,8 +67,10 @@ def upstream(nodes: Nodes, outputs: Iterable[str], *, through_defaults: bool) ->
     return reachable(map(producer_of, outputs), producers)
 
 
-def is_known(op: str, graph_def: Any) -> bool:
-    return op_def_registry.get(op) is not None or any(f.signature.name == op for f in graph_def.library.function)
+def serving_signature(meta_graph: Any) -> tuple[str, Any] | None:
+    keys = sorted(key for key in meta_graph.signature_def if not key.startswith("__"))
+    key = SIGNATURE if SIGNATURE in keys else next(iter(keys), None)
+    return None if key is None else (key, meta_graph.signature_def[key])
 
 
 def find_outputs(nodes: Nodes) -> list[str]:
@@ -135,74 +135,42 @@ def shape_of(proto: Any) -> tuple[int | None, ...] | None:
 
 
 def dtype_name(number: int) -> str:
+    if number in _DTYPE_NAMES:
+        return _DTYPE_NAMES[number]
+    from yoloconv.formats.tensorflow.library import tf
+
     try:
         return str(tf.as_dtype(number).base_dtype.name)
     except (TypeError, KeyError):
         return "unknown"
 
 
-class Types:
-    """Types and shapes by TensorFlow's inference, or from the nodes' attributes where that fails."""
+class Declared:
+    """What the nodes' own attributes say of their tensors. `inference.Types` knows more, but needs TensorFlow."""
+
+    unknown_ops: Sequence[str] = ()
 
     def __init__(self, graph_def: Any) -> None:
         self._nodes = nodes_of(graph_def)
-        self._unknown = {name for name, node in self._nodes.items() if not is_known(node.op, graph_def)}
-        self.unknown_ops = sorted({self._nodes[name].op for name in self._unknown})
-        try:
-            self.graph = import_graph(self._with_stand_ins(graph_def) if self._unknown else graph_def, "")
-        except ModelError:
-            self.graph = None
 
     def ports(self, name: str) -> list[TensorInfo]:
         """A node's outputs: "name", "name:1", and so on."""
         node = self._nodes[name]
-        if self.graph is None or name in self._unknown:
-            count = max(len(node.attr["_output_types"].list.type), 1) if "_output_types" in node.attr else 1
-            return [_declared(node, port) for port in range(count)]
-        tensors = self.graph.get_operation_by_name(name).outputs[
-            : 1 if node.op in (*FUSED_BATCH_NORMS, "Merge") else None
-        ]
-        if node.op in PLACEHOLDERS and tensors[0].dtype == tf.string:
-            return [_declared(node, 0)]  # old graphs wrote [] for an unknown shape, but for a string it is meant
-        return [self.info(tensor.name.removesuffix(":0")) for tensor in tensors]
+        count = max(len(node.attr["_output_types"].list.type), 1) if "_output_types" in node.attr else 1
+        return [declared(node, port) for port in range(count)]
 
-    def info(self, reference: str) -> TensorInfo:
-        if self.graph is None or producer_of(reference) in self._unknown:
-            return _declared(self._nodes[producer_of(reference)], port_of(reference))
-        tensor = self.graph.get_tensor_by_name(tensor_name(reference))
-        return TensorInfo(reference, tensor.dtype.base_dtype.name, shape_of(tensor.shape.as_proto()))
-
-    def _with_stand_ins(self, graph_def: Any) -> Any:
-        """A placeholder for each used output of an unknown op, so that inference goes on behind it."""
-        copy = GraphDef(versions=graph_def.versions, library=graph_def.library)
-        stand_ins = {}
-        for node in graph_def.node:
-            if node.name in self._unknown:
-                continue
-            added = copy.node.add()
-            added.CopyFrom(node)
-            del added.input[:]
-            for reference in node.input:
-                if producer_of(reference) not in self._unknown:
-                    added.input.append(reference)
-                elif not reference.startswith("^"):
-                    declared = _declared(self._nodes[producer_of(reference)], port_of(reference))
-                    known = [name for name in (declared.dtype, _declared(node, 0).dtype) if name != "unknown"]
-                    name = f"{producer_of(reference)}/stand_in_{port_of(reference)}"
-                    dtype, shape = tf.as_dtype([*known, "float32"][0]), tf.TensorShape(declared.shape)
-                    stand_ins[name] = make_node("Placeholder", name, [], dtype=dtype, shape=shape)
-                    added.input.append(name)
-        copy.node.extend(stand_ins.values())
-        return copy
+    def default_of(self, name: str) -> Any:
+        """The value of a PlaceholderWithDefault that is not fed, or None."""
+        return None
 
 
-def _declared(node: Any, port: int) -> TensorInfo:
+def declared(node: Any, port: int) -> TensorInfo:
     attributes = dict(node.attr)
     types = [attributes[key].type for key in ("dtype", "DstT", "out_type", "output_type", "T") if key in attributes]
     shapes = [attributes["shape"].shape] if "shape" in attributes else []
     if "_output_types" in attributes:
         types = attributes["_output_types"].list.type[port:]
-    if "_output_shapes" in attributes:
-        shapes = attributes["_output_shapes"].list.shape[port:]
+    if OUTPUT_SHAPES in attributes:
+        shapes = attributes[OUTPUT_SHAPES].list.shape[port:]
     name = f"{node.name}:{port}" if port else node.name
     return TensorInfo(name, dtype_name(types[0]) if types else "unknown", shape_of(shapes[0]) if shapes else None)

@@ -9,20 +9,27 @@ import numpy as np
 
 from yoloconv.contract.tensors import TensorDetails, TensorInfo
 from yoloconv.formats.summary import Details, NodeEntry, Summary, by_count
-from yoloconv.formats.tensorflow import reader, repair, structure
-from yoloconv.formats.tensorflow.library import tf
+from yoloconv.formats.tensorflow import repair, structure
 from yoloconv.formats.tensorflow.names import producer_of
-from yoloconv.formats.tensorflow.structure import Nodes, Types
+from yoloconv.formats.tensorflow.structure import Declared, Nodes
 
 _WEIGHT_TYPES = ("float32", "float16", "bfloat16", "float64", "int8", "uint8", "qint8", "quint8")
 
 
 def summarize(format: str, graph_def: Any, list_nodes: bool, meta_graph: Any = None) -> Summary:
+    from yoloconv.formats.tensorflow.inference import Types
+
     repaired = copy.deepcopy(graph_def) if any(map(repair.may_be_stale, graph_def.node)) else graph_def
     stale_updates = repair.repair_updates(repaired)
-    nodes, types = structure.nodes_of(graph_def), Types(repaired)
+    return summarize_with(Types(repaired), format, graph_def, meta_graph, list_nodes, stale_updates)
+
+
+def summarize_with(
+    types: Declared, format: str, graph_def: Any, meta_graph: Any, list_nodes: bool = False, stale_updates: int = 0
+) -> Summary:
+    nodes = structure.nodes_of(graph_def)
     details: Details = {}
-    serving = reader.serving_signature(meta_graph) if meta_graph else None
+    serving = structure.serving_signature(meta_graph) if meta_graph else None
     if meta_graph:
         details["tags"] = list(meta_graph.meta_info_def.tags)
         details["signatures"] = {
@@ -47,7 +54,7 @@ def summarize(format: str, graph_def: Any, list_nodes: bool, meta_graph: Any = N
         "frozen": not variables,
         "batch_norms": structure.count_batch_norms(nodes),
         "stale_updates": stale_updates,
-        "unknown_ops": types.unknown_ops,
+        "unknown_ops": list(types.unknown_ops),
     }
     if list_nodes:
         details["nodes"] = [_node_entry(node, types) for node in nodes.values()]
@@ -59,6 +66,9 @@ def summarize(format: str, graph_def: Any, list_nodes: bool, meta_graph: Any = N
 def _called_ops(graph_def: Any, callers: list[Any]) -> list[str]:
     """The ops inside the library functions that these nodes call. A TensorFlow 2 model keeps its layers there."""
     bodies = {function.signature.name: function.node_def for function in graph_def.library.function}
+
+    if not bodies:
+        return []
 
     def called(nodes: Any) -> list[str]:
         names = [name for node in nodes for name in (node.op, *(value.func.name for value in node.attr.values()))]
@@ -75,16 +85,12 @@ def _from_signature(side: Any) -> tuple[TensorInfo, ...]:
     )
 
 
-def _input(nodes: Nodes, name: str, types: Types) -> TensorInfo:
+def _input(nodes: Nodes, name: str, types: Declared) -> TensorInfo:
     details: TensorDetails = {"op": nodes[name].op}
     if nodes[name].op == "PlaceholderWithDefault":
         behind = structure.upstream(nodes, [name], through_defaults=True) - {name}
         details["optional"] = all(nodes[producer].op in ("Const", "Identity") for producer in behind)
-        default = (
-            tf.get_static_value(types.graph.get_operation_by_name(name).inputs[0])
-            if types.graph and details["optional"]
-            else None
-        )
+        default = types.default_of(name) if details["optional"] else None
         if (
             default is not None
             and np.size(default) == 1
@@ -106,7 +112,7 @@ def _parameters(node: Any) -> int:
     return math.prod(size or 0 for size in shape) if shape else 0
 
 
-def _node_entry(node: Any, types: Types) -> NodeEntry:
+def _node_entry(node: Any, types: Declared) -> NodeEntry:
     ports = types.ports(node.name)
     first = ports[0].to_dict() if ports else {"dtype": None, "shape": None}
     return {

@@ -8,15 +8,14 @@ import numpy as np
 
 from yoloconv.contract.tensors import Array
 from yoloconv.formats.tensorflow.emitter import FLOAT, INT, Emitter, Shape, Type, set_shape
-from yoloconv.formats.tensorflow.messages import DTYPES, GraphDef, SavedModel
-from yoloconv.formats.tensorflow.names import DESCRIPTION_ATTRIBUTE, SIGNATURE
+from yoloconv.formats.tensorflow.messages import DTYPES, PRODUCER, GraphDef, SavedModel
+from yoloconv.formats.tensorflow.names import DESCRIPTION_ATTRIBUTE, OUTPUT_SHAPES, SIGNATURE
 from yoloconv.formats.tensorflow.pictures import decode_pictures, in_picture
 from yoloconv.graph import ops
 from yoloconv.graph.activations import expand
 from yoloconv.graph.ops import Graph, Node
 from yoloconv.graph.suppression import corner_inputs
 
-_PRODUCER = 134  # TensorFlow 1.15. Below 22, readers take a placeholder's shape less strictly.
 _FUNCTIONS = {
     **{"relu": "Relu", "relu6": "Relu6", "logistic": "Sigmoid", "tanh": "Tanh", "exp": "Exp", "log": "Log"},
     **{"floor": "Floor", "softplus": "Softplus", "add": "AddV2", "sub": "Sub", "mul": "Mul", "div": "RealDiv"},
@@ -58,8 +57,11 @@ def _parts(graph: Graph) -> Iterator[Any]:
         for step in steps:
             emit = _translate(step, [nodes[name] for name in step.inputs], graph)
             emit.name_last(step.name)  # the last of them takes the name of ours
+            if step.name in graph.outputs:  # so that a reader need not work it out
+                shape = emit.part.node[-1].attr[OUTPUT_SHAPES].list.shape.add()
+                set_shape(shape, step.full_shape(graph.description.batch))
             yield emit.part
-    yield GraphDef(versions={"producer": _PRODUCER})
+    yield GraphDef(versions={"producer": PRODUCER})
 
 
 def _type(node: Node) -> Type:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from yoloconv.formats.tensorflow.inference import Types
 from yoloconv.formats.tensorflow.library import op_def_registry, tf
 from yoloconv.formats.tensorflow.names import producer_of
 from yoloconv.formats.tensorflow.nodes import make_constant
 from yoloconv.formats.tensorflow.reader import TENSORFLOW_ERRORS, open_session
-from yoloconv.formats.tensorflow.structure import PLACEHOLDERS, Types, port_of, readers_of
+from yoloconv.formats.tensorflow.structure import PLACEHOLDERS, port_of, readers_of
 from yoloconv.optimization.passes.workspace import Workspace
 
 # Dequantize keeps its weights small, and converters read their ranges from FakeQuant.

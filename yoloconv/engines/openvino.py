@@ -1,0 +1,95 @@
+"""Run ONNX files under OpenVINO, on the CPU."""
+
+import queue
+import sys
+import threading
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from yoloconv.contract.tensors import Array, TensorInfo
+from yoloconv.engines.runner import EngineOptions, Runner, stored_as
+from yoloconv.errors import ModelError, missing_package
+from yoloconv.formats.file import ModelFile
+
+# It reports its import to Google Analytics through this package, and does without if that is missing.
+_modules: dict[str, Any] = sys.modules
+_hidden = _modules.setdefault("openvino_telemetry", None) is None
+try:
+    import openvino
+except ImportError as cause:
+    raise missing_package("openvino", "--engine openvino", cause) from None
+finally:
+    if _hidden:
+        del _modules["openvino_telemetry"]
+
+
+def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
+    return OpenVinoRunner(file, options)
+
+
+def sees_gpu() -> bool:
+    return False
+
+
+class OpenVinoRunner:
+    """A request serves one caller at a time, so there is a pool of them. They share the weights."""
+
+    engine = "OpenVINO"
+
+    def __init__(self, file: ModelFile, options: EngineOptions) -> None:
+        self._label, self._threads, self._core = file.label, options.threads, openvino.Core()
+        self._pool: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._lock, self._callers = threading.RLock(), 0
+        try:
+            self._model = self._core.read_model(file.content)
+        except RuntimeError as cause:
+            raise self._error("load", cause) from None
+        first = self._model.inputs[0]
+        shape = tuple(size.get_length() if size.is_static else None for size in first.partial_shape)
+        self.input = TensorInfo(first.any_name, first.element_type.to_dtype().name, shape or None)
+        self.outputs = tuple(output.any_name for output in self._model.outputs)
+
+    def has(self, name: str) -> bool:
+        return any(name in output.names for output in self._model.outputs)
+
+    def prepare(self, callers: int) -> None:
+        with self._lock:
+            if callers == self._callers:
+                return
+            # Where the CPU has bfloat16 or float16, OpenVINO would choose it.
+            settings = {
+                "INFERENCE_PRECISION_HINT": "f32",
+                "NUM_STREAMS": callers,
+                "INFERENCE_NUM_THREADS": self._threads,
+            }
+            try:
+                compiled = self._core.compile_model(self._model, "CPU", {k: str(v) for k, v in settings.items()})
+            except RuntimeError as cause:
+                raise self._error("load", cause) from None
+            self._pool, self._callers = queue.SimpleQueue(), callers
+            for _ in range(callers):
+                self._pool.put(compiled.create_infer_request())
+
+    def run(self, batch: Array, names: Sequence[str]) -> dict[str, Array]:
+        with self._lock:
+            self.prepare(self._callers or 1)
+            pool = self._pool
+        request = pool.get()
+        try:
+            request.start_async({0: stored_as(batch, self.input.dtype)})  # only such a call runs on a stream of its own
+            request.wait()
+            return {name: request.get_tensor(name).data.copy() for name in names}
+        except RuntimeError as cause:
+            raise self._error("run", cause) from None
+        finally:
+            pool.put(request)
+
+    def trace(self, batch: Array, names: Collection[str] | None) -> dict[str, Array]:
+        """Compiling fuses the inner tensors away. Verification traces in ONNX Runtime."""
+        return {}
+
+    def _error(self, verb: str, cause: Exception) -> ModelError:
+        """Its first lines say only where in its source it was."""
+        return ModelError(
+            f"{self._label}: OpenVINO cannot {verb} this model: {str(cause).strip().splitlines()[-1][:300]}"
+        )
