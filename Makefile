@@ -36,6 +36,7 @@ accuracy: $(foreach m,$(CHECKED_MODELS) yolo-fastest-1.1,build/$(m).tflite build
 	$(BIN)/yoloconv eval $^ $(DATA)/coco/images
 
 bench: .venv/installed-dev
+	$(BIN)/python -m compileall -q yoloconv benchmarks # as pip does when it installs
 	$(BIN)/python -m benchmarks.run --data $(DATA) $(BENCH_ARGS)
 
 bench-cluster: .venv/installed-dev

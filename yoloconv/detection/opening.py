@@ -83,6 +83,10 @@ def _converted(darknet: DarknetModel, options: EngineOptions) -> Model:
         description, layout=engine.layout, outputs="raw" if description.heads else description.outputs
     )
     graph = with_input(lower(darknet.network, darknet.weights, description))
+    if engine.winograd and not engine_with_gpu():
+        from yoloconv.formats.onnx.winograd import where_it_pays
+
+        graph = where_it_pays(graph)
     file = ModelFile.of(graph, FORMATS[engine.converts_to])
     del graph  # it holds a copy of the weights
     return Model(file, open_runner(file, options), description, description.output_kind.essential)

@@ -29,7 +29,7 @@ def suppress(
     power = {"default": None, "greedynms": 0.6, "diounms": beta}[kind]  # greedynms is not plain IoU
     kept: list[int] = []
     groups = np.zeros_like(found.class_ids) if agnostic else found.class_ids
-    for group in np.unique(groups):
+    for group in set(groups.tolist()):
         waiting = np.flatnonzero(groups == group)
         while waiting.size > 1:
             kept.append(waiting[0])

@@ -18,7 +18,7 @@ import numpy as np
 from yoloconv.choices import SCORE_TOLERANCE, EngineName
 from yoloconv.contract.readings import ClassScores, Rows
 from yoloconv.contract.tensors import Array
-from yoloconv.darknet.layers import Network
+from yoloconv.darknet.layers import Convolutional, Network
 from yoloconv.darknet.zoo import cache_folder
 from yoloconv.detection.model import Model
 from yoloconv.engines.table import ENGINES
@@ -43,8 +43,10 @@ class Trial:
         return [name for name, engine in ENGINES.items() if engine.in_trials and engine.installed]
 
     def favourite(self) -> EngineName:
-        """The winner of an earlier trial, or else the engine that usually wins."""
-        return self._remembered() or (self.entrants or ["litert"])[0]
+        """The winner of an earlier trial, or else the engine that usually wins on such a network."""
+        is_depthwise = any(isinstance(layer, Convolutional) and layer.groups > 1 for layer in self.network.layers)
+        usual = "litert" if is_depthwise and "litert" in self.entrants else (self.entrants or ["litert"])[0]
+        return self._remembered() or usual
 
     def repays(self, images: int) -> bool:
         run = self.network.operations / _OPERATIONS_A_SECOND + _IMAGE_SECONDS

@@ -27,6 +27,7 @@ class Engine:
     load: Callable[[], EngineModule]
     layout: Layout = "nhwc"  # that it computes in
     in_trials: bool = False  # whether it can be the quickest on a CPU
+    winograd: bool = False  # whether it gains, on a CPU, from having that method spelt out
 
     @property
     def installed(self) -> bool:
@@ -70,11 +71,11 @@ def _tensorflow() -> EngineModule:
 
 
 ENGINES: dict[EngineName, Engine] = {  # the most wanted first
-    "onnxruntime": Engine(("onnx",), "onnx", ("onnxruntime", "onnx"), _onnxruntime, "nchw", in_trials=True),
+    "onnxruntime": Engine(("onnx",), "onnx", ("onnxruntime",), _onnxruntime, "nchw", in_trials=True, winograd=True),
     "litert": Engine(("tflite",), "tflite", ("ai_edge_litert",), _litert, in_trials=True),
-    "openvino": Engine(("onnx",), "onnx", ("openvino", "onnx"), _openvino, "nchw", in_trials=True),
+    "openvino": Engine(("onnx",), "onnx", ("openvino",), _openvino, "nchw", in_trials=True),
     "tensorflow": Engine(("pb", "pbtxt", "savedmodel"), "pb", ("tensorflow",), _tensorflow),
-    "opencv": Engine(("onnx",), "onnx", ("cv2", "onnx"), _opencv, "nchw"),
+    "opencv": Engine(("onnx",), "onnx", ("cv2",), _opencv, "nchw"),
     "keras": Engine(("keras",), "keras", ("keras", "tensorflow"), _keras),
 }
 

@@ -56,6 +56,7 @@ class Conv:
     kernel_scales: Array | None = None  # per filter, when the kernel is int8 and the bias int32
     half: bool = False  # the kernel is stored in half precision
     learned: Learned | None = field(default=None, compare=False)  # None for a kernel that nothing trains
+    winograd_tile: int = 0  # a hint for the ONNX writer: the side of the squares to compute at once
 
     @property
     def depthwise(self) -> bool:

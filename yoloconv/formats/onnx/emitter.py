@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from yoloconv.formats.onnx.library import onnx
+from yoloconv.formats.onnx.messages import ATTRIBUTE_TYPES, DTYPES
 
 
 class Emitter:
@@ -18,7 +18,20 @@ class Emitter:
     def several(self, op: str, outputs: int, *inputs: str, **attributes: Any) -> list[str]:
         name = f"{self.scope}/{op}_{len(self.target.node)}"
         names = [name, *(f"{name}:{number}" for number in range(1, outputs))]
-        self.target.node.append(onnx.helper.make_node(op, inputs, names, name, **attributes))
+        node = self.target.node.add(op_type=op, input=inputs, output=names, name=name)
+        for key, value in sorted(attributes.items()):
+            field = (
+                "s"
+                if isinstance(value, str)
+                else "f"
+                if isinstance(value, float)
+                else "ints"
+                if np.ndim(value)
+                else "i"
+            )
+            node.attribute.add(
+                name=key, type=ATTRIBUTE_TYPES[field], **{field: value.encode() if field == "s" else value}
+            )
         return names
 
     def constant(self, label: str, value: Any, dtype: Any = np.int64) -> str:
@@ -26,11 +39,11 @@ class Emitter:
         name = f"{name}_{len(self._taken)}" if name in self._taken else name
         self._taken.add(name)
         tensor = self.target.initializer.add(name=name, dims=array.shape)
-        tensor.data_type, tensor.raw_data = onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.tobytes()
+        tensor.data_type, tensor.raw_data = DTYPES[array.dtype.name], array.tobytes()
         return name
 
     def to_float(self, x: str) -> str:
-        return self("Cast", x, to=onnx.TensorProto.FLOAT)
+        return self("Cast", x, to=DTYPES["float32"])
 
     def sizes(self, x: str, *axes: int) -> str:
         """Some of a tensor's sizes, as a vector."""

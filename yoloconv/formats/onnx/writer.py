@@ -8,9 +8,9 @@ from typing import Any, assert_never
 import numpy as np
 
 from yoloconv.contract.description import DESCRIPTION_KEY
-from yoloconv.formats.onnx import programs, rounding
+from yoloconv.formats.onnx import programs, rounding, winograd
 from yoloconv.formats.onnx.emitter import Emitter
-from yoloconv.formats.onnx.library import onnx
+from yoloconv.formats.onnx.messages import DTYPES, ModelProto
 from yoloconv.formats.onnx.suppression import detection_output, non_max_suppression
 from yoloconv.graph import ops
 from yoloconv.graph.activations import expand
@@ -28,7 +28,7 @@ def to_model(graph: Graph) -> Any:
     graph = _without_pads(_spelt_out(graph))
     description = graph.description
     producer, _, version = description.producer.partition(" ")
-    model = onnx.ModelProto(ir_version=_IR_VERSION, producer_name=producer, producer_version=version)
+    model = ModelProto(ir_version=_IR_VERSION, producer_name=producer, producer_version=version)
     model.opset_import.add(version=_OPSET)
     for key, value in {DESCRIPTION_KEY: description.to_json(), **programs.metadata(description)}.items():
         model.metadata_props.add(key=key, value=value)
@@ -41,8 +41,10 @@ def to_model(graph: Graph) -> Any:
         model.graph.node[-2].name, model.graph.node[-1].name = graph.outputs[0], ""
     first, nodes = graph.nodes[0], graph.by_name()
     for side, node in ((model.graph.input, first), *((model.graph.output, nodes[name]) for name in graph.outputs)):
-        dtype = onnx.TensorProto.UINT8 if node.encoding else onnx.TensorProto.FLOAT
-        side.append(onnx.helper.make_tensor_value_info(node.name, dtype, _named_shape(node, description.batch)))
+        tensor = side.add(name=node.name).type.tensor_type
+        tensor.elem_type = DTYPES["uint8" if node.encoding else "float32"]
+        for size in _named_shape(node, description.batch):
+            tensor.shape.dim.add(**{"dim_param" if isinstance(size, str) else "dim_value": size})
     return model
 
 
@@ -148,6 +150,8 @@ class _Translator:
                 if node.encoding:
                     return rounding.stored(emit, node.encoding.encode(value), node.encoding.scale)
                 return constant("value", value, np.float32)
+            case ops.Conv() if op.winograd_tile:
+                return winograd.convolve(emit, names[0], op, node.shape[:2])
             case ops.Conv():
                 return self._conv(node, op, names[0])
             case ops.MaxPool():
