@@ -1,6 +1,8 @@
 """Turn a command's outcome into messages and an exit status."""
 
+import atexit
 import faulthandler
+import gc
 import io
 import os
 import signal
@@ -24,6 +26,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit status 0: done. 1: a check failed, or some inputs could not be processed. 2: bad usage or a bad file."""
     if argv is None:  # the process is ours
         _hide_native_notices()
+        # Imports make objects by the hundred thousand, which all stay. Searching them for garbage costs up to a second.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     with _terminal_manners():
         try:
             status = run_command(sys.argv[1:] if argv is None else list(argv))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from importlib import import_module
 from pathlib import Path
 
 from yoloconv.batch.sources import find_calibration_images, find_images
@@ -31,6 +32,7 @@ from yoloconv.darknet.layers import Size
 from yoloconv.darknet.loading import DarknetModel
 from yoloconv.detection.resize import network_inputs
 from yoloconv.detection.tuned import load_model
+from yoloconv.engines.table import ENGINES
 from yoloconv.errors import CfgError, UsageError, VerificationError
 from yoloconv.files import Paths, StrPath, as_paths, refuse_overwriting, staged
 from yoloconv.formats.file import ModelFile
@@ -171,6 +173,8 @@ def _export(
     with ExitStack() as stack:
         expected: Iterable[Expected] = ()
         if request.verify:
+            if any(destination.format.name in ENGINES["tensorflow"].formats for destination in destinations):
+                _import_tensorflow_meanwhile(stack)
             expected = _started(expectations(darknet, descriptions[0], pictures.to_verify_on), stack)
             if len(destinations) > 1:
                 expected = Shared(expected, stack.enter_context(tempfile.TemporaryFile()))
@@ -210,6 +214,13 @@ def _graph(
         images = Images(len(pictures.calibration), lambda: network_inputs(pictures.calibration, description))
         graph = to_int8(graph, images, destination.format.abilities.int8, progress or (lambda done, total: None))
     return with_input(graph)
+
+
+def _import_tensorflow_meanwhile(stack: ExitStack) -> None:
+    """It takes longer than all the rest. If it fails, the import where it is needed says why."""
+    # First what both threads need: two that enter a circle of imports at once can each see half a module.
+    import_module("yoloconv.formats.tensorflow.writer")
+    stack.enter_context(ThreadPoolExecutor(1)).submit(ENGINES["tensorflow"].load)
 
 
 def _started(results: Iterator[Expected], stack: ExitStack) -> Iterator[Expected]:
