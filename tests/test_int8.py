@@ -1,3 +1,4 @@
+import io
 from dataclasses import replace
 
 import numpy as np
@@ -49,7 +50,8 @@ def test_twins_and_equalising_change_no_float_result(name):
         np.load(PROBES / f"{name}.npz")["image"],
     )
     widened = with_twins(graph, stem_tensors(graph))
-    scales = channel_scales(widened, Observer(widened, Images(1, lambda: [image])).channels(lambda share: None))
+    observer = Observer(widened, Images(1, lambda: [image]), 1, io.BytesIO(), lambda share: None)
+    scales = channel_scales(widened, observer.channels)
     runners = (
         open_runner(ModelFile.of(each, FORMATS["tflite"]), EngineOptions(1))
         for each in (graph, rescaled(widened, scales))

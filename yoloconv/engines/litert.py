@@ -4,13 +4,15 @@ import queue
 import threading
 import warnings
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from yoloconv.choices import MOST_WORKERS
 from yoloconv.contract.tensors import Array, TensorDetails, TensorInfo
-from yoloconv.engines.runner import EngineOptions, Runner, stored_as
+from yoloconv.engines.runner import EngineOptions, Runner, stored_as, usable_cores
 from yoloconv.errors import ModelError, first_line, missing_package
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.tflite.suppression import MOST_THREADS
@@ -113,18 +115,22 @@ class LiteRtRunner:
 
 def run_each(model: bytes, inputs: Sequence[Array]) -> Array:
     """A one-output model's result for each row of the inputs, with no encoding or decoding."""
-    interpreter = Interpreter(model_content=model, num_threads=1)
-    interpreter.allocate_tensors()
-    indices, output = (
-        [details["index"] for details in interpreter.get_input_details()],
-        interpreter.get_output_details()[0],
-    )
-    results = np.empty((len(inputs[0]), *output["shape"][1:]), output["dtype"])
-    for row in range(len(results)):
-        for index, values in zip(indices, inputs, strict=True):
-            interpreter.set_tensor(index, values[row : row + 1])
-        interpreter.invoke()
-        results[row] = interpreter.tensor(output["index"])()[0]
+    count, workers = len(inputs[0]), min(usable_cores(), MOST_WORKERS, len(inputs[0]))
+    interpreters = [Interpreter(model_content=model, num_threads=1) for _ in range(workers)]
+    output = interpreters[0].get_output_details()[0]
+    results = np.empty((count, *output["shape"][1:]), output["dtype"])
+
+    def work(first: int, interpreter: Any) -> None:
+        interpreter.allocate_tensors()
+        indices = [details["index"] for details in interpreter.get_input_details()]
+        for row in range(first, count, workers):
+            for index, values in zip(indices, inputs, strict=True):
+                interpreter.set_tensor(index, values[row : row + 1])
+            interpreter.invoke()
+            results[row] = interpreter.tensor(output["index"])()[0]
+
+    with ThreadPoolExecutor(workers) as pool:
+        list(pool.map(work, range(workers), interpreters))
     return results
 
 

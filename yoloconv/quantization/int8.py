@@ -1,12 +1,14 @@
 """Rewrite a float graph with int8 layers. Box decoding stays in float."""
 
 import math
+import tempfile
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
+from yoloconv.contract.tensors import Array
 from yoloconv.errors import UsageError
 from yoloconv.formats.format import Int8Scheme
 from yoloconv.graph import ops
@@ -14,14 +16,14 @@ from yoloconv.graph.ops import Encoding, Graph, Node
 from yoloconv.progress import Progress
 from yoloconv.quantization.encodings import FIXED_ENCODINGS, activation_function, choose_encodings, integer_nodes
 from yoloconv.quantization.equalize import channel_scales, rescaled
-from yoloconv.quantization.kernels import quantized_conv
+from yoloconv.quantization.kernels import Targets, quantized_conv
 from yoloconv.quantization.ranges import encoding_for
 from yoloconv.quantization.replay import Replay
 from yoloconv.quantization.statistics import Images, Observer
 from yoloconv.quantization.stem import staggered, stem_tensors, with_twins
 
-# The kernels are fitted on as many images as keep the largest float tensor within this.
-_REPLAY_BYTES = 2**30
+# The kernels are fitted on as many images as keep the largest int8 tensor within this.
+_REPLAY_BYTES = 2**28
 _REPLAY_IMAGES = 128
 
 
@@ -36,15 +38,24 @@ def to_int8(graph: Graph, images: Images, scheme: Int8Scheme, progress: Progress
         )
     stem = stem_tensors(graph)
     graph = with_twins(graph, stem)
-    observer = Observer(graph, images)
-    channels = observer.channels(lambda share: progress(round(15 * share), 100))
-    scales = channel_scales(graph, channels)
-    histograms = observer.histograms(channels, scales, lambda share: progress(round(15 + 15 * share), 100))
-    del observer
-    graph = rescaled(graph, scales)
-    encodings = choose_encodings(graph, integers, histograms, scheme.symmetric)
-    marked = _with_encodings(graph, integers, encodings, scheme)
-    return _with_kernels(marked, graph, images, stem, scheme, lambda share: progress(round(30 + 70 * share), 100))
+    largest = max(math.prod(node.shape) for node in graph.nodes)
+    fitted = min(max(_REPLAY_BYTES // largest, 1), _REPLAY_IMAGES, images.count)
+    with tempfile.TemporaryFile() as spool:
+        observer = Observer(graph, images, fitted, spool, lambda share: progress(round(40 * share), 100))
+        scales = channel_scales(graph, observer.channels)
+        histograms = {name: observer.histogram(name, scales[name]) for name in observer.channels}
+        graph = rescaled(graph, scales)
+        graph = _with_encodings(
+            graph, integers, choose_encodings(graph, integers, histograms, scheme.symmetric), scheme
+        )
+        return _with_kernels(
+            graph,
+            lambda name: observer.targets(name, scales[name]),
+            np.stack(list(islice(images.load(), fitted))),
+            stem,
+            scheme,
+            lambda share: progress(round(40 + 60 * share), 100),
+        )
 
 
 def _with_encodings(graph: Graph, integers: set[str], encodings: dict[str, Encoding], scheme: Int8Scheme) -> Graph:
@@ -97,29 +108,24 @@ def _integer_node(node: Node, producer: Node, encoding: Encoding) -> Node:
 
 def _with_kernels(
     graph: Graph,
-    float_graph: Graph,
-    images: Images,
+    targets: Callable[[str], Targets],
+    pixels: Array,
     stem: set[str],
     scheme: Int8Scheme,
     report: Callable[[float], None],
 ) -> Graph:
-    """Run both models side by side, and fit each kernel when its turn comes."""
-    largest = max(math.prod(node.shape) for node in graph.nodes)
-    pixels = np.stack(list(islice(images.load(), min(max(_REPLAY_BYTES // (4 * largest), 1), _REPLAY_IMAGES))))
-    exact, rounded = Replay(float_graph, pixels), Replay(graph, pixels)
-    nodes, float_nodes = graph.by_name(), iter(float_graph.nodes)
+    """Run the int8 model a node at a time, and fit each kernel when its turn comes."""
+    rounded, nodes = Replay(graph, pixels), graph.by_name()
     end = max((index for index, node in enumerate(graph.nodes) if isinstance(node.op, ops.Conv)), default=-1)
     for number, node in enumerate(graph.nodes[: end + 1]):
         report(number / (end + 1))
         if isinstance(node.op, ops.Conv):
-            while node.name not in exact.values:
-                exact.run(next(float_nodes))
             producer = nodes[node.inputs[0]]
             assert producer.encoding and node.encoding
             op = quantized_conv(
                 node.op,
                 rounded.values[producer.name],
-                exact.values[node.name],
+                targets(node.name),
                 producer.encoding,
                 node.encoding,
                 127 if node.op.depthwise else scheme.largest_weight,

@@ -127,6 +127,8 @@ class _Comparison:
         """Check what rounding does not touch: the decoding, and in fp16 each layer on its own."""
         if (darknet := self._terms.darknet) is None or self._model.file.description is None:
             return None
+        if not first and self._model.description.outputs in ("boxes", "raw"):
+            return None  # its outputs are the same rows, so a second run would add nothing
         own = decoded_from_own_maps(self._model, darknet.network, expected)
         limits = self._limits if self._limits and self._terms.tolerance is not None else _EXACT
         if first and self._model.description.precision == "fp16" and self._terms.tolerance is None:
