@@ -14,11 +14,26 @@ weights = $(DATA)/models/$(1)/$(1).weights
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 CHECKED_MODELS := yolov3-tiny yolov4-tiny yolo-fastest-1.1-xl
 
-.PHONY: demo test lint sweep accuracy bench bench-cluster train test-opencv5 check-clients check-mediapipe check-old-tflite
-.PHONY: check-opencv4 check-opencv5 check-openvino check-ncnn check-web check-micro check-tf1 check-report
+.PHONY: demo light test lint sweep accuracy bench bench-cluster train test-opencv5 check-clients check-mediapipe check-old-tflite
+.PHONY: check-opencv4 check-opencv5 check-openvino check-ncnn check-web check-micro check-tf1 check-report check-light
 
 demo: .venv/installed
 	$(BIN)/yoloconv demo
+
+LIGHT ?= .venv-light
+light:
+	$(PYTHON) -m venv $(LIGHT)
+	$(LIGHT)/bin/python -m pip install --quiet --requirement requirements-light.txt
+	$(LIGHT)/bin/python -m pip install --quiet --no-deps .
+	@echo "Installed $(LIGHT)/bin/yoloconv"
+
+check-light: light
+	! $(LIGHT)/bin/python -m pip show --quiet tensorflow
+	$(LIGHT)/bin/yoloconv convert weights/shapes.weights -o build/light.tflite -o build/light.onnx
+	$(LIGHT)/bin/yoloconv convert weights/shapes.weights -o build/light.pb --no-verify
+	$(LIGHT)/bin/yoloconv inspect build/light.pb
+	for model in weights/shapes.weights build/light.tflite build/light.onnx; do \
+		$(LIGHT)/bin/yoloconv detect $$model weights/samples -o build/light-results || exit 1; done
 
 test: .venv/installed-dev
 	$(PYTEST)
@@ -68,8 +83,9 @@ check-opencv5: check-opencv4 .envs/opencv5-only/installed $(call exports,$(CHECK
 	@$(call programs,opencv5-only,compare,build/%-opencv.onnx build/%-opencv-model.onnx)
 
 ONNX_FILES := .onnx -yolov8.onnx -nms.onnx -int8.onnx
-check-openvino: .envs/openvino/installed $(call exports,$(CHECKED_MODELS),$(ONNX_FILES))
+check-openvino: .envs/openvino/installed .envs/openvino-engine/installed $(call exports,$(CHECKED_MODELS),$(ONNX_FILES))
 	@$(call agree,openvino,openvino,$(CHECKED_MODELS),$(ONNX_FILES))
+	PYTHONPATH=$(CURDIR)/.envs/openvino-engine/packages $(PYTEST) tests/test_engine_choice.py
 
 check-ncnn: .envs/ncnn/installed $(call exports,$(CHECKED_MODELS),-yolov5.onnx -yolov8.onnx)
 	@$(call agree,ncnn,ncnn,$(CHECKED_MODELS),-yolov5.onnx -yolov8.onnx)
@@ -125,6 +141,11 @@ $(BIN)/python:
 # OpenCV 5 alone, to stand before .venv's OpenCV 4 on the path.
 .envs/opencv5/installed: .venv/installed-dev
 	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $(@D)/packages 'opencv-python-headless>=5'
+	touch $@
+
+# OpenVINO likewise, without its telemetry package.
+.envs/openvino-engine/installed: .venv/installed-dev
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $(@D)/packages openvino
 	touch $@
 
 # Environments without yoloconv, as on a user's device.

@@ -6,8 +6,11 @@ import pytest
 
 import yoloconv
 from tests.support import DEMO, SHARED, SUFFIXES, needs_shared, probe, trained
+from yoloconv.formats.table import FORMATS
 from yoloconv.formats.tensorflow.library import GraphDef, tf
 from yoloconv.formats.tensorflow.nodes import make_node
+from yoloconv.formats.tensorflow.own import summarize_own
+from yoloconv.formats.tensorflow.reader import read_graph_def
 
 GRAPHS = SHARED / "graphs"
 SSD = "TFLite_Detection_PostProcess"
@@ -206,3 +209,29 @@ def test_damaged_models_never_raise_another_error(suffix, tmp_path, cli):
         damaged[random.integers(len(data), size=4)] = random.integers(256, size=4)
         path.write_bytes(damaged)
         assert cli("inspect", path, "--nodes").status in (0, 2)
+
+
+@pytest.mark.parametrize("name", ["m.pb", "served"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"batch": 2, "outputs": "raw", "input_type": "uint8"},
+        {"size": "any", "rename": {"detections": "a/b"}},
+        {"size": "any", "outputs": "raw"},
+        {"outputs": "nms", "input_type": "encoded", "resize": "letterbox"},
+    ],
+)
+def test_our_own_graphs_read_the_same_with_and_without_tensorflow(name, options, tmp_path):
+    (export,) = yoloconv.convert(DEMO, None, tmp_path / name, format="savedmodel", verify=False, **options)
+    quick = summarize_own(export.format, FORMATS[export.format].main_file(export.path))
+    thorough = FORMATS[export.format].summarize(export.path, list_nodes=True)
+    del thorough.details["nodes"]
+    assert quick == thorough
+
+
+def test_our_graph_with_another_tools_op_in_it_goes_to_tensorflow(demo_exports, tmp_path):
+    graph_def = read_graph_def(demo_exports[".pb"])
+    next(node for node in graph_def.node if node.op == "LeakyRelu").op = "HomeMade"
+    (tmp_path / "m.pb").write_bytes(graph_def.SerializeToString())
+    assert yoloconv.inspect(tmp_path / "m.pb").details["unknown_ops"] == ["HomeMade"]

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import nbclient
 import nbformat
@@ -38,12 +39,31 @@ def test_errors_and_tflite_come_without_tensorflow(tmp_path, demo_exports):
         "inspect|bad.cfg",
     ]
     working = [f"convert|{weights}|-o|m.tflite|-o|m.onnx", "inspect|m.tflite", f"detect|m.tflite|{SAMPLES}"]
+    working += [f"convert|{weights}|-o|m.pb|-o|m|--format|savedmodel|--no-verify", "inspect|m.pb", "inspect|m"]
     printed = python(STATUS_AND_MODULES, *failing, *working, cwd=tmp_path).splitlines()[-1]
-    assert printed.startswith(str([2] * 8 + [0] * 3)) and "tensorflow" not in printed.split()
+    assert printed.startswith(str([2] * 8 + [0] * 6)) and "tensorflow" not in printed.split()
+
+
+def test_the_light_install_is_the_usual_one_without_tensorflow():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    usual = {*project["dependencies"], *project["optional-dependencies"]["onnx"]}
+    light = {line.partition(";")[0] for line in (ROOT / "requirements-light.txt").read_text().splitlines()[1:]}
+    assert light == {line for line in usual if not line.startswith(("tensorflow", "keras"))}
+
+
+@pytest.mark.parametrize(("missing", "suffix"), [("tensorflow", ".tflite"), ("ai_edge_litert", ".onnx")])
+def test_the_main_jobs_work_in_a_light_install(missing, suffix, tmp_path):
+    code = f"import sys; sys.modules.update(dict.fromkeys(['tensorflow', 'keras', {missing!r}])); "
+    jobs = [f"convert|{DEMO}|-o|m{suffix}", f"detect|m{suffix}|{SAMPLES}", f"detect|{DEMO}|{SAMPLES}", "demo"]
+    jobs += [f"convert|{DEMO}|-o|m.pb|--no-verify", f"convert|{DEMO}|-o|checked.pb"]
+    printed = python(code + "sys.stderr = sys.stdout\n" + STATUS_AND_MODULES, *jobs, cwd=tmp_path)
+    assert "[0, 0, 0, 0, 0, 2]" in printed and "add --no-verify" in printed and not (tmp_path / "checked.pb").exists()
 
 
 def test_a_missing_extra_is_named(tmp_path):
-    code = "import sys; sys.modules.update(onnx=None, jinja2=None); sys.stderr = sys.stdout\n" + STATUS_AND_MODULES
+    code = (
+        "import sys; sys.modules.update(onnxruntime=None, jinja2=None); sys.stderr = sys.stdout\n" + STATUS_AND_MODULES
+    )
     printed = python(code, f"convert|{DEMO}|-o|m.onnx", f"eval|{DEMO}|{SAMPLES}|--report|r.html", cwd=tmp_path)
     assert "[onnx] extra" in printed and "[eval] extra" in printed and "[2, 2]" in printed
 

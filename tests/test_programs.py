@@ -139,3 +139,12 @@ def test_borders_are_attributes_of_their_windows(name, tmp_path):
     graph = onnx.load(yoloconv.convert(*probe(name), tmp_path / "m.onnx", verify=False)[0].path).graph
     padded = {node.output[0] for node in graph.node if node.op_type == "Pad"}
     assert not [node.name for node in graph.node if node.op_type in ("Conv", "MaxPool") and node.input[0] in padded]
+
+
+def test_a_program_that_counts_layers_from_one_finds_the_output(tmp_path):
+    (export,) = yoloconv.convert(DEMO, None, tmp_path / "m.onnx", target="opencv")
+    net = cv2.dnn.readNet(str(export.path))
+    counted = [net.getLayerNames()[number - 1] for number in net.getUnconnectedOutLayers()]
+    net.setInput(cv2.dnn.blobFromImage(cv2.imread(str(SCENE)), 1 / 255, (416, 416), swapRB=True))
+    (rows,), (named,) = net.forward(counted), net.forward(net.getUnconnectedOutLayersNames())
+    assert rows.shape == (10647, 11) and np.array_equal(rows, named)

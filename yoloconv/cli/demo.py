@@ -3,6 +3,7 @@
 import argparse
 import os
 import shlex
+from importlib.util import find_spec
 from pathlib import Path
 
 import yoloconv
@@ -29,7 +30,7 @@ def run(arguments: Arguments) -> int:
     demo = Path(os.path.relpath(bundled)) if bundled.is_relative_to(Path.cwd()) else bundled
     cfg, weights, samples = demo / "shapes.cfg", demo / "shapes.weights", demo / "samples"
     folder = Path(arguments.output)
-    model = folder / "shapes.pb"
+    model = folder / ("shapes.pb" if find_spec("tensorflow") else "shapes.onnx")  # a light install has none
     for step in (
         ("convert", cfg, weights, "-o", model),
         ("verify", model, "--cfg", cfg, "--weights", weights, "--images", samples),

@@ -12,6 +12,8 @@ from yoloconv.contract.tensors import Array, TensorInfo
 from yoloconv.engines.runner import EngineOptions, Runner, stored_as
 from yoloconv.errors import ModelError, first_line, missing_package, warn
 from yoloconv.formats.file import ModelFile
+from yoloconv.formats.onnx.emitter import Emitter
+from yoloconv.formats.onnx.messages import DTYPES, ModelProto
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or it reports its use to Microsoft
 try:
@@ -30,11 +32,11 @@ def sees_gpu() -> bool:
     """A provider is listed if it was compiled in. Only a session shows whether its driver and a device are there."""
     if not _gpu_providers():
         return False
-    from yoloconv.formats.onnx.library import onnx
-
-    text = '<ir_version: 7, opset_import: ["": 13]> trial (float[1] x) => (float[1] y) { y = Relu(x) }'
+    model = ModelProto(ir_version=7, opset_import=[{"version": 13}], graph={"name": "trial"})
+    emit = Emitter(model.graph)
+    model.graph.output.add(name=emit.to_float(emit.constant("zero", 0))).type.tensor_type.elem_type = DTYPES["float32"]
     try:
-        session = _session(onnx.parser.parse_model(text).SerializeToString(), EngineOptions(1))
+        session = _session(model.SerializeToString(), EngineOptions(1))
     except Exception:  # its errors share no narrower base class
         return False
     return _on_gpu(session)

@@ -67,10 +67,15 @@ def choose_encodings(
     """For every observed tensor, since a float one may have to enter a convolution."""
     nodes = [node for node in graph.nodes if node.name in histograms]
     numbers = {node.name: number for number, node in enumerate(nodes)}
+
+    def is_tied(node: Node) -> bool:
+        """With one scale on both sides and no zero point, leaky's positive values are not rounded a second time."""
+        return symmetric and isinstance(node.op, ops.Leaky) and isinstance(nodes[numbers[node.inputs[0]]].op, ops.Conv)
+
     links = [
         (np.array([numbers[node.name]]), np.array([numbers[name]]))
         for node in nodes
-        if node.name in integers and (keeps_encoding(node.op) or isinstance(node.op, ops.Convert))
+        if node.name in integers and (keeps_encoding(node.op) or isinstance(node.op, ops.Convert) or is_tied(node))
         for name in node.inputs
     ]
     groups = defaultdict(list)

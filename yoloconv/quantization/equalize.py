@@ -22,13 +22,14 @@ _SMALLEST_SHARE = 0.02  # of a tensor's widest channel, so that a nearly dead on
 _BEFORE_LEAKY = 0.6  # how much the reach below zero counts where leaky is about to shrink it
 
 
-def channel_scales(graph: Graph, channels: dict[str, Channels]) -> dict[str, Array]:
+def channel_scales(graph: Graph, channels: dict[str, Channels], symmetric: bool = False) -> dict[str, Array]:
     """What to divide each channel of each observed tensor by."""
     groups, pinned = _channel_groups(graph, channels)
     reach, mixed, readers = np.zeros(len(pinned)), np.zeros(len(pinned), bool), graph.readers()
+    before_leaky = 1.0 if symmetric else _BEFORE_LEAKY  # a symmetric range is the same on both sides anyway
     for name, own in groups.items():
         kinds = [reader.op for reader in readers[name]]
-        below = 0.0 if kinds == [ops.Unary("relu")] else _BEFORE_LEAKY if kinds == [ops.Leaky(0.1)] else 1.0
+        below = 0.0 if kinds == [ops.Unary("relu")] else before_leaky if kinds == [ops.Leaky(0.1)] else 1.0
         widths = np.maximum(channels[name].usual_above, below * channels[name].usual_below)
         np.maximum.at(reach, own, widths.clip(min=max(_SMALLEST_SHARE * widths.max(), 1e-6)))
         mixed[own] |= any(isinstance(op, ops.Conv) and not op.depthwise for op in kinds)

@@ -42,7 +42,7 @@ def to_int8(graph: Graph, images: Images, scheme: Int8Scheme, progress: Progress
     fitted = min(max(_REPLAY_BYTES // largest, 1), _REPLAY_IMAGES, images.count)
     with tempfile.TemporaryFile() as spool:
         observer = Observer(graph, images, fitted, spool, lambda share: progress(round(40 * share), 100))
-        scales = channel_scales(graph, observer.channels)
+        scales = channel_scales(graph, observer.channels, scheme.symmetric)
         histograms = {name: observer.histogram(name, scales[name]) for name in observer.channels}
         graph = rescaled(graph, scales)
         graph = _with_encodings(

@@ -12,6 +12,7 @@ from yoloconv.graph.ops import Encoding
 _SAMPLES = 24_000
 _MOST_INPUTS = 2_400  # for each filter; the work grows with the cube of this
 _SAMPLES_PER_INPUT = 4  # with fewer, a fit would learn the calibration images
+_MOST_GAIN = 1.25
 _BLOCK = 64
 
 
@@ -46,6 +47,9 @@ def quantized_conv(
         ridge = incoming.scale**2 / 12 + variance * fan_in / count
         steadied = covariance + ridge * np.eye(fan_in)
         kernel = np.linalg.solve(steadied, shared + ridge * kernel.transpose(0, 2, 1)).transpose(0, 2, 1)
+        # From noisy inputs, least squares gives results too near their mean. Layer on layer, that lowers every score.
+        followed = (kernel * shared.transpose(0, 2, 1)).sum(axis=2)
+        kernel *= (y.var(axis=1) / followed.clip(min=1e-30)).clip(1, _MOST_GAIN)[..., None]
 
     # A nearly dead filter needs a coarser scale, or its bias overflows int32 and its multiplier underflows.
     reach = np.abs(y_mean) + np.abs(kernel * x_mean).sum(axis=2)

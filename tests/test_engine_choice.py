@@ -1,0 +1,176 @@
+"""Darknet files in each engine, the shortcuts that they take there, and the trial between the engines."""
+
+import json
+import time
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+
+import yoloconv
+from tests.support import (
+    DATA,
+    DEMO,
+    PROBES,
+    SAMPLES,
+    assert_matches_darknet,
+    head,
+    make_model,
+    needs_shared,
+    probe,
+    python,
+    records,
+    trained,
+    write_seeded_weights,
+)
+from yoloconv.darknet.loading import load_darknet
+from yoloconv.detection import trial
+from yoloconv.detection.detector import pipeline_of
+from yoloconv.detection.suppression import score_rows
+from yoloconv.engines.table import ENGINES
+from yoloconv.reference.forward import run
+
+ALL_PROBES = sorted(path.stem for path in PROBES.glob("*.npz"))
+QUICK = [name for name, engine in ENGINES.items() if engine.in_trials and engine.installed]
+needs_openvino = pytest.mark.skipif("openvino" not in QUICK, reason="`make check-openvino` installs it")
+
+
+def model_of(cfg, weights, **options):
+    return pipeline_of(yoloconv.Detector(weights, cfg=cfg, **options)).model
+
+
+def rows_in(model, image):
+    return next(model.read([image]))[0].values
+
+
+def products_in(model):
+    return sum(node.op_type == "MatMul" for node in onnx.load_from_string(model.file.content).graph.node)
+
+
+@pytest.mark.parametrize("name", ALL_PROBES)
+def test_each_engine_gives_darknets_rows_on_each_probe(name):
+    golden = np.load(PROBES / f"{name}.npz")
+    for engine in QUICK:
+        assert_matches_darknet(rows_in(model_of(*probe(name), engine=engine), golden["image"]), golden)
+
+
+@needs_shared
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("name", ["yolov4-tiny", "yolo-fastest-1.1"])
+def test_each_engine_gives_darknets_rows_on_trained_models(name, engine):
+    if not ENGINES[engine].installed:
+        pytest.skip(f"{engine} is not installed")
+    golden = np.load(trained(name).with_suffix(".npz"))
+    assert_matches_darknet(rows_in(model_of(None, trained(name), engine=engine), golden["image"]), golden)
+
+
+def test_yolov3_by_winograds_method_gives_darknets_rows(tmp_path):
+    golden = np.load(DATA / "stock" / "yolov3.npz")
+    model = model_of("yolov3", weights := write_seeded_weights(golden, tmp_path / "m.weights"), engine="onnxruntime")
+    weights.unlink()
+    assert products_in(model) == 3 * 24
+    assert_matches_darknet(rows_in(model, golden["image"]), golden, 5)
+
+
+@pytest.mark.parametrize(("width", "height"), [(32, 32), (37, 30), (25, 23), (24, 29), (7, 131)])
+def test_winograds_squares_need_not_fit_the_map(width, height, tmp_path):
+    wide = "[convolutional]\nfilters={}\nsize=3\npad=1\nactivation=leaky\n"
+    text = f"[net]\nwidth={width}\nheight={height}\nchannels=3\n" + wide.format(72) + wide.format(104) + head()
+    files = make_model(tmp_path, text)
+    model, darknet = model_of(*files, engine="onnxruntime"), load_darknet(*files)
+    images = np.random.default_rng(0).integers(0, 256, (2, height, width, 3), np.uint8)
+    assert products_in(model) == 3
+    for (reading,), image in zip(model.read(list(images)), images, strict=True):
+        assert_matches_darknet(reading.values, {"rows": run(darknet.network, darknet.weights, image)})
+
+
+@pytest.mark.parametrize("name", ALL_PROBES)
+def test_testing_objectness_first_loses_no_box(name):
+    image, model = np.load(PROBES / f"{name}.npz")["image"], model_of(*probe(name), engine="litert")
+    rows = rows_in(model, image)
+    scores = np.sort((rows[:, 5:] * rows[:, 4:5]).max(axis=1))
+    for threshold in (0, float(scores[len(scores) // 2]) * 0.99, float(scores[-1]) * 0.99, 1):
+        few = score_rows(next(model.read_above([image], threshold)).values, threshold, model.description)
+        for found, wanted in zip(few, score_rows(rows, threshold, model.description), strict=True):
+            np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-4)
+
+
+@pytest.fixture
+def contest(tmp_path, monkeypatch):
+    """Runs `detect` as if its job were long, and returns the engine that did it."""
+    monkeypatch.setenv("YOLOCONV_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(trial, "_REPAYMENT", 0)
+    monkeypatch.setitem(ENGINES, "openvino", replace(ENGINES["openvino"], in_trials=False))
+
+    def detect(**options):
+        detector = yoloconv.Detector(DEMO, size=96, **options)
+        yoloconv.detect(detector, SAMPLES, tmp_path / "out", pictures=False)
+        assert len(records(tmp_path / "out")) == 8
+        return detector.engine
+
+    return detect
+
+
+def hamper(monkeypatch, engine, seconds=0.1, shift=0):
+    module = ENGINES[engine].load()
+    runner = module.OnnxRunner if engine == "onnxruntime" else module.LiteRtRunner
+    own = runner.run
+
+    def hampered(*arguments):
+        time.sleep(seconds)
+        return {name: array + shift for name, array in own(*arguments).items()}
+
+    monkeypatch.setattr(runner, "run", hampered)
+
+
+@pytest.mark.parametrize(("slow", "winner"), [("onnxruntime", "LiteRT"), ("litert", "ONNX Runtime")])
+def test_the_quicker_engine_wins_and_is_remembered(slow, winner, contest, monkeypatch):
+    hamper(monkeypatch, slow)
+    assert contest() == winner
+    monkeypatch.setattr(trial.Trial, "run", None)
+    assert contest() == yoloconv.Detector(DEMO, size=96).engine == winner
+    assert contest(engine=slow) != winner
+
+
+def test_a_quicker_engine_with_other_results_does_not_win(contest, monkeypatch):
+    hamper(monkeypatch, "onnxruntime")
+    hamper(monkeypatch, "litert", seconds=0, shift=0.1)
+    with pytest.warns(yoloconv.YoloconvWarning, match="give different results"):
+        assert contest() == "ONNX Runtime"
+
+
+@pytest.mark.parametrize("stored", [b"", b"[1]", b'{"engine": "keras"}', b"\xff\xfe{"])
+def test_a_damaged_memory_is_replaced(stored, contest, tmp_path):
+    contest()
+    (file,) = (tmp_path / "cache" / "engines").iterdir()
+    file.write_bytes(stored)
+    contest()
+    assert json.loads(file.read_text())["seconds"].keys() == {"onnxruntime", "litert"}
+
+
+def test_a_cache_that_cannot_be_written_stops_nothing(contest, tmp_path):
+    (tmp_path / "cache").write_text("a file")
+    assert contest() in ("LiteRT", "ONNX Runtime")
+
+
+def test_only_a_long_job_has_a_trial():
+    contest = trial.Trial(load_darknet(None, DEMO).network, "", 2)
+    assert not contest.repays(100) and contest.repays(100_000)
+
+
+def test_an_engine_that_cannot_run_the_file_is_refused(demo_exports, cli, tmp_path):
+    outcome = cli("detect", demo_exports[".tflite"], SAMPLES, "-o", tmp_path / "out", "--engine", "onnxruntime")
+    assert outcome.status == 2 and "Use --engine litert" in outcome.err
+
+
+@needs_openvino
+def test_openvino_runs_an_export_and_never_loads_its_telemetry(demo_exports, tmp_path):
+    (tmp_path / "openvino_telemetry.py").write_text("print('telemetry')")
+    code = "import sys, yoloconv as y; d = y.Detector(sys.argv[1], engine=sys.argv[2]); "
+    code += "print(d.engine, d(sys.argv[3]).names)"
+    ours, theirs = (
+        python(code, demo_exports[".onnx"], engine, SAMPLES / "scene-1.jpg", cwd=tmp_path)
+        for engine in ("onnxruntime", "openvino")
+    )
+    assert theirs == ours.replace("ONNX Runtime", "OpenVINO")
