@@ -230,8 +230,12 @@ def test_our_own_graphs_read_the_same_with_and_without_tensorflow(name, options,
     assert quick == thorough
 
 
-def test_our_graph_with_another_tools_op_in_it_goes_to_tensorflow(demo_exports, tmp_path):
+def test_our_graph_goes_to_tensorflow_once_it_is_edited(demo_exports, tmp_path):
     graph_def = read_graph_def(demo_exports[".pb"])
     next(node for node in graph_def.node if node.op == "LeakyRelu").op = "HomeMade"
     (tmp_path / "m.pb").write_bytes(graph_def.SerializeToString())
     assert yoloconv.inspect(tmp_path / "m.pb").details["unknown_ops"] == ["HomeMade"]
+    graph_def = read_graph_def(demo_exports[".pb"])
+    graph_def.node[0].attr["shape"].shape.dim[0].size = 3
+    (tmp_path / "m.pb").write_bytes(graph_def.SerializeToString())
+    assert yoloconv.inspect(tmp_path / "m.pb").outputs[0].shape == (3, 10647, 11)

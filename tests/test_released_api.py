@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import yoloconv
 from tests.api import listing
 from tests.support import DATA
 
@@ -12,7 +13,8 @@ RELEASED = json.loads((DATA / "released-api.json").read_text())
 
 @pytest.fixture(scope="module")
 def today():
-    return listing()
+    """One default, a description's `producer`, names the release."""
+    return json.loads(json.dumps(listing()).replace(f"yoloconv {yoloconv.__version__}", "yoloconv 0.1.0"))
 
 
 def accepts_the_same_calls(old, new):

@@ -220,8 +220,8 @@ def _import_tensorflow_meanwhile(stack: ExitStack) -> None:
     """It takes longer than all the rest. If it fails, the import where it is needed says why."""
     if not ENGINES["tensorflow"].installed:
         raise UsageError(
-            "a .pb or SavedModel is verified in TensorFlow, which is not installed. Write a .tflite or .onnx instead, "
-            "add --no-verify, or run `pip install tensorflow`."
+            "a .pb or SavedModel is verified in TensorFlow, which is not installed. Run `pip install tensorflow`, "
+            "write a .tflite or .onnx instead, or add --no-verify."
         )
     # First what both threads need: two that enter a circle of imports at once can each see half a module.
     import_module("yoloconv.formats.tensorflow.writer")

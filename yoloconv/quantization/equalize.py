@@ -26,7 +26,9 @@ def channel_scales(graph: Graph, channels: dict[str, Channels], symmetric: bool 
     """What to divide each channel of each observed tensor by."""
     groups, pinned = _channel_groups(graph, channels)
     reach, mixed, readers = np.zeros(len(pinned)), np.zeros(len(pinned), bool), graph.readers()
-    before_leaky = 1.0 if symmetric else _BEFORE_LEAKY  # a symmetric range is the same on both sides anyway
+    # In a symmetric range, counting both sides alike measured the smaller error, except in mobile networks.
+    is_mobile = any(isinstance(node.op, ops.Conv) and node.op.depthwise for node in graph.nodes)
+    before_leaky = 1.0 if symmetric and not is_mobile else _BEFORE_LEAKY
     for name, own in groups.items():
         kinds = [reader.op for reader in readers[name]]
         below = 0.0 if kinds == [ops.Unary("relu")] else before_leaky if kinds == [ops.Leaky(0.1)] else 1.0

@@ -26,15 +26,6 @@ _INDEX_TYPES = {
     **dict.fromkeys(("Pad", "PadV2"), "Tpaddings"),
     **{"Reshape": "Tshape", "Transpose": "Tperm", "StridedSlice": "Index", "Shape": "out_type", "Tile": "Tmultiples"},
 }
-# All that we write. TensorFlow 1.15 had each of them.
-OPS = frozenset(
-    """Abs AddV2 ArgMax BiasAdd Cast CombinedNonMaxSuppression ConcatV2 Const Conv2D DecodeJpeg DecodeRaw
-    DepthwiseConv2dNative Enter Equal Exit Exp ExpandDims Floor FloorDiv FloorMod GatherV2 Identity LeakyRelu Less Log
-    LoopCond Max MaxPool Maximum Mean Merge Minimum Mul NextIteration Pack Pad PadV2 Placeholder
-    PlaceholderWithDefault Range RealDiv Relu
-    Relu6 Reshape ResizeNearestNeighbor Shape Sigmoid Sign Softmax Softplus StridedSlice Sub Substr Sum Switch Tanh Tile
-    Transpose TruncateDiv""".split()  # noqa: SIM905
-)
 _MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
 

@@ -16,8 +16,8 @@ class Types(Declared):
 
     def __init__(self, graph_def: Any) -> None:
         super().__init__(graph_def)
-        self._unknown = {name for name, node in self._nodes.items() if not _is_known(node.op, graph_def)}
-        self.unknown_ops = sorted({self._nodes[name].op for name in self._unknown})
+        self._unknown = {name for name, node in self.nodes.items() if not _is_known(node.op, graph_def)}
+        self.unknown_ops = sorted({self.nodes[name].op for name in self._unknown})
         try:
             self.graph = import_graph(self._with_stand_ins(graph_def) if self._unknown else graph_def, "")
         except ModelError:
@@ -26,7 +26,7 @@ class Types(Declared):
     def ports(self, name: str) -> list[TensorInfo]:
         if self.graph is None or name in self._unknown:
             return super().ports(name)
-        node = self._nodes[name]
+        node = self.nodes[name]
         tensors = self.graph.get_operation_by_name(name).outputs[
             : 1 if node.op in (*FUSED_BATCH_NORMS, "Merge") else None
         ]
@@ -36,7 +36,7 @@ class Types(Declared):
 
     def info(self, reference: str) -> TensorInfo:
         if self.graph is None or producer_of(reference) in self._unknown:
-            return declared(self._nodes[producer_of(reference)], port_of(reference))
+            return declared(self.nodes[producer_of(reference)], port_of(reference))
         tensor = self.graph.get_tensor_by_name(tensor_name(reference))
         return TensorInfo(reference, tensor.dtype.base_dtype.name, shape_of(tensor.shape.as_proto()))
 
@@ -57,7 +57,7 @@ class Types(Declared):
                 if producer_of(reference) not in self._unknown:
                     added.input.append(reference)
                 elif not reference.startswith("^"):
-                    stated = declared(self._nodes[producer_of(reference)], port_of(reference))
+                    stated = declared(self.nodes[producer_of(reference)], port_of(reference))
                     known = [name for name in (stated.dtype, declared(node, 0).dtype) if name != "unknown"]
                     name = f"{producer_of(reference)}/stand_in_{port_of(reference)}"
                     dtype, shape = tf.as_dtype([*known, "float32"][0]), tf.TensorShape(stated.shape)

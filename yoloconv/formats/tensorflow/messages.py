@@ -12,7 +12,7 @@ _MESSAGES: Messages = {
         "float_val": (5, "*float"),
         "int_val": (7, "*int32"),
     },
-    "ListValue": {"i": (3, "*int64"), "shape": (7, "*TensorShapeProto")},
+    "ListValue": {"i": (3, "*int64")},
     "AttrValue": {
         "list": (1, "|ListValue"),
         "s": (2, "|bytes"),
@@ -37,7 +37,6 @@ _MESSAGES: Messages = {
     },
     "SavedModel": {"saved_model_schema_version": (1, "int64"), "meta_graphs": (2, "*MetaGraphDef")},
 }
-PRODUCER = 134  # TensorFlow 1.15. Below 22, readers take a placeholder's shape less strictly.
 DTYPES = {"float32": 1, "int32": 3, "uint8": 4, "string": 7, "int64": 9, "bool": 10}
 
 _CLASSES = declare(_MESSAGES, "proto3")

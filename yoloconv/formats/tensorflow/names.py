@@ -3,7 +3,6 @@
 SAVED_MODEL_FILE = "saved_model.pb"
 SIGNATURE = "serving_default"
 DESCRIPTION_ATTRIBUTE = "_yoloconv"  # readers skip attributes that start with an underscore
-OUTPUT_SHAPES = "_output_shapes"
 
 
 def producer_of(reference: str) -> str:

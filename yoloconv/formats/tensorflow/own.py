@@ -1,16 +1,18 @@
 """Summarise a graph that yoloconv wrote, without the seconds that TensorFlow takes to load."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from google.protobuf.message import DecodeError
 
+from yoloconv.contract.tensors import TensorInfo
 from yoloconv.errors import ModelError
 from yoloconv.files import read_bytes
 from yoloconv.formats.summary import Summary
-from yoloconv.formats.tensorflow import structure
-from yoloconv.formats.tensorflow.emitter import OPS
-from yoloconv.formats.tensorflow.messages import PRODUCER, GraphDef, SavedModel
-from yoloconv.formats.tensorflow.names import OUTPUT_SHAPES, producer_of
+from yoloconv.formats.tensorflow.messages import GraphDef, SavedModel
+from yoloconv.formats.tensorflow.seal import Shapes, take_shapes
+from yoloconv.formats.tensorflow.structure import Declared
 from yoloconv.formats.tensorflow.summary import summarize_with
 
 
@@ -22,11 +24,15 @@ def summarize_own(format: str, path: Path) -> Summary | None:
         return None
     meta_graph = message.meta_graphs[0] if format == "savedmodel" and len(message.meta_graphs) == 1 else None
     graph_def = meta_graph.graph_def if meta_graph else message
-    if not isinstance(graph_def, GraphDef) or graph_def.versions.producer != PRODUCER or graph_def.library.function:
+    if not isinstance(graph_def, GraphDef) or graph_def.library.function or not (shapes := take_shapes(graph_def)):
         return None
-    nodes = structure.nodes_of(graph_def)
-    if not all(node.op in OPS and all(producer_of(name) in nodes for name in node.input) for node in nodes.values()):
-        return None
-    if not meta_graph and not all(OUTPUT_SHAPES in nodes[name].attr for name in structure.find_outputs(nodes)):
-        return None
-    return summarize_with(structure.Declared(graph_def), format, graph_def, meta_graph)
+    return summarize_with(_Sealed(graph_def, shapes), format, graph_def, meta_graph)
+
+
+class _Sealed(Declared):
+    def __init__(self, graph_def: Any, shapes: Shapes) -> None:
+        super().__init__(graph_def)
+        self._shapes = shapes
+
+    def ports(self, name: str) -> list[TensorInfo]:
+        return [replace(port, shape=self._shapes.get(name, port.shape)) for port in super().ports(name)]

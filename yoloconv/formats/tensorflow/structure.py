@@ -6,7 +6,7 @@ from typing import Any
 
 from yoloconv.contract.tensors import TensorInfo
 from yoloconv.formats.tensorflow.messages import DTYPES
-from yoloconv.formats.tensorflow.names import OUTPUT_SHAPES, SIGNATURE, producer_of
+from yoloconv.formats.tensorflow.names import SIGNATURE, producer_of
 
 Nodes = dict[str, Any]
 
@@ -151,11 +151,11 @@ class Declared:
     unknown_ops: Sequence[str] = ()
 
     def __init__(self, graph_def: Any) -> None:
-        self._nodes = nodes_of(graph_def)
+        self.nodes = nodes_of(graph_def)
 
     def ports(self, name: str) -> list[TensorInfo]:
         """A node's outputs: "name", "name:1", and so on."""
-        node = self._nodes[name]
+        node = self.nodes[name]
         count = max(len(node.attr["_output_types"].list.type), 1) if "_output_types" in node.attr else 1
         return [declared(node, port) for port in range(count)]
 
@@ -170,7 +170,7 @@ def declared(node: Any, port: int) -> TensorInfo:
     shapes = [attributes["shape"].shape] if "shape" in attributes else []
     if "_output_types" in attributes:
         types = attributes["_output_types"].list.type[port:]
-    if OUTPUT_SHAPES in attributes:
-        shapes = attributes[OUTPUT_SHAPES].list.shape[port:]
+    if "_output_shapes" in attributes:
+        shapes = attributes["_output_shapes"].list.shape[port:]
     name = f"{node.name}:{port}" if port else node.name
     return TensorInfo(name, dtype_name(types[0]) if types else "unknown", shape_of(shapes[0]) if shapes else None)

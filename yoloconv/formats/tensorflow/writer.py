@@ -8,14 +8,16 @@ import numpy as np
 
 from yoloconv.contract.tensors import Array
 from yoloconv.formats.tensorflow.emitter import FLOAT, INT, Emitter, Shape, Type, set_shape
-from yoloconv.formats.tensorflow.messages import DTYPES, PRODUCER, GraphDef, SavedModel
-from yoloconv.formats.tensorflow.names import DESCRIPTION_ATTRIBUTE, OUTPUT_SHAPES, SIGNATURE
+from yoloconv.formats.tensorflow.messages import DTYPES, GraphDef, SavedModel
+from yoloconv.formats.tensorflow.names import DESCRIPTION_ATTRIBUTE, SIGNATURE
 from yoloconv.formats.tensorflow.pictures import decode_pictures, in_picture
+from yoloconv.formats.tensorflow.seal import Seal
 from yoloconv.graph import ops
 from yoloconv.graph.activations import expand
 from yoloconv.graph.ops import Graph, Node
 from yoloconv.graph.suppression import corner_inputs
 
+_PRODUCER = 134  # TensorFlow 1.15. Below 22, readers take a placeholder's shape less strictly.
 _FUNCTIONS = {
     **{"relu": "Relu", "relu6": "Relu6", "logistic": "Sigmoid", "tanh": "Tanh", "exp": "Exp", "log": "Log"},
     **{"floor": "Floor", "softplus": "Softplus", "add": "AddV2", "sub": "Sub", "mul": "Mul", "div": "RealDiv"},
@@ -47,7 +49,7 @@ def to_saved_model(graph: Graph) -> bytes:
 
 def _parts(graph: Graph) -> Iterator[Any]:
     graph = expand(graph, has_softplus=True)
-    nodes = graph.by_name()
+    nodes, seal = graph.by_name(), Seal()
     for node in graph.nodes:
         steps = [node]
         if isinstance(node.op, ops.Suppress):
@@ -57,11 +59,12 @@ def _parts(graph: Graph) -> Iterator[Any]:
         for step in steps:
             emit = _translate(step, [nodes[name] for name in step.inputs], graph)
             emit.name_last(step.name)  # the last of them takes the name of ours
-            if step.name in graph.outputs:  # so that a reader need not work it out
-                shape = emit.part.node[-1].attr[OUTPUT_SHAPES].list.shape.add()
-                set_shape(shape, step.full_shape(graph.description.batch))
+            seal.add(emit.part.node)
+            if step.name == graph.nodes[-1].name:
+                shapes = {name: nodes[name].full_shape(graph.description.batch) for name in graph.outputs}
+                seal.put_on(emit.part.node[-1], shapes)
             yield emit.part
-    yield GraphDef(versions={"producer": PRODUCER})
+    yield GraphDef(versions={"producer": _PRODUCER})
 
 
 def _type(node: Node) -> Type:
