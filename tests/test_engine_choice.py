@@ -7,11 +7,13 @@ from dataclasses import replace
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import yoloconv
 from tests.support import (
     DATA,
     DEMO,
+    NET,
     PROBES,
     SAMPLES,
     assert_matches_darknet,
@@ -94,6 +96,32 @@ def test_testing_objectness_first_loses_no_box(name):
         few = score_rows(next(model.read_above([image], threshold)).values, threshold, model.description)
         for found, wanted in zip(few, score_rows(rows, threshold, model.description), strict=True):
             np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize(("depth", "size", "groups"), [(32, 1, 1), (32, 3, 1), (18, 3, 1), (19, 3, 1), (36, 3, 2)])
+def test_no_sum_overflows_in_int8_onnx(depth, size, groups, tmp_path):
+    """The worst case: large weights in every arrangement, on inputs that are all near the top of their range."""
+    layer = "[convolutional]\nfilters={}\nsize={}\ngroups={}\npad=1\nactivation=linear\n"
+    text = (
+        NET + layer.format(depth, 1, 1) + layer.format(16, size, groups) + "[yolo]\nclasses=3\nnum=2\nanchors=6,8,9,9\n"
+    )
+
+    def edit(weights):
+        weights[0]["kernel"][:], weights[0]["bias"][:] = 1 / 3, 0
+        kernel, channels = weights[1]["kernel"], np.arange(depth // groups)
+        for number, chosen in enumerate([(0, 1, 2, 3), (0, 2), (1, 2), (0, 3)] * 4):
+            kernel[number] = np.isin(channels % 4, chosen)[:, None, None] / kernel[0].size
+        weights[1]["bias"][:] = 0
+
+    files, white = make_model(tmp_path, text, edit), np.full((32, 48, 3), 255, np.uint8)
+    for level in (100, 255):
+        Image.fromarray(np.full_like(white, level)).save(tmp_path / f"{level}.png")
+    options = {"quantize": "int8", "calibration": sorted(tmp_path.glob("*.png")), "outputs": "raw", "verify": False}
+    (export,) = yoloconv.convert(*files, tmp_path / "m.onnx", **options)
+    wanted = next(model_of(*files, engine="litert").outputs([white]))["head_0"]
+    for engine in {*QUICK} - {"litert"}:
+        found = next(model_of(None, export.path, engine=engine).outputs([white]))["head_0"]
+        np.testing.assert_allclose(found, wanted, atol=0.08)  # a step of the head's encoding
 
 
 @pytest.fixture

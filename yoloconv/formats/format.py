@@ -68,7 +68,7 @@ class Int8Scheme:
     """What a format's engines require of int8."""
 
     symmetric: bool = False  # every zero point is 0, but that of the pixels
-    largest_weight: int = 127  # outside depthwise kernels
+    largest_pair: int | None = None  # the sum of the weights for input channels 0 and 1, 2 and 3, and so on
     integer_interface: bool = True  # whether inputs and outputs can be int8 with a scale
 
 

@@ -128,7 +128,7 @@ def _with_kernels(
                 targets(node.name),
                 producer.encoding,
                 node.encoding,
-                127 if node.op.depthwise else scheme.largest_weight,
+                scheme,
             )
             nodes[node.name] = replace(
                 node, op=staggered(op, producer.encoding, node.encoding) if node.name in stem else op

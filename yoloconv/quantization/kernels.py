@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from yoloconv.contract.tensors import Array
+from yoloconv.formats.format import Int8Scheme
 from yoloconv.graph import ops
 from yoloconv.graph.ops import Encoding
 
 _SAMPLES = 24_000
 _MOST_INPUTS = 2_400  # for each filter; the work grows with the cube of this
 _SAMPLES_PER_INPUT = 4  # with fewer, a fit would learn the calibration images
+_TRUST = 10  # in the trained kernel. Objects are rare among the samples, and a freer fit serves only the background.
 _MOST_GAIN = 1.25
 _BLOCK = 64
 
@@ -28,7 +30,7 @@ def samples_wanted(op: ops.Conv) -> int:
 
 
 def quantized_conv(
-    op: ops.Conv, inputs_nhwc: Array, wanted: Targets, incoming: Encoding, outgoing: Encoding, largest: int
+    op: ops.Conv, inputs_nhwc: Array, wanted: Targets, incoming: Encoding, outgoing: Encoding, scheme: Int8Scheme
 ) -> ops.Conv:
     """`inputs_nhwc` is int8 and carries the errors of the earlier layers."""
     filters, depth, rows, columns = op.kernel_oihw.shape
@@ -46,7 +48,9 @@ def quantized_conv(
         variance = np.trace(covariance, axis1=1, axis2=2)[:, None, None] / fan_in
         ridge = incoming.scale**2 / 12 + variance * fan_in / count
         steadied = covariance + ridge * np.eye(fan_in)
-        kernel = np.linalg.solve(steadied, shared + ridge * kernel.transpose(0, 2, 1)).transpose(0, 2, 1)
+        pull = _TRUST * ridge
+        kernel = np.linalg.solve(covariance + pull * np.eye(fan_in), shared + pull * kernel.transpose(0, 2, 1))
+        kernel = kernel.transpose(0, 2, 1)
         # From noisy inputs, least squares gives results too near their mean. Layer on layer, that lowers every score.
         followed = (kernel * shared.transpose(0, 2, 1)).sum(axis=2)
         kernel *= (y.var(axis=1) / followed.clip(min=1e-30)).clip(1, _MOST_GAIN)[..., None]
@@ -54,9 +58,15 @@ def quantized_conv(
     # A nearly dead filter needs a coarser scale, or its bias overflows int32 and its multiplier underflows.
     reach = np.abs(y_mean) + np.abs(kernel * x_mean).sum(axis=2)
     floor = np.maximum(reach / 2**29, outgoing.scale / 2**24) / incoming.scale
-    scales = np.maximum(np.abs(kernel).max(axis=2) / largest, floor).astype(np.float32)
+    # Where a filter's channels do not pair up, any two weights may meet.
+    pair_limit = scheme.largest_pair if depth % 2 == 0 else None
+    largest = scheme.largest_pair // 2 if scheme.largest_pair and not (pair_limit or op.depthwise) else 127
+    widest = np.abs(kernel).max(axis=2) / largest
+    if pair_limit:  # less one, which rounding may add
+        widest = np.maximum(widest, np.abs(kernel[..., ::2] + kernel[..., 1::2]).max(axis=2) / (pair_limit - 1))
+    scales = np.maximum(widest, floor).astype(np.float32)
     steps = kernel / scales[..., None]
-    steps = np.rint(steps) if steadied is None else _round_compensating(steps, steadied, largest)
+    steps = np.rint(steps) if steadied is None else _round_compensating(steps, steadied, largest, pair_limit)
     bias = (y_mean / scales - (steps * x_mean).sum(axis=2)) / incoming.scale
     return replace(
         op,
@@ -76,7 +86,7 @@ def _windows(op: ops.Conv, inputs: Array, wanted: Targets, incoming: Encoding) -
     return np.ascontiguousarray(windows).reshape(op.groups, len(image), -1)
 
 
-def _round_compensating(steps: Array, covariance: Array, largest: int) -> Array:
+def _round_compensating(steps: Array, covariance: Array, largest: int, pair_limit: int | None) -> Array:
     """Round one input's weights at a time, each making up for the errors before it.
 
     This is the GPTQ method, in the form called LDLQ, which needs no inverse.
@@ -91,6 +101,8 @@ def _round_compensating(steps: Array, covariance: Array, largest: int) -> Array:
         aims = exact[:, start : start + _BLOCK] + shares[:, start : start + _BLOCK, :start] @ errors[:, :start]
         for index in range(start, start + aims.shape[1]):
             aim = aims[:, index - start] + (shares[:, None, index, start:index] @ errors[:, start:index])[:, 0]
+            if pair_limit and index % 2:
+                aim = aim.clip(-pair_limit - rounded[:, index - 1], pair_limit - rounded[:, index - 1])
             rounded[:, index] = np.rint(aim).clip(-largest, largest)
             errors[:, index] = exact[:, index] - rounded[:, index]
     return rounded.transpose(0, 2, 1)

@@ -19,9 +19,9 @@ class Onnx(ExportFormat):
     abilities = Abilities(
         precisions=("float32", "fp16", "int8"),
         for_programs=True,
-        # TensorRT takes no zero point but 0. On x86 without VNNI, ONNX Runtime adds two products of a byte
-        # and a weight in 16 bits, which weights beyond 64 can overflow.
-        int8=Int8Scheme(symmetric=True, largest_weight=64, integer_interface=False),
+        # TensorRT takes no zero point but 0. On x86 without VNNI, ONNX Runtime and OpenVINO add the
+        # products of two neighbouring channels in 16 bits, which a larger pair of weights can overflow.
+        int8=Int8Scheme(symmetric=True, largest_pair=128, integer_interface=False),
     )
 
     def recognises(self, start: bytes) -> bool:
