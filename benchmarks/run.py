@@ -133,11 +133,11 @@ def main() -> None:
         os.environ["YOLOCONV_CACHE"] = str(work / "cache")  # so that no earlier trial of engines counts
         cases = (case for case in conversion_cases(work) if arguments.only in case.name)
         print_table(
-            ("Work", "yoloconv", "Baseline", "Our share of its time"),
+            ("Work", "yoloconv", "Baseline", "Time, as a multiple of it"),
             (conversion_row(case, arguments.rounds) for case in cases),
         )
         print_table(
-            ("`detect`", "yoloconv", "ONNX Runtime loop, and our speed-up", "OpenCV 4 loop, and our speed-up"),
+            ("`detect`", "yoloconv", "ONNX Runtime loop, and the speed-up", "OpenCV 4 loop, and the speed-up"),
             detection_rows(work, arguments.data.resolve(), arguments.only, arguments.rounds),
         )
 
