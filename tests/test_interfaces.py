@@ -249,7 +249,9 @@ def test_int8_onnx_suits_tensorrt_and_runs_on_integer_kernels(tmp_path):
     zero_points = [constants[node.input[2]] for node in graph.node if node.op_type.endswith("izeLinear")]
     assert all(values.dtype == np.int8 and not values.any() for values in zero_points)
     kernels = [values for values in constants.values() if values.dtype == np.int8 and values.ndim == 4]
-    assert max(np.abs(kernel).max() for kernel in kernels) == 64  # 255 x 64 x 2 fits 16 bits
+    wide = [kernel.astype(int) for kernel in kernels]
+    pairs = [2 * kernel if kernel.shape[1] % 2 else kernel[:, ::2] + kernel[:, 1::2] for kernel in wide]
+    assert max(np.abs(sums).max() for sums in pairs) == 128  # 255 x 128 fits 16 bits
     settings = onnxruntime.SessionOptions()
     settings.optimized_model_filepath, settings.log_severity_level = str(tmp_path / "fused.onnx"), 3
     onnxruntime.InferenceSession(export.path, settings)
