@@ -36,8 +36,7 @@ def worker_count(sources: Sequence[Source], asked: int | None) -> int:
 def pipeline_for(detector: Detector, sources: Sequence[Source], sampling: Sampling, workers: int | None) -> Pipeline:
     """On the best engine for a job of this length."""
     frames = sampling.max_frames or _USUAL_FRAMES
-    counted = sources[:_USUAL_FRAMES]  # more would change nothing
-    images = sum(frames if source.is_video else 1 for source in counted) + len(sources) - len(counted)
+    images = sum(frames if source.is_video else 1 for source in sources)
     try_engines(detector, images, worker_count(sources, workers))
     return pipeline_of(detector)
 

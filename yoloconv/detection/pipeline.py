@@ -156,14 +156,11 @@ class Packed:
     for_tiles: tuple[ModelFile | None, Description] | None
 
     def open(self, cores: int | None = None) -> Pipeline:
-        options, description = (
-            EngineOptions(self.threads or cores or usable_cores(), engine=self.engine),
-            self.description,
-        )
+        options = EngineOptions(self.threads or cores or usable_cores(), engine=self.engine)
         runner, tile_model = open_runner(self.file, options), None
-        runner = Adapter(runner, self.fit, description) if self.fit else runner
+        runner = Adapter(runner, self.fit, self.description) if self.fit else runner
         if self.for_tiles:
             other, larger = self.for_tiles
             tile_model = Model(other or self.file, open_runner(other, options) if other else runner, larger, self.roles)
-        model = Model(self.file, runner, description, self.roles)
+        model = Model(self.file, runner, self.description, self.roles)
         return Pipeline(model, self.settings, self.model_bytes, self.threads, tile_model, self.engine)

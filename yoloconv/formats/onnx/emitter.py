@@ -20,18 +20,7 @@ class Emitter:
         names = [name, *(f"{name}:{number}" for number in range(1, outputs))]
         node = self.target.node.add(op_type=op, input=inputs, output=names, name=name)
         for key, value in sorted(attributes.items()):
-            field = (
-                "s"
-                if isinstance(value, str)
-                else "f"
-                if isinstance(value, float)
-                else "ints"
-                if np.ndim(value)
-                else "i"
-            )
-            node.attribute.add(
-                name=key, type=ATTRIBUTE_TYPES[field], **{field: value.encode() if field == "s" else value}
-            )
+            _add_attribute(node, key, value)
         return names
 
     def constant(self, label: str, value: Any, dtype: Any = np.int64) -> str:
@@ -53,3 +42,13 @@ class Emitter:
         last = self.target.node[-1]
         last.name = last.output[0] = name
         return name
+
+
+def _add_attribute(node: Any, name: str, value: Any) -> None:
+    if isinstance(value, str):
+        field, value = "s", value.encode()
+    elif isinstance(value, float):
+        field = "f"
+    else:
+        field = "ints" if np.ndim(value) else "i"
+    node.attribute.add(name=name, type=ATTRIBUTE_TYPES[field], **{field: value})
