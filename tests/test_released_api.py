@@ -14,7 +14,7 @@ RELEASED = json.loads((DATA / "released-api.json").read_text())
 @pytest.fixture(scope="module")
 def today():
     """One default, a description's `producer`, names the release."""
-    return json.loads(json.dumps(listing()).replace(f"yoloconv {yoloconv.__version__}", "yoloconv 0.1.0"))
+    return json.loads(json.dumps(listing()).replace(f"yoloconv {yoloconv.__version__}", "yoloconv 0.2.0"))
 
 
 def accepts_the_same_calls(old, new):
