@@ -130,7 +130,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
         measure((sys.executable, "-m", "benchmarks.prepare", work))
-        os.environ["YOLOCONV_CACHE"] = str(work / "cache")  # so that no earlier trial of engines counts
         cases = (case for case in conversion_cases(work) if arguments.only in case.name)
         print_table(
             ("Work", "yoloconv", "Baseline", "Time, as a multiple of it"),

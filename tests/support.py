@@ -15,8 +15,9 @@ import yoloconv
 from yoloconv.darknet.parser import parse
 from yoloconv.darknet.sections import read_cfg
 from yoloconv.darknet.weights import write_weights
-from yoloconv.detection.model import Model
+from yoloconv.engines.table import engine_for_file
 from yoloconv.formats.file import ModelFile
+from yoloconv.models.model import Model, ModelSpec
 from yoloconv.reference.synthetic import random_weights
 from yoloconv.verification.check import open_exactly
 
@@ -83,7 +84,8 @@ def write_seeded_weights(golden, path):
 def outputs_of(path, *images):
     """For each image, the model's outputs by role."""
     file = ModelFile.open(path)
-    return list(Model(file, open_exactly(file), file.description, file.description.output_roles).outputs(images))
+    spec = ModelSpec(file, file.description, engine_for_file(file, None, verifying=True))
+    return list(Model(spec, open_exactly(file), all_outputs=True).outputs(images))
 
 
 def rows_of(folder, text, image, edit=None, suffix=".tflite"):

@@ -12,30 +12,46 @@ import pytest
 import yoloconv
 from tests.support import ROOT
 from yoloconv import choices
-from yoloconv.batch.writers import WRITERS
 from yoloconv.cli.commands import COMMANDS
+from yoloconv.contract.targets import TARGETS
 from yoloconv.darknet.zoo import OFFICIAL
+from yoloconv.engines.table import ENGINES
 from yoloconv.formats.table import FORMATS
+from yoloconv.results.writers import WRITERS
 
-LEAVES = {"choices", "errors", "files", "progress", "signatures", "version"}
-CORE = ("darknet", "contract", "graph", "formats", "engines", "detection", "batch")  # each may use those before it
-JOBS = {
-    "conversion": {"quantization", "verification", "reference"},
-    "verification": {"reference"},
-    "quantization": set(),
-    "evaluation": set(),
-    "optimization": set(),
-    "inspection": {"optimization"},
+LEAVES = {"choices", "errors", "files", "layout", "progress", "signatures", "version"}
+USES = {  # a package may also import whatever these may
+    "darknet": (),
+    "reference": ("darknet",),
+    "contract": ("darknet",),
+    "graph": ("contract",),
+    "formats": ("graph",),
+    "engines": ("formats",),
+    "models": ("engines", "reference"),
+    "detection": ("models",),
+    "sources": ("detection",),
+    "results": ("detection",),
+    "batch": ("sources", "results"),
+    "quantization": ("engines",),
+    "optimization": ("sources",),
+    "evaluation": ("batch",),
+    "verification": ("sources",),
+    "conversion": ("quantization", "verification"),
+    "inspection": ("optimization",),
 }
+
+
+def reachable(package):
+    return {name for used in USES[package] for name in (used, *reachable(used))}
+
+
 MAY_IMPORT = {
-    **{name: {*LEAVES, *CORE[:number]} for number, name in enumerate(CORE)},
-    "detection": {*LEAVES, *CORE[:5], "reference"},
-    **{name: {*LEAVES, *CORE, *others} for name, others in JOBS.items()},
+    **{name: LEAVES | reachable(name) for name in USES},
     **dict.fromkeys(LEAVES, frozenset({"errors"})),
-    "reference": {*LEAVES, "darknet"},
+    "detection": LEAVES | reachable("detection") - {"graph", "formats", "engines"},  # it knows no file format
     "cli": {"__init__", "choices"},
     "__main__": {"cli"},
-    "__init__": {*LEAVES, *CORE, *JOBS},
+    "__init__": {*LEAVES, *USES},
 }
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path.read_text("utf-8")
@@ -81,11 +97,15 @@ def test_import_directions():
 @pytest.mark.parametrize(
     ("module", "code"),
     [
-        ("yoloconv.cli.detect", "def run():\n    from yoloconv.batch import journal"),
+        ("yoloconv.cli.detect", "def run():\n    from yoloconv.results import journal"),
         ("yoloconv.evaluation.job", "from yoloconv.conversion.job import convert"),
         ("yoloconv.inspection", "import yoloconv.cli"),
         ("yoloconv.files", "from yoloconv.darknet import limits"),
         ("yoloconv.reference.heads", "from yoloconv.contract.decoding import decode_heads"),
+        ("yoloconv.detection.pipeline", "from yoloconv.formats.file import ModelFile"),
+        ("yoloconv.models.model", "from yoloconv.detection import resize"),
+        ("yoloconv.results.run", "from yoloconv.sources import finding"),
+        ("yoloconv.sources.finding", "from yoloconv.results import folder"),
         ("yoloconv.formats.table", "from yoloconv.engines import table"),
     ],
 )
@@ -124,5 +144,7 @@ def test_mypy_knows_each_option(command):
 
 def test_the_tables_have_a_row_for_each_choice():
     assert set(FORMATS) == set(get_args(choices.FormatName)) == {format.name for format in FORMATS.values()}
+    assert set(TARGETS) == set(get_args(choices.Target))
+    assert set(ENGINES) == set(get_args(choices.EngineName))
     assert set(OFFICIAL) == set(get_args(choices.Architecture))
     assert set(WRITERS) == set(get_args(choices.ResultFormat))

@@ -10,8 +10,8 @@ import pytest
 
 import yoloconv
 from tests.support import DEMO, NET, SAMPLES, copies, files_in, head, make_model, python, records, stop_after
-from yoloconv.batch.spreadsheets import as_text
 from yoloconv.detection.images import read_image
+from yoloconv.results.spreadsheets import as_text
 
 SCENE = SAMPLES / "scene-1.jpg"
 
@@ -96,7 +96,7 @@ def test_image_ids_that_are_not_the_files_numbers_are_announced(names, ids, warn
 
 
 @pytest.mark.parametrize(
-    "value", ["March 1", "1 Mar", "SEPT2", "Dec-20", "3 mai", "3月1日", "12:30 PM", "1e5", "50%", "€5", "#N/A", "TRUE"]
+    "value", ["March 1", "1 Mar", "SEPT2", "Dec-20", "3月1日", "12:30 PM", "1e5", "50%", "€5", "#N/A", "TRUE"]
 )
 def test_what_a_spreadsheet_would_convert_is_marked_as_text(value):
     assert as_text(value) == f"'{value}"

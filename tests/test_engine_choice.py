@@ -1,18 +1,15 @@
-"""Darknet files in each engine, the shortcuts that they take there, and the trial between the engines."""
-
-import json
-import time
-from dataclasses import replace
+"""Darknet files in each engine, the shortcuts that they take there, and the choice between the engines."""
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from PIL import Image
 
 import yoloconv
 from tests.support import (
+    CONV,
     DATA,
-    DEMO,
     NET,
     PROBES,
     SAMPLES,
@@ -22,19 +19,17 @@ from tests.support import (
     needs_shared,
     probe,
     python,
-    records,
     trained,
     write_seeded_weights,
 )
 from yoloconv.darknet.loading import load_darknet
-from yoloconv.detection import trial
 from yoloconv.detection.detector import pipeline_of
 from yoloconv.detection.suppression import score_rows
 from yoloconv.engines.table import ENGINES
 from yoloconv.reference.forward import run
 
 ALL_PROBES = sorted(path.stem for path in PROBES.glob("*.npz"))
-QUICK = [name for name, engine in ENGINES.items() if engine.in_trials and engine.installed]
+QUICK = [name for name in ("onnxruntime", "litert", "openvino") if ENGINES[name].installed]
 needs_openvino = pytest.mark.skipif("openvino" not in QUICK, reason="`make check-openvino` installs it")
 
 
@@ -124,67 +119,21 @@ def test_no_sum_overflows_in_int8_onnx(depth, size, groups, tmp_path):
         np.testing.assert_allclose(found, wanted, atol=0.08)  # a step of the head's encoding
 
 
-@pytest.fixture
-def contest(tmp_path, monkeypatch):
-    """Runs `detect` as if its job were long, and returns the engine that did it."""
+@pytest.mark.parametrize(("groups", "engine"), [(1, "ONNX Runtime"), (2, "LiteRT")])
+def test_the_network_alone_decides_the_engine(groups, engine, tmp_path, monkeypatch):
     monkeypatch.setenv("YOLOCONV_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(trial, "_REPAYMENT", 0)
-    monkeypatch.setitem(ENGINES, "openvino", replace(ENGINES["openvino"], in_trials=False))
-
-    def detect(**options):
-        detector = yoloconv.Detector(DEMO, size=96, **options)
-        yoloconv.detect(detector, SAMPLES, tmp_path / "out", pictures=False)
-        assert len(records(tmp_path / "out")) == 8
-        return detector.engine
-
-    return detect
+    _, weights = make_model(tmp_path, NET + CONV + CONV + f"groups={groups}\n" + head())
+    detector = yoloconv.Detector(weights)
+    yoloconv.detect(detector, SAMPLES, tmp_path / "out", pictures=False)
+    assert detector.engine == engine and not (tmp_path / "cache").exists()
+    assert yoloconv.Detector(weights, engine="tensorflow").engine == "TensorFlow"
 
 
-def hamper(monkeypatch, engine, seconds=0.1, shift=0):
-    module = ENGINES[engine].load()
-    runner = module.OnnxRunner if engine == "onnxruntime" else module.LiteRtRunner
-    own = runner.run
-
-    def hampered(*arguments):
-        time.sleep(seconds)
-        return {name: array + shift for name, array in own(*arguments).items()}
-
-    monkeypatch.setattr(runner, "run", hampered)
-
-
-@pytest.mark.parametrize(("slow", "winner"), [("onnxruntime", "LiteRT"), ("litert", "ONNX Runtime")])
-def test_the_quicker_engine_wins_and_is_remembered(slow, winner, contest, monkeypatch):
-    hamper(monkeypatch, slow)
-    assert contest() == winner
-    monkeypatch.setattr(trial.Trial, "run", None)
-    assert contest() == yoloconv.Detector(DEMO, size=96).engine == winner
-    assert contest(engine=slow) != winner
-
-
-def test_a_quicker_engine_with_other_results_does_not_win(contest, monkeypatch):
-    hamper(monkeypatch, "onnxruntime")
-    hamper(monkeypatch, "litert", seconds=0, shift=0.1)
-    with pytest.warns(yoloconv.YoloconvWarning, match="give different results"):
-        assert contest() == "ONNX Runtime"
-
-
-@pytest.mark.parametrize("stored", [b"", b"[1]", b'{"engine": "keras"}', b"\xff\xfe{"])
-def test_a_damaged_memory_is_replaced(stored, contest, tmp_path):
-    contest()
-    (file,) = (tmp_path / "cache" / "engines").iterdir()
-    file.write_bytes(stored)
-    contest()
-    assert json.loads(file.read_text())["seconds"].keys() == {"onnxruntime", "litert"}
-
-
-def test_a_cache_that_cannot_be_written_stops_nothing(contest, tmp_path):
-    (tmp_path / "cache").write_text("a file")
-    assert contest() in ("LiteRT", "ONNX Runtime")
-
-
-def test_only_a_long_job_has_a_trial():
-    contest = trial.Trial(load_darknet(None, DEMO).network, "", 2)
-    assert not contest.repays(100) and contest.repays(100_000)
+def test_an_onnx_file_is_loaded_once(demo_exports, tmp_path, monkeypatch):
+    loads, load = [], onnxruntime.InferenceSession
+    monkeypatch.setattr(onnxruntime, "InferenceSession", lambda *a, **k: loads.append(a[0]) or load(*a, **k))
+    yoloconv.detect(demo_exports[".onnx"], SAMPLES, tmp_path, pictures=False)
+    assert loads == [demo_exports[".onnx"]]
 
 
 def test_an_engine_that_cannot_run_the_file_is_refused(demo_exports, cli, tmp_path):

@@ -42,7 +42,7 @@ def test_a_file_goes_to_its_formats_engine_whatever_its_name(suffix, demo_export
 def test_darknet_files_go_to_an_engine_that_sees_a_gpu(driver, with_gpu, missing, engine, demo_detector, monkeypatch):
     monkeypatch.setattr(shutil, "which", lambda name: driver and name == "nvidia-smi")
     for name, row in ENGINES.items():
-        if row.installed:
+        if row.uses_gpu:
             monkeypatch.setattr(row.load(), "sees_gpu", lambda name=name: name in with_gpu)
         monkeypatch.setitem(ENGINES, name, replace(row, packages=("no_such_package",)) if name in missing else row)
     detector = yoloconv.Detector(DEMO)

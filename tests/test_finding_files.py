@@ -11,8 +11,8 @@ from PIL import Image
 import yoloconv
 from tests.support import DEMO, FAULTS, SAMPLES, copies, records
 from yoloconv import YoloconvWarning
-from yoloconv.batch.sources import find_calibration_images, find_images
 from yoloconv.darknet.names import read_names
+from yoloconv.sources.finding import find_calibration_images, find_images
 
 SCENE, OTHER = SAMPLES / "scene-1.jpg", SAMPLES / "scene-5.jpg"
 

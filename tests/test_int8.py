@@ -7,7 +7,6 @@ from PIL import Image
 
 import yoloconv
 from tests.support import DEMO, PROBES, SAMPLES, SHARED, needs_shared, outputs_of, probe, trained
-from yoloconv.batch.sources import find_images
 from yoloconv.contract.description import describe
 from yoloconv.darknet.loading import load_darknet
 from yoloconv.detection.resize import network_inputs
@@ -20,6 +19,7 @@ from yoloconv.quantization import int8
 from yoloconv.quantization.equalize import channel_scales, rescaled
 from yoloconv.quantization.statistics import Images, Observer
 from yoloconv.quantization.stem import stem_tensors, with_twins
+from yoloconv.sources.finding import find_images
 
 ALL_PROBES = sorted(path.stem for path in PROBES.glob("*.npz"))
 

@@ -14,8 +14,8 @@ from PIL import Image
 
 import yoloconv
 from tests.support import FAULTS, SAMPLES, copies, files_in, outputs_of, probe, python, records
-from yoloconv.batch.video import VideoReader
 from yoloconv.detection.images import read_image
+from yoloconv.sources.video import VideoReader
 
 SCENE = SAMPLES / "scene-1.jpg"
 PICTURES, VIDEOS = FAULTS / "pictures", FAULTS / "videos"

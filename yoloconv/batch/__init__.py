@@ -1,1 +1,1 @@
-"""Many pictures: finding them, video, running on several threads, the journal and the result files."""
+"""Run a detector over many sources, on threads or on a cluster."""

@@ -12,22 +12,23 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from yoloconv.batch.folder import owned
-from yoloconv.batch.items import Item, Sampling
-from yoloconv.batch.journal import to_record
-from yoloconv.batch.layout import PICTURES_FOLDER, picture_name
 from yoloconv.batch.machines import Cluster, machines_for
-from yoloconv.batch.pictures import Annotator, Pictures
-from yoloconv.batch.run import Run
-from yoloconv.batch.sources import Source, Sources, find_sources
-from yoloconv.batch.stream import check_speed, pipeline_for
-from yoloconv.batch.writers import check_formats
+from yoloconv.batch.threads import check_speed
 from yoloconv.choices import RECONNECT_SECONDS
-from yoloconv.detection.detector import Detector, notice_shrinking
+from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
 from yoloconv.detection.drawing import Style
+from yoloconv.detection.items import Item, Source
 from yoloconv.errors import UsageError, warn
 from yoloconv.files import StrPath
+from yoloconv.layout import PICTURES_FOLDER, picture_name
 from yoloconv.progress import Progress, begin
+from yoloconv.results.folder import owned
+from yoloconv.results.journal import to_record
+from yoloconv.results.pictures import Annotator, Pictures
+from yoloconv.results.run import Run
+from yoloconv.results.writers import check_formats
+from yoloconv.sources.finding import Sources, find_sources
+from yoloconv.sources.sampling import Sampling
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def detect(
     if pictures:
         _protect(found, path)
     detector = model if isinstance(model, Detector) else Detector(model)
-    pipeline = pipeline_for(detector, found, sampling, workers)
+    pipeline = pipeline_of(detector)
     settings = pipeline.resume_key() | sampling.resume_key() | {"pictures": pictures}
     settings["style"] = asdict(style) if pictures and style != Style() else None
     with closing(machines_for(pipeline, sampling, workers, batch, cluster)) as machines:

@@ -1,112 +1,79 @@
-"""Run a detector over many sources on several threads, in order and in bounded memory."""
+"""The public generator."""
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from itertools import islice, takewhile
-from pathlib import Path
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
-from yoloconv.batch.items import Item, Sampling
-from yoloconv.batch.reading import Reader
-from yoloconv.batch.sources import Source
-from yoloconv.choices import MOST_WORKERS
-from yoloconv.detection.detector import Detector, pipeline_of, try_engines
-from yoloconv.detection.images import check_channels, read_image
-from yoloconv.detection.pipeline import Pipeline
-from yoloconv.engines.runner import usable_cores
-from yoloconv.errors import ImageError, UsageError
-from yoloconv.files import file_size
-
-_USUAL_FRAMES = 2000  # of a video or a stream
-Finish = Callable[[Item], None]  # more work on an item that has its detections, in the worker's thread
+from yoloconv.batch.threads import ThisMachine, check_speed
+from yoloconv.choices import RECONNECT_SECONDS
+from yoloconv.contract.tensors import Array
+from yoloconv.detection.detections import Detections
+from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
+from yoloconv.detection.items import Item
+from yoloconv.errors import ImageError, warn
+from yoloconv.files import StrPath
+from yoloconv.results.pictures import shown
+from yoloconv.sources.finding import Sources, find_sources
+from yoloconv.sources.sampling import Sampling
 
 
-def check_speed(workers: int | None, batch: int | None) -> None:
-    for name, value in (("workers", workers), ("batch", batch)):
-        if value is not None and value < 1:
-            raise UsageError(f"{name} is {value}. Use at least 1.")
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One picture, or one frame."""
+
+    source: str  # a path, or an address without its password
+    detections: Detections
+    image: Array = field(repr=False)  # RGB, upright
+    frame: int | None = None  # counted from 0, with the frames that were passed over
+    seconds: float | None = None  # since the first frame
+    time: datetime | None = None  # when a live source's frame came
+    dropped: int = 0  # frames of a live source since the result before, which the caller had no time for
 
 
-def worker_count(sources: Sequence[Source], asked: int | None) -> int:
-    workers = asked or min(usable_cores(), MOST_WORKERS)
-    return workers if len(sources) >= workers or any(source.is_video for source in sources) else len(sources)
+def stream(
+    model: StrPath | Detector,
+    sources: Sources,
+    *,
+    stride: int = 1,
+    max_frames: int | None = None,
+    reconnect: float = RECONNECT_SECONDS,
+    workers: int | None = None,
+    batch: int | None = None,
+    skip_unreadable: bool = False,
+) -> Generator[Result, None, None]:
+    """A `Result` for each picture or frame of any sources that `detect` takes. Nothing is written.
+
+    A source that cannot be read raises `ImageError`, or with `skip_unreadable` gives a warning.
+    Closing the generator lets go of cameras and connections.
+    """
+    check_speed(workers, batch)
+    sampling, found = Sampling(stride, max_frames, reconnect), find_sources(sources)
+    detector = model if isinstance(model, Detector) else Detector(model)
+    machine = ThisMachine(pipeline_of(detector), sampling, workers, batch)
+
+    def results() -> Generator[Result, None, None]:
+        failed = set()
+        with closing(machine.stream(found, _keep_pixels)) as items:
+            for item in items:
+                if item.source in failed:
+                    continue
+                if item.detections is not None and item.pixels is not None:
+                    notice_shrinking(detector, item.detections.image_wh)
+                    seconds, received = (item.timing.seconds, item.timing.received) if item.timing else (None, None)
+                    time = None if received is None else datetime.fromtimestamp(received, UTC)
+                    yield Result(
+                        item.source.path, item.detections, item.pixels, item.frame, seconds, time, item.dropped
+                    )
+                elif skip_unreadable:
+                    failed.add(item.source)
+                    warn(f"skipped: {item.error}")
+                else:
+                    raise ImageError(item.error)
+
+    return results()
 
 
-def pipeline_for(detector: Detector, sources: Sequence[Source], sampling: Sampling, workers: int | None) -> Pipeline:
-    """On the best engine for a job of this length."""
-    frames = sampling.max_frames or _USUAL_FRAMES
-    images = sum(frames if source.is_video else 1 for source in sources)
-    try_engines(detector, images, worker_count(sources, workers))
-    return pipeline_of(detector)
-
-
-def reader_for(pipeline: Pipeline, sampling: Sampling) -> Reader:
-    return Reader(sampling, pipeline.settings.description.channels, pipeline.settings.max_pixels)
-
-
-class ThisMachine:
-    """Each worker decodes, detects and calls `finish`, so those stages overlap between workers."""
-
-    def __init__(self, pipeline: Pipeline, sampling: Sampling, workers: int | None, batch: int | None) -> None:
-        self._pipeline, self._reader = pipeline, reader_for(pipeline, sampling)
-        self._workers, self._batch = workers, batch
-
-    def check(self, sources: Sequence[Source]) -> None:
-        """What cannot start says so here, before any folder is touched."""
-        self._pipeline.ready(worker_count(sources, self._workers), self._batch)
-        self._reader.check(sources)
-
-    def stream(self, sources: Sequence[Source], finish: Finish | None = None) -> Generator[Item, None, None]:
-        if not sources:
-            return
-        workers = worker_count(sources, self._workers)
-        size = self._pipeline.ready(workers, self._batch)
-        pending: deque[Future[list[Item]]] = deque()
-        pool = ThreadPoolExecutor(workers)
-        try:
-            with closing(self._reader.items(sources)) as items:
-                for first in items:
-                    if first:
-                        group = [first, *filter(None, takewhile(bool, islice(items, size - 1)))]
-                        pending.append(pool.submit(process, self._pipeline, group, finish))
-                    # A live frame is chosen only when a worker is free for it, so that it is fresh.
-                    most = workers - 1 if self._reader.is_live else 3 * workers
-                    while pending and (len(pending) > most or pending[0].done()):
-                        yield from pending.popleft().result()
-            while pending:
-                yield from pending.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def close(self) -> None:
-        """Nothing outlasts a stream."""
-
-
-def process(pipeline: Pipeline, items: list[Item], finish: Finish | None) -> list[Item]:
-    readable, channels = [], pipeline.settings.description.channels
-    for item in items:
-        with _contained(item):
-            if item.error is None and item.pixels is None:
-                item.file_bytes = file_size(Path(item.source.path), ImageError)
-                item.pixels = read_image(Path(item.source.path), channels, pipeline.settings.max_pixels)
-            if item.pixels is not None:
-                check_channels(item.pixels, channels, item.source.path)
-                readable.append((item, item.pixels))
-    for (item, _), detections in zip(readable, pipeline.detect([pixels for _, pixels in readable]), strict=True):
-        with _contained(item):
-            item.detections = detections
-            if finish:
-                finish(item)
-            else:
-                item.pixels = None
-    return items
-
-
-@contextmanager
-def _contained(item: Item) -> Iterator[None]:
-    """A fault that one file causes is that file's alone."""
-    try:
-        yield
-    except ImageError as error:
-        item.detections, item.pixels, item.error = None, None, str(error)
+def _keep_pixels(item: Item) -> None:
+    assert item.detections is not None
+    item.detections = shown(item.detections)

@@ -2,7 +2,7 @@
 
 import argparse
 import textwrap
-from typing import get_args
+from typing import Any, get_args
 
 import yoloconv
 from yoloconv import choices
@@ -173,15 +173,13 @@ def run(arguments: Arguments) -> int:
 
 
 def _suppression(arguments: Arguments) -> "yoloconv.Suppression | None":
-    threshold, iou, most = arguments.threshold, arguments.iou, arguments.max_detections
-    if threshold is None and iou is None and most is None:
-        return None
-    opencv = arguments.target == "opencv-model"
-    return yoloconv.Suppression(
-        (choices.OPENCV_THRESHOLD if opencv else choices.THRESHOLD) if threshold is None else threshold,
-        choices.IOU_THRESHOLD if iou is None else iou,
-        (choices.OPENCV_MAX_DETECTIONS if opencv else choices.MAX_DETECTIONS) if most is None else most,
-    )
+    values = {
+        "score_threshold": arguments.threshold,
+        "iou_threshold": arguments.iou,
+        "max_detections": arguments.max_detections,
+    }
+    given: dict[str, Any] = {name: value for name, value in values.items() if value is not None}
+    return yoloconv.Suppression(**given) if given else None
 
 
 def _report(export: "yoloconv.Export") -> None:

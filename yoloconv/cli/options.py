@@ -154,7 +154,7 @@ def add_detector(parser: argparse.ArgumentParser, threshold: float) -> None:
     group.add_argument(
         "--engine",
         choices=get_args(choices.EngineName),
-        help="what runs the model (default: the file's own, or for Darknet files the quickest installed)",
+        help="what runs the model (default: the file's own, or for Darknet files the one that suits the network)",
     )
     group.add_argument(
         "--workers",

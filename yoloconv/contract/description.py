@@ -2,19 +2,17 @@
 
 import json
 from dataclasses import asdict, dataclass, field, fields, replace
-from typing import Any, Literal, assert_never, get_args
+from typing import Any, Literal, cast, get_args
 
 from yoloconv.choices import InputRange, InputType, Layout, NmsKind, Outputs, Precision, ResizeMode, Target, Trainer
 from yoloconv.contract.inputs import InputEncoding
 from yoloconv.contract.outputs.boxes import Boxes
-from yoloconv.contract.outputs.deepstream import DeepStream
 from yoloconv.contract.outputs.kind import OutputKind
 from yoloconv.contract.outputs.nms import Nms
-from yoloconv.contract.outputs.opencv import OpenCv, OpenCvModel
 from yoloconv.contract.outputs.probabilities import Probabilities
 from yoloconv.contract.outputs.raw import Raw
-from yoloconv.contract.outputs.ultralytics import YoloV5, YoloV8
 from yoloconv.contract.suppression import Suppression
+from yoloconv.contract.targets import TARGETS, Program
 from yoloconv.darknet import limits
 from yoloconv.darknet.layers import BETA_NMS, Decoding, HeadKind, Network, Shape
 from yoloconv.errors import ModelError, UsageError
@@ -64,27 +62,23 @@ class Description:
 
     @property
     def output_kind(self) -> OutputKind:
+        common = self.input_shape, self.heads, self.suppression or Suppression()
         match self.outputs:
             case "boxes":
-                return Boxes(self.input_shape, self.heads)
+                return Boxes(*common)
             case "raw":
-                return Raw(self.input_shape, self.heads, self.layout == "nchw", self.size_step is not None)
+                return Raw(*common, self.layout == "nchw", self.size_step is not None)
             case "nms":
-                return Nms(self.input_shape, self.heads, self.suppression or Suppression())
+                return Nms(*common)
             case "probabilities":
-                return Probabilities(self.input_shape, self.heads)
-            case "opencv":
-                return OpenCv(self.input_shape, self.heads)
-            case "opencv-model":
-                return OpenCvModel(self.input_shape, self.heads, self.suppression or Suppression())
-            case "yolov5":
-                return YoloV5(self.input_shape, self.heads)
-            case "yolov8" | "frigate":
-                return YoloV8(self.input_shape, self.heads)
-            case "deepstream":
-                return DeepStream(self.input_shape, self.heads)
+                return Probabilities(*common)
             case _:
-                assert_never(self.outputs)
+                return TARGETS[self.outputs].kind(*common)
+
+    @property
+    def program(self) -> Program | None:
+        """The one that it was made for."""
+        return TARGETS.get(cast(Target, self.outputs))
 
     @property
     def is_classifier(self) -> bool:

@@ -10,7 +10,7 @@ from yoloconv.choices import InputRange, InputType, Layout
 from yoloconv.contract.tensors import Array, Dims
 from yoloconv.darknet.layers import Shape
 
-Feed = Array | bytes  # one image: [height, width, channels] from 0 to 255, or for an encoded input also a file's bytes
+InputImage = Array | bytes  # [height, width, channels] from 0 to 255, or for an encoded input also a file's bytes
 # For each EXIF orientation: whether to exchange the axes, and then whether to reverse the rows and the columns.
 TURNS = {2: (0, 0, 1), 3: (0, 1, 1), 4: (0, 1, 0), 5: (1, 0, 0), 6: (1, 0, 1), 7: (1, 1, 1), 8: (1, 1, 0)}
 
@@ -44,7 +44,7 @@ class InputEncoding:
         offset = f", minus {-self.zero_point}" if self.zero_point else ""
         return f"{colours}, {values}{offset}" + (", channels first" if self.layout == "nchw" else "")
 
-    def feed(self, images: Sequence[Feed]) -> Array:
+    def feed(self, images: Sequence[InputImage]) -> Array:
         """A batch of the input's real values. The engine stores them in its own type."""
         if self.type == "encoded":
             return np.array([image if isinstance(image, bytes) else _png(image) for image in images], object)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 
-from yoloconv.batch.sources import find_calibration_images, find_images
 from yoloconv.choices import (
     AnySize,
     FormatName,
@@ -31,19 +30,20 @@ from yoloconv.conversion.request import Request
 from yoloconv.darknet.layers import Size
 from yoloconv.darknet.loading import DarknetModel
 from yoloconv.detection.resize import network_inputs
-from yoloconv.detection.tuned import load_model
 from yoloconv.engines.table import ENGINES
 from yoloconv.errors import CfgError, UsageError, VerificationError
 from yoloconv.files import Paths, StrPath, as_paths, refuse_overwriting, staged
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.table import FORMATS
-from yoloconv.graph.free_size import lower_free, size_step
+from yoloconv.graph.free_size import lower_free, rounded_up, size_step
 from yoloconv.graph.interface import with_input
 from yoloconv.graph.lower import lower
 from yoloconv.graph.ops import Graph
+from yoloconv.models.tuned import load_model
 from yoloconv.progress import Progress, begin
 from yoloconv.quantization.fp16 import to_fp16
 from yoloconv.reference.synthetic import seeded
+from yoloconv.sources.finding import find_calibration_images, find_images
 from yoloconv.verification.check import Terms, check, open_exactly
 from yoloconv.verification.job import at_another_size, expectations
 from yoloconv.verification.references import Expected, Shared
@@ -137,7 +137,7 @@ def convert(
     if request.any_size:  # its usual size has to be one of those that it promises to take
         step, (_, height, width) = size_step(darknet.network), darknet.network.input_shape
         with suppress(CfgError):  # then it is refused below, with the layer
-            darknet = darknet.at_size((-(-width // step) * step, -(-height // step) * step))
+            darknet = darknet.at_size(rounded_up((width, height), step))
     destinations = destinations if paths else [default_destination(darknet.stem, request.formats[0])]
     check_destinations(destinations, [*darknet.files, *pictures.calibration, *pictures.test])
     with ExitStack() as stack:

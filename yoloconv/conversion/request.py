@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from yoloconv import choices
 from yoloconv.choices import InputRange, InputType, Layout, Outputs, Precision, Quantize, ResizeMode, Target
 from yoloconv.contract.description import Description, describe
-from yoloconv.contract.suppression import Suppression
+from yoloconv.contract.suppression import Suppression, completed
+from yoloconv.contract.targets import TARGETS, Program
 from yoloconv.darknet import limits
 from yoloconv.darknet.loading import DarknetModel
 from yoloconv.engines import opencv
@@ -17,6 +18,8 @@ from yoloconv.formats.table import FORMATS
 from yoloconv.graph.free_size import size_step
 from yoloconv.graph.lower import check_renaming
 from yoloconv.verification.job import check_tolerance
+
+_NMS_IN_BATCHES = "--outputs nms with --batch"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +56,7 @@ class Request:
         if self.batch is not None and not 1 <= self.batch <= limits.BATCH:
             raise UsageError(f"the batch size is {self.batch}. Use 1 to {limits.BATCH}.")
         check_tolerance(self.tolerance)
-        if self.target == "opencv" and self.verify:
+        if self._program and self._program.kind.made_for_opencv and self.verify:
             opencv.check_version(self.any_size)
         if settings := self._built_in_suppression:
             fractions = 0 <= settings.score_threshold < 1 and 0 < settings.iou_threshold <= 1
@@ -77,7 +80,7 @@ class Request:
             layout=self.layout or ("nchw" if self.target else "nhwc"),
             input_range=self.input_range or (1 if self.target else 255),
             size_step=size_step(network) if self.any_size else None,
-            batch=1 if self.target == "opencv-model" else self.batch,
+            batch=1 if self._program and self._program.one_image else self.batch,
             renamed=dict(self.rename),
             suppression=self._built_in_suppression,
             sources=own.sources | ({"values_sha256": darknet.values_sha256()} if self.quantize == "int8" else {}),
@@ -99,11 +102,12 @@ class Request:
 
     @property
     def _built_in_suppression(self) -> Suppression | None:
-        if self.target == "opencv-model":
-            return self.suppression or Suppression(
-                choices.OPENCV_THRESHOLD, max_detections=choices.OPENCV_MAX_DETECTIONS
-            )
-        return self.suppression or Suppression() if self.outputs == "nms" else None
+        usual = self._program.suppression if self._program else Suppression() if self.outputs == "nms" else None
+        return usual and completed(self.suppression, usual)
+
+    @property
+    def _program(self) -> Program | None:
+        return TARGETS[self.target] if self.target else None
 
     def _conflicts(self) -> Iterator[str]:
         """Between options, in any format."""
@@ -116,8 +120,8 @@ class Request:
             }
             for option in (option for option, given in fixed.items() if given):
                 yield f"--for {self.target} fixes the input and the output. Drop {option}, or drop --for."
-        if self.target == "opencv-model" and (self.any_size or self.batch not in (None, 1)):
-            yield "--for opencv-model takes one image of one size. Drop --size any and --batch, or use --for opencv."
+        if self._program and self._program.one_image and (self.any_size or self.batch not in (None, 1)):
+            yield f"--for {self.target} takes one image of one size. Drop --size any and --batch, or use --for opencv."
         if self.input_type == "encoded" and (self.any_size or self.layout == "nchw" or self.input_range == 1):
             yield "--input-type encoded fits pictures of any size itself. Drop --size any, --layout and --input-range."
         if (self.quantize == "int8") != (self.calibration is not None):
@@ -145,13 +149,13 @@ class Request:
             "--size any": not self.any_size or abilities.free_size,
             "a slash in --rename": abilities.slashes_in_names or not any("/" in new for new in self.rename.values()),
             "--leaky-as-prelu": not self.leaky_as_prelu or abilities.leaky_as_prelu,
-            "--outputs nms with --batch": self.outputs != "nms" or self.batch in (None, 1) or abilities.free_batch,
+            _NMS_IN_BATCHES: self.outputs != "nms" or self.batch in (None, 1) or abilities.free_batch,
         }
         return (option for option, met in needs.items() if not met)
 
     def _remedy(self, option: str) -> str:
         able = [format for format in FORMATS.values() if option not in self._lacking(format.abilities)]
-        cause = "TFLite's suppression op takes one image at a time, so " if "--batch" in option else ""
+        cause = "TFLite's suppression op takes one image at a time, so " if option == _NMS_IN_BATCHES else ""
         labels = " and ".join(", ".join(format.label for format in able).rsplit(", ", 1))
         suffixes = [format.suffix for format in able if format.suffix and not any(self._lacking(format.abilities))]
         if suffixes:
@@ -169,14 +173,14 @@ class Request:
         pictures_only = {
             "--outputs nms in TFLite": self.outputs == "nms" and FORMATS["tflite"] in self.formats,
             "--input-type encoded": self.input_type == "encoded",
-            "--for deepstream": self.target == "deepstream",
         }
         for name in (name for name, given in pictures_only.items() if given and channels not in (1, 3)):
             yield f"has {channels} channels, and {name} is for 1 or 3."
-        if self.target == "frigate" and channels != 3:
-            yield f"has {channels} channels, and Frigate feeds 3. Use --for yolov8 with a program of your own."
-        if self.target == "frigate" and network.boxes <= 4 + network.classes:
-            yield "has no more boxes than values in a box, so Frigate would read it sideways. Use a larger --size."
+        if (program := self._program) and channels not in (program.channels or [channels]):
+            fed = " or ".join(map(str, program.channels))
+            yield f"has {channels} channels, and {option} is for {fed}. Use --for yolov8 with a program of your own."
+        if program and program.guesses_axes and network.boxes <= 4 + network.classes:
+            yield f"has no more boxes than values in a box, so {option} would be read sideways. Use a larger --size."
         largest = max(shape.size for shape in (network.input_shape, *(layer.shape for layer in network.layers)))
         if largest * (self.batch or 1) > limits.TENSOR_VALUES:
             yield (

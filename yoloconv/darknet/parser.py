@@ -1,5 +1,6 @@
 """Build a `Network` from the sections of a cfg."""
 
+import math
 import re
 from dataclasses import replace
 
@@ -157,7 +158,7 @@ def _size_advice(cfg: Cfg, size_wh: SizeWH | None) -> str:
     """The nearest sizes that work, from the multiples of ever larger strides."""
     _, height, width = _input_shape(Options(cfg.path, cfg.net, None), size_wh)
     for step in (2, 4, 8, 16, 32, 64, 128, 256):
-        widths, heights = ({side // step * step, -(-side // step) * step} - {0} for side in (width, height))
+        widths, heights = ({side // step * step, math.ceil(side / step) * step} - {0} for side in (width, height))
         sizes = sorted((w, h) for w in widths for h in heights if width != height or w == h)
         if all(try_parse(cfg, size) for size in sizes):
             listed = " and ".join(f"{w}x{h}" for w, h in sizes)

@@ -2,15 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 from yoloconv.choices import (
-    IOU_THRESHOLD,
     LARGE_TILE_FACTOR,
-    LARGE_TILE_OVERLAP,
     MAX_PIXELS,
-    THRESHOLD,
-    TILE_OVERLAP,
     TOP_CLASSES,
     ChannelOrder,
     EngineName,
@@ -18,21 +13,18 @@ from yoloconv.choices import (
     NmsKind,
     ResizeMode,
     Trainer,
-    check_choice,
 )
 from yoloconv.contract.description import Description
 from yoloconv.darknet.layers import Size, SizeWH, size_wh
 from yoloconv.detection.detections import Detections
-from yoloconv.detection.given import Given
 from yoloconv.detection.images import Picture, allow_pixels, load_image
-from yoloconv.detection.model import Model
-from yoloconv.detection.opening import Opened, open_model
 from yoloconv.detection.pipeline import Pipeline
-from yoloconv.detection.settings import Settings, class_ids
-from yoloconv.detection.tiles import Tiling
-from yoloconv.engines.runner import EngineOptions, usable_cores
+from yoloconv.detection.settings import Wishes
+from yoloconv.detection.tiles import TileWishes
 from yoloconv.errors import UsageError, warn
 from yoloconv.files import StrPath
+from yoloconv.models.given import Given
+from yoloconv.models.resolving import open_model
 from yoloconv.progress import Progress
 
 
@@ -74,47 +66,18 @@ class Detector:
         max_pixels: int = MAX_PIXELS,
         engine: EngineName | None = None,
     ) -> None:
-        check_choice("resize", resize, ResizeMode)
-        check_choice("nms_kind", nms_kind, NmsKind)
-        check_choice("engine", engine, EngineName)
         if top < 1 or (threads is not None and threads < 1):
             raise UsageError("top and threads must be at least 1.")
-        if tile_overlap is not None and not 0 <= tile_overlap <= 0.9:
-            raise UsageError(f"--tile-overlap is {tile_overlap}. Use a fraction from 0 to 0.9, such as {TILE_OVERLAP}.")
-        if (tile_wh := size_wh(tile_size)) and min(tile_wh) < 32:
-            raise UsageError(f"--tile-size is {tile_size}. Use at least 32 pixels a side.")
-        options = EngineOptions(threads or usable_cores(), engine=engine)
-        given = Given(model, cfg, names, size, trained_with, weights, input_range, channel_order)
-        opened = open_model(given, options, progress)
-        own, tiled = opened.description, tile or tile_wh or tile_overlap is not None
-        chosen = None if classes is None else class_ids(classes, own.names)
-        tiling, tile_model = _tiling(opened, tile_wh, tile_overlap) if tiled else (None, None)
-        if built_in := own.suppression:
-            threshold = built_in.score_threshold if threshold is None else threshold
-            if threshold < built_in.score_threshold or nms_kind or iou_threshold not in (None, built_in.iou_threshold):
-                warn(
-                    f"{model}: has its suppression built in (scores above {built_in.score_threshold}, IoU "
-                    f"{built_in.iou_threshold}, {built_in.max_detections} boxes at most). "
-                    "Only converting again changes that."
-                )
-        settings = Settings(
-            replace(own, resize=resize or own.resize, nms_kind=nms_kind or own.nms_kind),
-            THRESHOLD if threshold is None else threshold,
-            IOU_THRESHOLD if iou_threshold is None else iou_threshold,
-            top,
-            names_given=names is not None,
-            tiling=tiling,
-            classes=chosen,
-            agnostic=agnostic,
-            max_pixels=max_pixels,
+        wishes = Wishes(threshold, iou_threshold, resize, nms_kind, top, classes, agnostic, max_pixels)
+        tiles = (
+            TileWishes(size_wh(tile_size), tile_overlap) if tile or (tile_size, tile_overlap) != (None, None) else None
         )
+        larger = tiles.size_wh or LARGE_TILE_FACTOR if tiles else None
+        given = Given(model, cfg, names, size, trained_with, engine, larger, weights, input_range, channel_order)
+        opened = open_model(given, threads, progress)
+        settings = wishes.settings_for(opened, tiles.tiling_for(opened) if tiles else None, names is not None)
         allow_pixels(max_pixels)
-        self._pipeline = Pipeline(opened.model, settings, opened.size_bytes, threads, tile_model, opened.engine)
-        self._noticed_shrinking = False
-        self._trial = (opened.trial, opened.on_engine) if opened.trial and opened.on_engine else None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_trial": None}  # it holds the weights once more
+        self._pipeline, self._noticed_shrinking = Pipeline(opened, settings), False
 
     @property
     def description(self) -> Description:
@@ -147,35 +110,11 @@ class Detector:
         return results
 
 
-def _tiling(opened: Opened, size: SizeWH | None, overlap: float | None) -> tuple[Tiling, Model | None]:
-    if opened.model.description.is_classifier:
-        raise UsageError("this model is a classifier, which gives no boxes to join across tiles. Drop --tile.")
-    width, height = opened.model.size_wh
-    large = opened.enlarged(size or (LARGE_TILE_FACTOR * width, LARGE_TILE_FACTOR * height))
-    tile_wh = large.size_wh if large else size or (width, height)
-    if overlap is None:
-        overlap = LARGE_TILE_OVERLAP if large and tile_wh[0] >= 2 * width else TILE_OVERLAP
-    return Tiling(tile_wh, overlap, size is not None), large
-
-
 def notice_shrinking(detector: Detector, image_wh: SizeWH) -> None:
     """Once for each detector."""
     if not detector._noticed_shrinking and (notice := detector._pipeline.shrink_notice(image_wh)):
         detector._noticed_shrinking = True
         warn(notice)
-
-
-def try_engines(detector: Detector, images: int, callers: int) -> None:
-    """Move to the quickest engine, if there is a choice and that many images repay the trial."""
-    pipeline, contest = detector._pipeline, detector._trial
-    if not (contest and pipeline.engine and contest[0].repays(images)):
-        return
-    (trial, on_engine), detector._trial = contest, None
-    winner = trial.run(pipeline.engine, pipeline.model, lambda name: on_engine(name).model, callers)
-    if winner != pipeline.engine:
-        opened = on_engine(winner)
-        tile_model = opened.enlarged(pipeline.tile_model.size_wh) if pipeline.tile_model else None
-        detector._pipeline = replace(pipeline, model=opened.model, tile_model=tile_model, engine=winner)
 
 
 def pipeline_of(detector: Detector) -> Pipeline:

@@ -6,23 +6,17 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from yoloconv.choices import EngineName
 from yoloconv.contract.boxes import Candidates
-from yoloconv.contract.description import Description
 from yoloconv.contract.readings import ClassScores, Objects, Reading, Rows
 from yoloconv.contract.tensors import Array
 from yoloconv.detection import tiles
 from yoloconv.detection.detections import Detections
-from yoloconv.detection.foreign.adapter import Adapter, Fit
 from yoloconv.detection.images import with_channels
-from yoloconv.detection.model import Model
 from yoloconv.detection.resize import Placement, fit, place
 from yoloconv.detection.settings import Settings
 from yoloconv.detection.suppression import score_rows, suppress
-from yoloconv.engines.runner import EngineOptions, usable_cores
-from yoloconv.engines.table import open_runner
 from yoloconv.errors import warn
-from yoloconv.formats.file import ModelFile
+from yoloconv.models.model import Model
 
 _SHRINK_TO_MENTION = 4
 _ORDINARY_SIDE = 1024  # a small model is meant for pictures of this size, however much it shrinks them
@@ -30,24 +24,10 @@ _ORDINARY_SIDE = 1024  # a small model is meant for pictures of this size, howev
 
 @dataclass(frozen=True)
 class Pipeline:
-    """Any number of threads may call it at once. A pickle holds the model's bytes, so it works on any machine."""
+    """Any number of threads may call it at once."""
 
     model: Model
     settings: Settings
-    model_bytes: int
-    threads: int | None = None  # as the user asked; None is the cores of whichever machine runs it
-    tile_model: Model | None = None  # the same network at a larger size
-    engine: EngineName | None = None  # None is the usual one for the file
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Packed.open, (self.packed(),)
-
-    def packed(self) -> "Packed":
-        file, runner, large = self.model.file.in_memory(), self.model.runner, self.tile_model
-        fit = runner.fit if isinstance(runner, Adapter) else None
-        for_tiles = (None if large.runner is runner else large.file, large.description) if large else None
-        own = self.model.description, self.model.roles
-        return Packed(file, *own, self.settings, self.model_bytes, self.threads, self.engine, fit, for_tiles)
 
     def detect(self, images: Sequence[Array]) -> list[Detections]:
         """Run the images as one batch, where the model's batch size is free."""
@@ -80,7 +60,7 @@ class Pipeline:
         return self.suppress(found) if is_open else found
 
     def _with_tiles(self, image: Array, in_whole: Candidates, tiling: tiles.Tiling) -> Candidates:
-        model, image_wh = self.tile_model or self.model, (image.shape[1], image.shape[0])
+        model, image_wh = self.model.larger or self.model, (image.shape[1], image.shape[0])
         windows = tiles.plan(image_wh, tiling, model.size_wh, self.model.size_wh)
         if len(windows) == 1:
             return in_whole
@@ -96,8 +76,8 @@ class Pipeline:
         return joined.take(joined.scores > self.settings.threshold)
 
     def prepare(self, image: Array) -> tuple[Array, Placement]:
-        description, own = self.settings.description, self.model.file.description
-        if own and own.input_type == "encoded" and own.resize == description.resize:
+        description, own = self.settings.description, self.model.description
+        if own.input_type == "encoded" and own.resize == description.resize:
             # The model fits the picture itself, and gives its suppressed boxes as fractions of it.
             return image, place(image, own.input_shape, "stretch" if own.suppression else own.resize)
         return fit(image, description.input_shape, description.resize)
@@ -110,7 +90,7 @@ class Pipeline:
         match reading:
             case Rows():
                 if np.isnan(reading.values[:, 4]).any():
-                    warn(f"{self.model.file.label}: gives NaN for some boxes, which are left out. Verify the model.")
+                    warn(f"{self.model.label}: gives NaN for some boxes, which are left out. Verify the model.")
                 found = score_rows(reading.final, self.settings.threshold, self.settings.description)
             case Objects():
                 found = reading.found.take(reading.found.scores > self.settings.threshold)
@@ -130,37 +110,10 @@ class Pipeline:
         return suppress(found, settings.iou_threshold, description.nms_kind, description.beta_nms, settings.agnostic)
 
     def resume_key(self) -> dict[str, Any]:
-        """Float exports of the same weights agree. What was rounded depends on more, such as its calibration."""
-        rounded = self.settings.description.precision != "float32"
-        return self.settings.resume_key() | {"file_sha256": self.model.file.checksum() if rounded else None}
+        """What two runs must share for one to continue the other."""
+        return self.model.spec.identity() | self.settings.resume_key()
 
     def ready(self, workers: int, batch: int | None) -> int:
         """Get ready for that many concurrent calls, and return how many images each should carry."""
-        for model in filter(None, (self.model, self.tile_model)):
-            model.runner.prepare(workers)
+        self.model.prepare(workers)
         return self.model.fixed_batch or batch or 1
-
-
-@dataclass(frozen=True)
-class Packed:
-    """A pipeline as plain data."""
-
-    file: ModelFile
-    description: Description
-    roles: Sequence[str]
-    settings: Settings
-    model_bytes: int
-    threads: int | None
-    engine: EngineName | None
-    fit: Fit | None
-    for_tiles: tuple[ModelFile | None, Description] | None
-
-    def open(self, cores: int | None = None) -> Pipeline:
-        options = EngineOptions(self.threads or cores or usable_cores(), engine=self.engine)
-        runner, tile_model = open_runner(self.file, options), None
-        runner = Adapter(runner, self.fit, self.description) if self.fit else runner
-        if self.for_tiles:
-            other, larger = self.for_tiles
-            tile_model = Model(other or self.file, open_runner(other, options) if other else runner, larger, self.roles)
-        model = Model(self.file, runner, self.description, self.roles)
-        return Pipeline(model, self.settings, self.model_bytes, self.threads, tile_model, self.engine)

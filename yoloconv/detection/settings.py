@@ -1,16 +1,16 @@
 """A detector's settings."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from difflib import get_close_matches
 from typing import Any
 
-from yoloconv.choices import IOU_THRESHOLD, MAX_PIXELS, THRESHOLD, TOP_CLASSES
+from yoloconv.choices import IOU_THRESHOLD, MAX_PIXELS, THRESHOLD, NmsKind, ResizeMode, check_choice
 from yoloconv.contract.description import Description
 from yoloconv.detection.tiles import Tiling
-from yoloconv.errors import UsageError
+from yoloconv.errors import UsageError, warn
+from yoloconv.models.model import Model
 
-_DECISIVE = ("width", "height", "names", "resize", "nms_kind", "beta_nms", "precision", "sources", "input_type")
 # Settings that the first release lacked. A run that does not record one had none.
 LATER_SETTINGS = ("trained_with", "tiles", "classes", "agnostic", "stride", "max_frames", "style")
 
@@ -20,34 +20,63 @@ class Settings:
     """With the model itself, all that decides the results."""
 
     description: Description  # the model's own, with the user's overrides
-    threshold: float = THRESHOLD
-    iou_threshold: float = IOU_THRESHOLD
-    top: int = TOP_CLASSES
-    names_given: bool = False  # by the user, so that no .data file overrides them
-    tiling: Tiling | None = None
-    classes: tuple[int, ...] | None = None
-    agnostic: bool = False
-    max_pixels: int = MAX_PIXELS
+    threshold: float
+    iou_threshold: float
+    top: int
+    names_given: bool  # by the user, so that no .data file overrides them
+    tiling: Tiling | None
+    classes: tuple[int, ...] | None
+    agnostic: bool
+    max_pixels: int
+
+    def resume_key(self) -> dict[str, Any]:
+        return {
+            **{key: getattr(self.description, key) for key in ("names", "resize", "nms_kind", "beta_nms")},
+            **{key: getattr(self, key) for key in ("threshold", "iou_threshold", "top", "classes")},
+            "tiles": self.tiling and asdict(self.tiling),
+            "agnostic": self.agnostic or None,
+        }
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """The settings as the user gave them, checked before the model is opened. None leaves one to the model."""
+
+    threshold: float | None
+    iou_threshold: float | None
+    resize: ResizeMode | None
+    nms_kind: NmsKind | None
+    top: int
+    classes: Iterable[int | str] | int | str | None
+    agnostic: bool
+    max_pixels: int
 
     def __post_init__(self) -> None:
+        check_choice("resize", self.resize, ResizeMode)
+        check_choice("nms_kind", self.nms_kind, NmsKind)
         for name, value in (("threshold", self.threshold), ("NMS threshold", self.iou_threshold)):
-            if not 0 <= value <= 1:
+            if value is not None and not 0 <= value <= 1:
                 raise UsageError(f"the {name} is {value}. Use a fraction from 0 to 1, such as {THRESHOLD}.")
         if self.max_pixels < 1:
             raise UsageError(f"--max-pixels is {self.max_pixels}. Use a count of pixels, such as {MAX_PIXELS}.")
 
-    def resume_key(self) -> dict[str, Any]:
-        """What two runs must share for one to continue the other. `sources` holds the model's checksums."""
-        own: dict[str, Any] = {"threshold": self.threshold, "iou_threshold": self.iou_threshold, "top": self.top}
-        built_in = self.description.suppression
-        own["suppression"] = asdict(built_in) if built_in else None
-        own["trained_with"] = self.description.trained_with
-        own |= {
-            "tiles": self.tiling and asdict(self.tiling),
-            "classes": self.classes,
-            "agnostic": self.agnostic or None,
-        }
-        return {key: getattr(self.description, key) for key in _DECISIVE} | own
+    def settings_for(self, model: Model, tiling: Tiling | None, names_given: bool) -> Settings:
+        own, built_in = model.spec.description, model.description.suppression
+        usual = built_in.score_threshold if built_in else THRESHOLD
+        threshold = usual if self.threshold is None else self.threshold
+        if built_in and (
+            threshold < usual or self.nms_kind or self.iou_threshold not in (None, built_in.iou_threshold)
+        ):
+            warn(
+                f"{model.label}: has its suppression built in (scores above {usual}, IoU {built_in.iou_threshold}, "
+                f"{built_in.max_detections} boxes at most). Only converting again changes that."
+            )
+        description = replace(own, resize=self.resize or own.resize, nms_kind=self.nms_kind or own.nms_kind)
+        iou = IOU_THRESHOLD if self.iou_threshold is None else self.iou_threshold
+        classes = None if self.classes is None else class_ids(self.classes, own.names)
+        return Settings(
+            description, threshold, iou, self.top, names_given, tiling, classes, self.agnostic, self.max_pixels
+        )
 
 
 def class_ids(wanted: Iterable[int | str] | int | str, names: Sequence[str]) -> tuple[int, ...]:

@@ -8,9 +8,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from yoloconv.choices import LARGE_TILE_OVERLAP, TILE_OVERLAP
 from yoloconv.contract.boxes import Candidates, centres, corners
 from yoloconv.contract.tensors import Array
 from yoloconv.darknet.layers import SizeWH
+from yoloconv.errors import UsageError
+from yoloconv.models.model import Model
 
 UNTILED_SHRINK = 2  # a model is trained on pictures that were shrunk about this much, so tiles gain nothing
 _LEVEL_STEP = 4  # an object that the tiles of one level may cut is still large enough for the next
@@ -31,6 +34,25 @@ class Tiling:
     size_wh: SizeWH  # in the picture's pixels
     overlap: float  # as a fraction of a tile's side
     size_given: bool = False
+
+
+@dataclass(frozen=True)
+class TileWishes:
+    size_wh: SizeWH | None
+    overlap: float | None
+
+    def __post_init__(self) -> None:
+        if self.overlap is not None and not 0 <= self.overlap <= 0.9:
+            raise UsageError(f"--tile-overlap is {self.overlap}. Use a fraction from 0 to 0.9, such as {TILE_OVERLAP}.")
+        if self.size_wh and min(self.size_wh) < 32:
+            raise UsageError("--tile-size is {}x{}. Use at least 32 pixels a side.".format(*self.size_wh))
+
+    def tiling_for(self, model: Model) -> Tiling:
+        if model.description.is_classifier:
+            raise UsageError("this model is a classifier, which gives no boxes to join across tiles. Drop --tile.")
+        size_wh = model.larger.size_wh if model.larger else self.size_wh or model.size_wh
+        usual = LARGE_TILE_OVERLAP if model.larger and size_wh[0] >= 2 * model.size_wh[0] else TILE_OVERLAP
+        return Tiling(size_wh, usual if self.overlap is None else self.overlap, self.size_wh is not None)
 
 
 class Tile(NamedTuple):
@@ -87,34 +109,53 @@ def _starts(length: int, side: int, overlap: float) -> Iterator[int]:
     return (round(spare * step / max(steps, 1)) for step in range(steps + 1))
 
 
+class _Sighted(NamedTuple):
+    """Boxes in fractions of the picture, and how each stood in its tile."""
+
+    boxes: Array
+    scores: Array
+    class_ids: Array
+    is_cut: Array
+    is_large: Array  # for its level
+    level: Array  # 0 for the finest, and larger for each coarser one
+
+
 def gather(tiles: Sequence[Tile], found: Sequence[Candidates], image_wh: SizeWH) -> tuple[Candidates, Candidates]:
     """From fractions of each tile to fractions of the picture: the whole boxes, and those that a tile's edge cut."""
-    parts = []
-    for tile, own in zip(tiles, found, strict=True):
-        start, size = np.array([tile.left, tile.top]), np.array([tile.width, tile.height])
-        boxes = corners(own.boxes) * np.tile(size, 2) + np.tile(start, 2)
-        inner = np.concatenate([start > 0, start + size < image_wh])
-        cut = np.hstack([boxes[:, :2] < start + tile.margin, boxes[:, 2:] > start + size - tile.margin]) & inner
-        sides = boxes[:, 2:] - boxes[:, :2]
-        sliver = ((cut[:, :2] | cut[:, 2:]) & (sides < _SLIVER * tile.overlap)).any(axis=1)
-        in_picture = (centres(boxes)[:, :2] < image_wh).all(axis=1) | (start + size <= image_wh).all()
-        kept = ~sliver & in_picture & (sides.max(axis=1) >= tile.shortest / np.where(own.scores > _SURE, 2, 1))
-        fractions, level = centres(boxes) / np.tile(image_wh, 2), np.full(len(boxes), tile.shortest)
-        columns = fractions, own.scores, own.class_ids, cut.any(axis=1), sides.max(axis=1) > tile.longest, level
-        parts.append([column[kept] for column in columns])
-    boxes, scores, class_ids, is_cut, is_large, level = map(np.concatenate, zip(*parts, strict=True))
-    weights = np.ones_like(scores)
-    # Seen too close, a wing passes for a giraffe or a second bird. A coarser level has seen the whole.
-    coarse = np.flatnonzero((level > 0) & ~is_cut)
+    parts = [_in_picture(tile, own, image_wh) for tile, own in zip(tiles, found, strict=True)]
+    sighted = _Sighted(*map(np.concatenate, zip(*parts, strict=True)))
+    scores = np.where(_are_parts(sighted), sighted.scores * np.float32(_PART_WEIGHT), sighted.scores)
+    joined = Candidates(sighted.boxes, scores, sighted.class_ids)
+    return joined.take(~sighted.is_cut), joined.take(sighted.is_cut)
+
+
+def _in_picture(tile: Tile, found: Candidates, image_wh: SizeWH) -> _Sighted:
+    """Less the boxes that another tile or level sees better."""
+    start, size = np.array([tile.left, tile.top]), np.array([tile.width, tile.height])
+    boxes = corners(found.boxes) * np.tile(size, 2) + np.tile(start, 2)
+    sides = boxes[:, 2:] - boxes[:, :2]
+    cut_before = (boxes[:, :2] < start + tile.margin) & (start > 0)
+    cut_after = (boxes[:, 2:] > start + size - tile.margin) & (start + size < image_wh)
+    cut_xy, length = cut_before | cut_after, sides.max(axis=1)
+    is_sliver = (cut_xy & (sides < _SLIVER * tile.overlap)).any(axis=1)
+    in_picture = (centres(boxes)[:, :2] < image_wh).all(axis=1) | (start + size <= image_wh).all()
+    is_long_enough = length >= tile.shortest / np.where(found.scores > _SURE, 2, 1)
+    fractions, level = centres(boxes) / np.tile(image_wh, 2), np.full(len(boxes), tile.shortest)
+    sighted = _Sighted(fractions, found.scores, found.class_ids, cut_xy.any(axis=1), length > tile.longest, level)
+    return _Sighted(*(column[~is_sliver & in_picture & is_long_enough] for column in sighted))
+
+
+def _are_parts(sighted: _Sighted) -> Array:
+    """Seen too close, a wing passes for a giraffe or a second bird. A coarser level has seen the whole."""
+    boxes, scores, class_ids, is_cut, is_large, level = sighted
+    coarse, are_parts = np.flatnonzero((level > 0) & ~is_cut), np.zeros(len(scores), bool)
     others, areas = corners(boxes[coarse]), boxes[coarse, 2:].prod(axis=1)
     for n in np.flatnonzero(level < level.max(initial=0)):
         share = boxes[n, 2:].prod() / np.maximum(areas, 1e-12)
         alike = is_large[n] | ((class_ids[coarse] == class_ids[n]) & (share > _PART_AREA[0]))
-        rivals = alike & (level[coarse] > level[n]) & (scores[coarse] >= scores[n]) & (share < _PART_AREA[1])
-        if rivals.any() and _is_inside(boxes[n], others[rivals]):
-            weights[n] = _PART_WEIGHT
-    joined = Candidates(boxes, scores * weights, class_ids)
-    return joined.take(~is_cut), joined.take(is_cut)
+        wholes = alike & (level[coarse] > level[n]) & (scores[coarse] >= scores[n]) & (share < _PART_AREA[1])
+        are_parts[n] = wholes.any() and _is_inside(boxes[n], others[wholes])
+    return are_parts
 
 
 def _is_inside(box_xywh: Array, others_xyxy: Array) -> bool:

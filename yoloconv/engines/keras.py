@@ -20,10 +20,6 @@ def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
     return KerasRunner(reader.load(file.content, file.label), file.label, options)
 
 
-def sees_gpu() -> bool:
-    return False  # TensorFlow answers for it
-
-
 class KerasRunner:
     engine = "Keras"
 

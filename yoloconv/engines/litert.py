@@ -1,7 +1,5 @@
 """Run TFLite files under LiteRT."""
 
-import queue
-import threading
 import warnings
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +10,7 @@ import numpy as np
 
 from yoloconv.choices import MOST_WORKERS
 from yoloconv.contract.tensors import Array, TensorDetails, TensorInfo
+from yoloconv.engines.pool import Pool
 from yoloconv.engines.runner import EngineOptions, Runner, stored_as, usable_cores
 from yoloconv.errors import ModelError, first_line, missing_package
 from yoloconv.formats.file import ModelFile
@@ -28,22 +27,14 @@ def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
     return LiteRtRunner(file, options)
 
 
-def sees_gpu() -> bool:
-    return False
-
-
 class LiteRtRunner:
-    """An interpreter serves one caller at a time, so there is a pool of them."""
-
     engine = "LiteRT"
 
     def __init__(self, file: ModelFile, options: EngineOptions) -> None:
         self._content, self._label, self._threads = file.content, file.label, options.threads
         if file.description and file.description.suppression:
             self._threads = min(self._threads, MOST_THREADS)
-        self._pool: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._lock = threading.RLock()
-        self._callers = 0
+        self._pool = Pool()
         self._tracer: Any = None
         unprepared = self._open(1, allocate=False)
         self._input = unprepared.get_input_details()[0]
@@ -59,22 +50,11 @@ class LiteRtRunner:
         return name in self._outputs
 
     def prepare(self, callers: int) -> None:
-        with self._lock:
-            if callers != self._callers:
-                self._pool = queue.SimpleQueue()  # frees the old ones first: each holds a copy of the weights
-                for _ in range(callers):
-                    self._pool.put(self._open(max(self._threads // callers, 1)))
-                self._callers = callers
+        self._pool.resize(callers, self._interpreters)
 
     def run(self, batch: Array, names: Sequence[str]) -> dict[str, Array]:
-        with self._lock:
-            self.prepare(self._callers or 1)
-            pool = self._pool
-        interpreter = pool.get()
-        try:
+        with self._pool.borrowed(self._interpreters) as interpreter:
             return self._invoke(interpreter, batch, [self._outputs[name] for name in names])
-        finally:
-            pool.put(interpreter)
 
     def trace(self, batch: Array, names: Collection[str] | None) -> dict[str, Array]:
         if self._tracer is None:
@@ -83,6 +63,9 @@ class LiteRtRunner:
         tensors = self._tracer.get_tensor_details()
         wanted = [t for t in tensors if (len(t["shape"]) == 4 if names is None else t["name"] in names)]
         return self._invoke(self._tracer, batch, wanted)
+
+    def _interpreters(self, callers: int) -> list[Any]:
+        return [self._open(max(self._threads // callers, 1)) for _ in range(callers)]
 
     def _open(self, threads: int, allocate: bool = True, **options: Any) -> Any:
         content = self._content

@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from yoloconv.contract.description import Description
-from yoloconv.contract.tensors import Array, TensorInfo
+from yoloconv.contract.tensors import Array
 from yoloconv.engines.runner import EngineOptions, Runner, stored_as
 from yoloconv.errors import ModelError, first_line, missing_package, warn
 from yoloconv.formats.file import ModelFile
+from yoloconv.formats.onnx import reader
 from yoloconv.formats.onnx.emitter import Emitter
 from yoloconv.formats.onnx.messages import DTYPES, ModelProto
 
@@ -46,11 +46,8 @@ def _on_gpu(session: Any) -> bool:
     return any(provider in _GPU_PROVIDERS for provider in session.get_providers())
 
 
-def _session(content: Path | bytes, options: EngineOptions, *, to_run: bool = True) -> Any:
+def _session(content: Path | bytes, options: EngineOptions) -> Any:
     settings = onnxruntime.SessionOptions()
-    if not to_run:
-        settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        settings.add_session_config_entry("session.disable_prepacking", "1")
     settings.intra_op_num_threads, settings.log_severity_level = options.threads, 4
     # Spinning threads would starve the decoding of the next images.
     settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -62,15 +59,6 @@ def _gpu_providers() -> list[str]:
     return [provider for provider in _GPU_PROVIDERS if provider in onnxruntime.get_available_providers()]
 
 
-def _promised(description: Description) -> tuple[TensorInfo, tuple[str, ...]]:
-    """The input and outputs of a model that we have just made or packed."""
-    encoding = description.input_encoding
-    channels = (description.channels, None, None) if encoding.layout == "nchw" else (None, None, description.channels)
-    shape = (description.batch, *(channels if description.size_step else encoding.dims))
-    outputs = tuple(map(description.node, description.output_roles))
-    return TensorInfo(description.node("inputs"), encoding.type, shape), outputs
-
-
 class OnnxRunner:
     engine = "ONNX Runtime"
 
@@ -79,21 +67,13 @@ class OnnxRunner:
         self._tracer: tuple[object, Any, list[str]] | None = None
         self._lock, self._threads = threading.Lock(), 0
         self._session: Any = None
-        # A session's threads are fixed, and how many it needs is not known yet.
-        if isinstance(file.content, bytes) and file.description and not options.verifying and not _gpu_providers():
-            self.input, self.outputs = _promised(file.description)
-            return
-        is_final = options.verifying or bool(_gpu_providers())
-        session = self._open(file.content, options.threads, to_run=is_final)
-        if is_final:
-            self._session, self._threads = session, options.threads
-        if not options.verifying and _gpu_providers() and not _on_gpu(session):
+        inputs, self.outputs = reader.ports(file.content, file.label)
+        self.input = inputs[0]
+        # A session's threads are fixed, so on a CPU it waits until the number of callers is known.
+        if options.verifying:
+            self.prepare(1)
+        elif _gpu_providers() and not _on_gpu(self._prepared(1)):
             warn(f"ONNX Runtime could not start {_gpu_providers()[0]}, so it runs on the CPU. Check the GPU's driver.")
-        first = session.get_inputs()[0]
-        shape = tuple(size if isinstance(size, int) else None for size in first.shape)
-        dtype = first.type.removeprefix("tensor(").removesuffix(")")
-        self.input = TensorInfo(first.name, {"float": "float32", "double": "float64"}.get(dtype, dtype), shape or None)
-        self.outputs = tuple(output.name for output in session.get_outputs())
 
     def has(self, name: str) -> bool:
         return name in self.outputs
@@ -125,9 +105,9 @@ class OnnxRunner:
         _, session, wanted = self._tracer
         return tracing.channels_last(self._run(session, batch, wanted), names) if wanted else {}
 
-    def _open(self, content: Path | bytes, threads: int, *, to_run: bool = True) -> Any:
+    def _open(self, content: Path | bytes, threads: int) -> Any:
         try:
-            return _session(content, replace(self._options, threads=threads), to_run=to_run)
+            return _session(content, replace(self._options, threads=threads))
         except Exception as cause:
             raise ModelError(f"{self._label}: ONNX Runtime cannot load this model: {first_line(cause)}") from None
 

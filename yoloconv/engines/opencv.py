@@ -18,10 +18,6 @@ def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
     return OpenCvRunner(file, options)
 
 
-def sees_gpu() -> bool:
-    return False
-
-
 def check_version(free_size: bool) -> None:
     if free_size and cv2.__version__ < "5":
         raise UsageError(

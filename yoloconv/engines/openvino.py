@@ -1,12 +1,11 @@
 """Run ONNX files under OpenVINO, on the CPU."""
 
-import queue
 import sys
-import threading
 from collections.abc import Collection, Sequence
 from typing import Any
 
 from yoloconv.contract.tensors import Array, TensorInfo
+from yoloconv.engines.pool import Pool
 from yoloconv.engines.runner import EngineOptions, Runner, stored_as
 from yoloconv.errors import ModelError, missing_package
 from yoloconv.formats.file import ModelFile
@@ -27,19 +26,12 @@ def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
     return OpenVinoRunner(file, options)
 
 
-def sees_gpu() -> bool:
-    return False
-
-
 class OpenVinoRunner:
-    """A request serves one caller at a time, so there is a pool of them. They share the weights."""
-
     engine = "OpenVINO"
 
     def __init__(self, file: ModelFile, options: EngineOptions) -> None:
         self._label, self._threads, self._core = file.label, options.threads, openvino.Core()
-        self._pool: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._lock, self._callers = threading.RLock(), 0
+        self._pool = Pool()
         try:
             self._model = self._core.read_model(file.content)
         except RuntimeError as cause:
@@ -53,40 +45,29 @@ class OpenVinoRunner:
         return any(name in output.names for output in self._model.outputs)
 
     def prepare(self, callers: int) -> None:
-        with self._lock:
-            if callers == self._callers:
-                return
-            # Where the CPU has bfloat16 or float16, OpenVINO would choose it.
-            settings = {
-                "INFERENCE_PRECISION_HINT": "f32",
-                "NUM_STREAMS": callers,
-                "INFERENCE_NUM_THREADS": self._threads,
-            }
-            try:
-                compiled = self._core.compile_model(self._model, "CPU", {k: str(v) for k, v in settings.items()})
-            except RuntimeError as cause:
-                raise self._error("load", cause) from None
-            self._pool, self._callers = queue.SimpleQueue(), callers
-            for _ in range(callers):
-                self._pool.put(compiled.create_infer_request())
+        self._pool.resize(callers, self._requests)
 
     def run(self, batch: Array, names: Sequence[str]) -> dict[str, Array]:
-        with self._lock:
-            self.prepare(self._callers or 1)
-            pool = self._pool
-        request = pool.get()
-        try:
-            request.start_async({0: stored_as(batch, self.input.dtype)})  # only such a call runs on a stream of its own
-            request.wait()
-            return {name: request.get_tensor(name).data.copy() for name in names}
-        except RuntimeError as cause:
-            raise self._error("run", cause) from None
-        finally:
-            pool.put(request)
+        with self._pool.borrowed(self._requests) as request:
+            try:
+                request.start_async({0: stored_as(batch, self.input.dtype)})  # only this runs on a stream of its own
+                request.wait()
+                return {name: request.get_tensor(name).data.copy() for name in names}
+            except RuntimeError as cause:
+                raise self._error("run", cause) from None
 
     def trace(self, batch: Array, names: Collection[str] | None) -> dict[str, Array]:
         """Compiling fuses the inner tensors away. Verification traces in ONNX Runtime."""
         return {}
+
+    def _requests(self, callers: int) -> list[Any]:
+        """They share the weights. Where the CPU has bfloat16 or float16, OpenVINO would choose it."""
+        settings = {"INFERENCE_PRECISION_HINT": "f32", "NUM_STREAMS": callers, "INFERENCE_NUM_THREADS": self._threads}
+        try:
+            compiled = self._core.compile_model(self._model, "CPU", {k: str(v) for k, v in settings.items()})
+        except RuntimeError as cause:
+            raise self._error("load", cause) from None
+        return [compiled.create_infer_request() for _ in range(callers)]
 
     def _error(self, verb: str, cause: Exception) -> ModelError:
         """Its first lines say only where in its source it was."""

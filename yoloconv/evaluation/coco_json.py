@@ -9,14 +9,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from yoloconv.batch.sources import Source, find_sources
 from yoloconv.contract.inputs import TURNS
 from yoloconv.darknet.written_paths import find_written
 from yoloconv.detection.images import read_geometry
+from yoloconv.detection.items import Source
 from yoloconv.errors import LabelError, first_line, warn
 from yoloconv.evaluation.truths import Dataset, Truth
 from yoloconv.files import read_text
 from yoloconv.progress import Progress
+from yoloconv.sources.finding import find_sources
 
 _JSON_BYTES = 2**32
 

@@ -7,9 +7,8 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from yoloconv.batch.items import Sampling
 from yoloconv.batch.machines import Cluster, machines_for
-from yoloconv.batch.stream import check_speed, pipeline_for
+from yoloconv.batch.threads import check_speed
 from yoloconv.choices import EVALUATION_THRESHOLD, THRESHOLD
 from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
 from yoloconv.errors import ImageError, LabelError, UsageError, warn
@@ -19,6 +18,7 @@ from yoloconv.evaluation.report import Report
 from yoloconv.evaluation.tally import Tally, coco_limit
 from yoloconv.files import StrPath
 from yoloconv.progress import Progress, begin
+from yoloconv.sources.sampling import Sampling
 
 
 def evaluate(
@@ -56,7 +56,6 @@ def evaluate(
     dataset = read_dataset(Path(images), None if labels is None else Path(labels), names, progress)
     if (chosen := pipeline.settings.classes) is not None:
         dataset = replace(dataset, truths=[[t for t in own if t.class_id in chosen] for own in dataset.truths])
-    pipeline = pipeline_for(detector, dataset.sources, Sampling(), workers)
     begin(progress, "", "image")
     tally, failures = Tally(names, floor, at, coco_limit(dataset.truths)), []
     with ExitStack() as stack:
@@ -80,7 +79,9 @@ def evaluate(
         which = " of those classes" if chosen else ""
         raise LabelError(f"{images}: the labels hold no objects{which}, so there is nothing to measure.")
     result = tally.result(str(images), chosen)
-    result = replace(result, images_per_second=speed, model_bytes=pipeline.model_bytes, failures=tuple(failures))
+    result = replace(
+        result, images_per_second=speed, model_bytes=pipeline.model.spec.size_bytes, failures=tuple(failures)
+    )
     if page:
-        page.write({pipeline.model.file.label if isinstance(model, Detector) else str(model): result})
+        page.write({pipeline.model.label if isinstance(model, Detector) else str(model): result})
     return result

@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from yoloconv.batch.sources import Source, find_sources
 from yoloconv.darknet.names import file_named_in, numbered_names, read_data, read_names
+from yoloconv.detection.items import Source
 from yoloconv.errors import LabelError, NamesError, warn
 from yoloconv.evaluation.coco_json import read_coco
 from yoloconv.evaluation.truths import Dataset, Truth
 from yoloconv.files import read_lines
 from yoloconv.progress import Progress, counted
+from yoloconv.sources.finding import find_sources
 
 _LABEL_BYTES = 2**24
 

@@ -54,11 +54,7 @@ def match(found: Detections, truths: Sequence[Truth], most: int | None) -> Match
                 _coco_rule(outcomes[part[row]], overlaps[row], taken, counted[theirs], crowds[theirs])
             overlaps = _overlaps(unclipped[part], boxes[theirs], crowds[theirs])
             for row in np.flatnonzero((overlaps > 0.5).any(axis=1)):
-                best = np.where(crowds[theirs], 0, overlaps[row]).argmax()
-                if crowds[theirs[best]] or overlaps[row, best] <= 0.5:
-                    outcomes["iou"][part[row]] = -1
-                elif not found_at[theirs[best]]:  # a second detection does not fall back to another object
-                    outcomes["iou"][part[row]], found_at[theirs[best]] = overlaps[row, best], found.scores[part[row]]
+                _darknet_rule(outcomes[part[row]], overlaps[row], theirs, crowds[theirs], found_at)
     for class_id in np.flatnonzero(np.bincount(found.class_ids) > most) if most else ():
         outcomes["ignored"][np.flatnonzero(found.class_ids == class_id)[most:]] = _BITS.sum()
     return Matched(outcomes, boxes, class_ids, counted, found_at)
@@ -88,3 +84,12 @@ def _coco_rule(outcome: Array, overlaps: Array, taken: Array, counted: Array, cr
     taken[best[lanes], lanes] = True
     outcome["hits"] = hits = int(_BITS[lanes].sum())
     outcome["ignored"] = int(outcome["ignored"]) & ~hits | int(~counted[best[lanes], lanes] @ _BITS[lanes])
+
+
+def _darknet_rule(outcome: Array, overlaps: Array, objects: Array, crowds: Array, found_at: Array) -> None:
+    """It takes the object that it overlaps most. If that one is taken, it does not fall back to another."""
+    best = np.where(crowds, 0, overlaps).argmax()
+    if crowds[best] or overlaps[best] <= 0.5:
+        outcome["iou"] = -1
+    elif not found_at[objects[best]]:
+        outcome["iou"], found_at[objects[best]] = overlaps[best], outcome["score"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict
 
 import numpy as np
@@ -92,15 +92,7 @@ class Tally:
         true, false = np.flatnonzero(shown & (outcomes["iou"] > 0)), np.flatnonzero(shown & (outcomes["iou"] == 0))
         missed = np.flatnonzero(matched.counted[:, 0] & (matched.found_at <= np.float32(self._at)))
         self._confusion.update((class_id, class_id) for class_id in outcomes["class_id"][true].tolist())
-        unexplained = missed
-        for class_id, box in zip(outcomes["class_id"][false].tolist(), boxes[false], strict=True):
-            overlaps = iou(box, matched.boxes[unexplained]) * (matched.class_ids[unexplained] != class_id)
-            if overlaps.max(initial=0) > 0.5:
-                self._confusion[int(matched.class_ids[unexplained[overlaps.argmax()]]), class_id] += 1
-                unexplained = np.delete(unexplained, overlaps.argmax())
-            else:
-                self._confusion[-1, class_id] += 1
-        self._confusion.update((class_id, -1) for class_id in matched.class_ids[unexplained].tolist())
+        self._confusion.update(_mix_ups(detections.class_ids[false], boxes[false], matched, missed))
 
         def listed(kind: str, rows: Array) -> list[tuple[str, str, float | None, tuple[float, ...]]]:
             ids, corners = (matched.class_ids, matched.boxes) if kind == "missed" else (detections.class_ids, boxes)
@@ -115,3 +107,15 @@ class Tally:
             heapq.heappush(self._worst, (mistakes, -self.images, BadPicture(path, detections.image_wh, drawn)))
             if len(self._worst) > _WORST_PICTURES:
                 heapq.heappop(self._worst)
+
+
+def _mix_ups(class_ids: Array, boxes: Array, matched: Matched, missed: Array) -> Iterator[tuple[int, int]]:
+    """What was there and what was said, for false boxes and missed objects. -1 is nothing."""
+    for class_id, box in zip(class_ids.tolist(), boxes, strict=True):
+        overlaps = iou(box, matched.boxes[missed]) * (matched.class_ids[missed] != class_id)
+        if overlaps.max(initial=0) > 0.5:
+            yield int(matched.class_ids[missed[overlaps.argmax()]]), class_id
+            missed = np.delete(missed, overlaps.argmax())
+        else:
+            yield -1, class_id
+    yield from ((class_id, -1) for class_id in matched.class_ids[missed].tolist())

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from yoloconv.batch.sources import Source
+from yoloconv.detection.items import Source
 
 
 class Truth(NamedTuple):

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from yoloconv.contract.description import Description
 from yoloconv.errors import ModelError
@@ -12,13 +13,17 @@ from yoloconv.formats.table import recognise
 from yoloconv.graph.ops import Graph
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ModelFile:
     format: ModelFormat
     content: Path | bytes
     description: Description | None  # None for another tool's file
     label: str  # for messages
     stamp: tuple[int, int] | None = None  # of the file when it was opened
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the model's bytes, so that it works on any machine."""
+        return ModelFile, (self.format, self.in_memory().content, self.description, self.label)
 
     @classmethod
     def open(cls, path: Path) -> "ModelFile":

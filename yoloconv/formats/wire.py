@@ -5,22 +5,37 @@ The protobuf library can only parse a whole message, which would copy all the we
 
 import mmap
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from google.protobuf.message import DecodeError
 
 from yoloconv.errors import ModelError
 
 
+@contextmanager
+def reading(content: Path | bytes, label: object) -> Iterator[memoryview]:
+    """Copy what is wanted, so that the file is let go."""
+    try:
+        if isinstance(content, bytes):
+            yield memoryview(content)
+        else:
+            with content.open("rb") as file:
+                yield memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    except (IndexError, ValueError, DecodeError):
+        raise ModelError(f"{label}: is damaged or cut off. Copy it again.") from None
+
+
 def find_entry(path: Path, route: tuple[int, ...], key: str) -> memoryview | None:
     """The value for `key` in the maps or key-value lists that the field numbers in `route` lead to."""
-    with path.open("rb") as file:
-        data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    try:
-        for entry in fields(data, *route):
-            if bytes(next(fields(entry, 1), b"")) == key.encode():
-                return memoryview(bytes(next(fields(entry, 2), b"")))  # a copy, so that the file is let go
-    except (IndexError, ValueError):
-        raise ModelError(f"{path}: is damaged or cut off. Copy it again.") from None
-    return None
+    with reading(path, path) as data:
+        return next((memoryview(value) for value in values_for(data, route, key)), None)
+
+
+def values_for(message: memoryview, route: tuple[int, ...], key: str) -> Iterator[bytes]:
+    for entry in fields(message, *route):
+        if bytes(next(fields(entry, 1), b"")) == key.encode():
+            yield bytes(next(fields(entry, 2), b""))
 
 
 def fields(message: memoryview, number: int, *deeper: int) -> Iterator[memoryview]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from yoloconv.contract.description import Description, describe
 from yoloconv.darknet import layers
-from yoloconv.darknet.layers import INPUT, Layer, Network
+from yoloconv.darknet.layers import INPUT, Layer, Network, SizeWH
 from yoloconv.darknet.loading import DarknetModel
 from yoloconv.errors import CfgError, UsageError
 from yoloconv.graph import ops
@@ -26,10 +26,14 @@ def size_step(network: Network) -> int:
     return math.lcm(*(stride.numerator for pair in strides.values() for stride in pair))
 
 
+def rounded_up(size_wh: SizeWH, step: int) -> SizeWH:
+    return math.ceil(size_wh[0] / step) * step, math.ceil(size_wh[1] / step) * step
+
+
 def other_size(description: Description) -> tuple[int, int]:
     """A width and height that differ from the description's, and from each other."""
     step = description.size_step or 1
-    width, height = (-(-side // step) * step for side in (description.width, description.height))
+    width, height = rounded_up((description.width, description.height), step)
     return width + (3 if width + 2 * step == height + step else 2) * step, height + step
 
 

@@ -31,8 +31,9 @@ def corner_inputs(graph: Graph, suppress: Node) -> tuple[list[Node], tuple[str, 
 def read_corner_inputs(traced: Mapping[str, Array], description: Description) -> Rows:
     corners, scores = (traced[name] for name in SUPPRESSION_INPUTS)
     kind = description.output_kind
-    flags = {"best_only": True} if kind.needs_opencv else {"clipped": True}
-    return Rows.of_scores(corners * kind.input_whwh, np.asarray(scores), as_corners=True, **flags)
+    return Rows.of_scores(
+        corners * kind.input_whwh, np.asarray(scores), "corners", "best" if kind.needs_opencv else "final"
+    )
 
 
 def _rows_open(node: Node) -> Node:

@@ -1,5 +1,6 @@
 """Watch a float graph's tensors on the calibration images."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ from yoloconv.graph import ops
 from yoloconv.graph.ops import Graph
 from yoloconv.quantization.kernels import Targets, samples_wanted
 
-Report = Callable[[float], None]  # with the share of a pass that is done
+OnShare = Callable[[float], None]  # with the share of a pass that is done
 
 _POWER = 12  # of the mean over the images' extremes: near the largest, but not set by one odd image
 _BINS = 2048
@@ -66,7 +67,7 @@ class Observer:
     The kernels are fitted on the first `fitted_images`. `spool` is an empty file for the samples.
     """
 
-    def __init__(self, graph: Graph, images: Images, fitted_images: int, spool: IO[bytes], report: Report) -> None:
+    def __init__(self, graph: Graph, images: Images, fitted_images: int, spool: IO[bytes], report: OnShare) -> None:
         end = max(index for index, node in enumerate(graph.nodes) if node.layer is not None) + 1
         self._nodes = {node.name: node for node in graph.nodes[:end] if not isinstance(node.op, ops.Constant)}
         self._leaky = {  # nearly half of the tensors, and they follow from their inputs
@@ -117,7 +118,7 @@ class Observer:
 
     def _for_fitting(self, name: str) -> int:
         op = self._nodes[name].op
-        return -(-samples_wanted(op) // self._fitted_images) if isinstance(op, ops.Conv) else 0
+        return math.ceil(samples_wanted(op) / self._fitted_images) if isinstance(op, ops.Conv) else 0
 
     def _take(self, name: str, tensor: Array) -> Array:
         """Keep a sample, and return how far each channel reaches below and above zero."""
@@ -144,7 +145,7 @@ class Observer:
         halves = np.frombuffer(self._spool.read(2 * count * channels), np.float16)
         return halves.astype(np.float32).reshape(count, channels) * sample.unit
 
-    def _tensors(self, layers: Graph, images: Images, report: Report) -> Iterator[dict[str, Array]]:
+    def _tensors(self, layers: Graph, images: Images, report: OnShare) -> Iterator[dict[str, Array]]:
         first, *names = (name for name in self._nodes if name not in self._leaky)
         file = ModelFile.of(replace(layers, outputs=tuple(names)), FORMATS["tflite"])
         runner = open_runner(file, EngineOptions(usable_cores()))

@@ -8,11 +8,12 @@ import numpy as np
 from yoloconv.contract.description import Description
 from yoloconv.contract.readings import Rows
 from yoloconv.darknet.loading import DarknetModel
-from yoloconv.detection.model import Model
 from yoloconv.engines.runner import EngineOptions, Runner, usable_cores
-from yoloconv.engines.table import open_runner
+from yoloconv.engines.table import engine_for_file, open_runner
 from yoloconv.errors import ModelError, warn
 from yoloconv.formats.file import ModelFile
+from yoloconv.models.foreign.adapter import Fit
+from yoloconv.models.model import Model, ModelSpec
 from yoloconv.verification.compare import CONFIDENT, add_agreement, aligned, overflowing, row_errors
 from yoloconv.verification.differences import from_other_weights
 from yoloconv.verification.drift import Drift
@@ -40,11 +41,16 @@ def open_exactly(file: ModelFile) -> Runner:
 
 
 def check(
-    file: ModelFile, runner: Runner, description: Description, expectations: Iterable[Expected], terms: Terms
+    file: ModelFile,
+    runner: Runner,
+    description: Description,
+    expectations: Iterable[Expected],
+    terms: Terms,
+    fit: Fit | None = None,
 ) -> Verification:
-    roles = [role for role in description.output_roles if file.description or runner.has(role)]
+    spec = ModelSpec(file, description, engine_for_file(file, None, verifying=True), fit=fit)
     try:
-        comparison = _Comparison(Model(file, runner, description, roles), terms)
+        comparison = _Comparison(Model(spec, runner, all_outputs=True), terms)
         for expected in expectations:
             comparison.add(expected)
         return comparison.verdict()
@@ -96,7 +102,7 @@ class _Comparison:
             and add_agreement(
                 result.agreement,
                 observed[0].final,
-                replace(observed[0], values=wanted, as_corners=False).final,
+                Rows(wanted, scores=observed[0].scores).final,
                 description,
             ),
         )

@@ -8,7 +8,7 @@ import numpy as np
 from yoloconv.choices import IOU_THRESHOLD
 from yoloconv.contract.boxes import Candidates, corners, iou
 from yoloconv.contract.description import Description
-from yoloconv.contract.readings import Rows
+from yoloconv.contract.readings import Rows, ScoreForm
 from yoloconv.contract.tensors import Array
 from yoloconv.detection.suppression import score_rows, suppress
 from yoloconv.errors import ModelError
@@ -26,14 +26,7 @@ def aligned(observed: Sequence[Rows], expected: Expected, description: Descripti
     wanted = whole_image_row(expected.values, description) if expected.values.ndim == 1 else expected.values
     shape = (expected.row_count or len(wanted), wanted.shape[1])
 
-    first = observed[0]
-    scores = wanted[:, 5:] if expected.multiplied else wanted[:, 5:] * wanted[:, 4:5]
-    if first.best_only:
-        scores = scores.clip(min=0)
-    if first.multiplied or first.scored:
-        objectness = wanted[:, 4:5] if first.scored else np.ones_like(scores[:, :1])
-        sizes = wanted[:, 2:4].clip(min=0) if first.clipped else wanted[:, 2:4]
-        wanted = np.hstack([wanted[:, :2], sizes, objectness, scores])
+    wanted = _in_form(wanted, expected.multiplied, observed[0].scores, description)
 
     def adapt(output: Rows) -> Rows:
         rows = output.values
@@ -44,9 +37,9 @@ def aligned(observed: Sequence[Rows], expected: Expected, description: Descripti
             )
         rows = rows if expected.row_index is None else rows[expected.row_index]
         classes = rows[:, 5:]
-        if expected.multiplied and not (output.multiplied or output.scored):
+        if expected.multiplied and output.scores == "separate":
             classes = classes * rows[:, 4:5]
-        if output.best_only:  # the others are known only to be no better, which also lets a tie go either way
+        if output.scores == "best":  # the others are known only to be no better, which also lets a tie go either way
             chosen = classes.argmax(axis=1, keepdims=True) == np.arange(classes.shape[1])
             classes = np.where(chosen, classes, np.minimum(wanted[:, 5:], classes.max(axis=1, keepdims=True)))
         if expected.suppressed:
@@ -56,6 +49,16 @@ def aligned(observed: Sequence[Rows], expected: Expected, description: Descripti
     return list(map(adapt, observed)), wanted
 
 
+def _in_form(rows: Array, is_multiplied: bool, form: ScoreForm, description: Description) -> Array:
+    if form == "separate":
+        return rows
+    scores = rows[:, 5:] if is_multiplied else rows[:, 5:] * rows[:, 4:5]
+    objectness = rows[:, 4:5] if form == "multiplied" else np.ones_like(scores[:, :1])
+    # YOLOv1 can give negative sizes, which enter a suppression op as 0.
+    sizes = rows[:, 2:4].clip(min=0) if description.outputs == "nms" else rows[:, 2:4]
+    return np.hstack([rows[:, :2], sizes, objectness, scores.clip(min=0) if form == "best" else scores])
+
+
 def row_errors(observed: Sequence[Rows], wanted: Array) -> tuple[Array, Array]:
     """The worst score error and box error of each row. A NaN stays a NaN, unless the reference overflows there."""
     scores, boxes = [], []
@@ -63,7 +66,7 @@ def row_errors(observed: Sequence[Rows], wanted: Array) -> tuple[Array, Array]:
         for output in observed:
             scores.append(_worst(np.abs(output.values[:, 4:] - wanted[:, 4:]), wanted[:, 4:]))
             error = _box_error(output.centred, wanted)
-            if output.as_corners:
+            if output.box == "corners":
                 # A corner near 0 is the difference of two large numbers, and so is the centre of a huge
                 # box. Either form then loses its digits, but a wrong box is wrong in both.
                 error = np.fmin(error, _box_error(output.values, to_corners(wanted[:, :4])))

@@ -8,8 +8,8 @@ from yoloconv.contract.tensors import Array
 from yoloconv.darknet import layers
 from yoloconv.darknet.layers import Layer, Network
 from yoloconv.darknet.weights import Floats, Weights
-from yoloconv.detection.model import Model
 from yoloconv.graph.lower import output_name
+from yoloconv.models.model import Model
 from yoloconv.reference.forward import result_of, run_layer, run_maps
 from yoloconv.verification.compare import aligned, row_errors
 from yoloconv.verification.observed import observe

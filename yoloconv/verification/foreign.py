@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from yoloconv.contract.description import Description
-from yoloconv.detection.foreign.adapter import Adapter, Fit
-from yoloconv.detection.foreign.conventions import conventions, layout_of, size_of
-from yoloconv.detection.foreign.trials import Trials
 from yoloconv.engines.runner import Runner
 from yoloconv.errors import ModelError
 from yoloconv.formats.file import ModelFile
+from yoloconv.models.foreign.adapter import Fit
+from yoloconv.models.foreign.conventions import conventions, layout_of, size_of
+from yoloconv.models.foreign.trials import Trials
 from yoloconv.verification.check import Terms, check
 from yoloconv.verification.mistakes import possible_mistakes
 from yoloconv.verification.references import Expected
@@ -50,8 +50,7 @@ def check_foreign(
         return Verification(False, terms.reference, failure=f"The model cannot be compared: {error}")
 
     def checked(fit: Fit, expected: Iterable[Expected], terms: Terms) -> Verification:
-        own = fit.described(description)
-        result = check(file, Adapter(runner, fit, own), own, expected, terms)
+        result = check(file, runner, fit.described(description), expected, terms, fit)
         way = fit.convention
         outputs = tuple(port.name for port in fit.layout.ports)
         found = Found(

@@ -5,21 +5,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from yoloconv.batch.sources import find_images
 from yoloconv.choices import Trainer
 from yoloconv.contract.description import Description, describe
 from yoloconv.darknet.layers import Size
 from yoloconv.darknet.loading import DarknetModel
 from yoloconv.darknet.names import numbered_names
-from yoloconv.detection.foreign.conventions import layout_of, size_of
 from yoloconv.detection.resize import network_inputs
-from yoloconv.detection.tuned import load_model
 from yoloconv.engines.runner import Runner
 from yoloconv.errors import UsageError
 from yoloconv.files import Paths, StrPath
 from yoloconv.formats.file import ModelFile
 from yoloconv.graph.free_size import other_size
+from yoloconv.models.foreign.conventions import layout_of, size_of
+from yoloconv.models.tuned import load_model
 from yoloconv.reference.synthetic import seeded
+from yoloconv.sources.finding import find_images
 from yoloconv.verification import foreign, references
 from yoloconv.verification.check import Terms, check, open_exactly
 from yoloconv.verification.differences import differences

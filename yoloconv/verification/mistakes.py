@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -40,7 +41,7 @@ class Mistake:
     def _step(self, layer: Layer, inputs: Sequence[Floats], weights: Weights) -> Floats:
         if self.same_padding and _has_stride(layer) and isinstance(layer, layers.Convolutional | layers.Pool):
             totals = (
-                max((-(-size // stride) - 1) * stride + layer.size - size, 0)
+                max((math.ceil(size / stride) - 1) * stride + layer.size - size, 0)
                 for size, stride in zip(inputs[0].shape[1:], layer.stride_yx, strict=True)
             )
             pads = ((0, 0), *((total // 2, total - total // 2) for total in totals))

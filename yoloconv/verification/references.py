@@ -9,7 +9,7 @@ from typing import IO
 
 import numpy as np
 
-from yoloconv.contract.inputs import Feed
+from yoloconv.contract.inputs import InputImage
 from yoloconv.contract.tensors import Array
 from yoloconv.darknet.layers import Network
 from yoloconv.darknet.weights import Weights
@@ -49,7 +49,7 @@ class Expected:
     placement: Placement | None = None  # and where that lies in `image`
 
     @property
-    def feed(self) -> Feed:
+    def feed(self) -> InputImage:
         return self.file or self.image
 
 

@@ -14,12 +14,12 @@ from typing import Any, NamedTuple
 
 from yoloconv.batch.cluster import envoys
 from yoloconv.batch.cluster.worker import Delivery, Order, readable_bytes
-from yoloconv.batch.items import Item, Sampling
-from yoloconv.batch.pictures import Annotator
-from yoloconv.batch.sources import Source
-from yoloconv.batch.stream import Finish, reader_for
+from yoloconv.batch.threads import Finish, reader_for
+from yoloconv.detection.items import Item, Source
 from yoloconv.detection.pipeline import Pipeline
 from yoloconv.errors import UsageError, YoloconvError, first_line, missing_package, warn
+from yoloconv.results.pictures import Annotator
+from yoloconv.sources.sampling import Sampling
 from yoloconv.version import __version__
 
 try:
@@ -57,7 +57,9 @@ class Coordinator:
             for worker, readable in self._client.run(os.access, first, os.R_OK, on_error="ignore").items():
                 if not readable:
                     _check_file(worker, first, None)
-            self._client.register_plugin(envoys.plugin(pickle.dumps(self._pipeline.packed())), name=self._name)
+            model = self._pipeline.model
+            shipped = pickle.dumps((model.spec, model.threads, self._pipeline.settings))
+            self._client.register_plugin(envoys.plugin(shipped), name=self._name)
             self._stack.callback(self._unregister)
 
     def stream(self, sources: Sequence[Source], finish: Finish | None = None) -> Generator[Item, None, None]:

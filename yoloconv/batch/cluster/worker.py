@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
-from yoloconv.batch.items import Item, Sampling
-from yoloconv.batch.sources import Source
-from yoloconv.batch.stream import Finish, process, reader_for
+from yoloconv.batch.threads import Finish, process, reader_for
+from yoloconv.detection.items import Item, Source
+from yoloconv.detection.pipeline import Pipeline
 from yoloconv.errors import YoloconvError, collecting_warnings
+from yoloconv.sources.sampling import Sampling
 
 _opening = threading.Lock()
 
@@ -51,7 +52,8 @@ def _deliver(plugin: Any, threads: int, order: Order) -> Delivery:
     with collecting_warnings() as warnings:
         with _opening:
             if plugin.pipeline is None:
-                pipeline = pickle.loads(plugin.packed).open(threads)
+                spec, asked_threads, settings = pickle.loads(plugin.packed)
+                pipeline = Pipeline(spec.open(asked_threads or threads), settings)
                 pipeline.ready(threads, order.batch)
                 plugin.pipeline, plugin.packed = pipeline, b""
         pipeline, done, started = plugin.pipeline, list[Item](), time.perf_counter()

@@ -26,4 +26,4 @@ class Boxes(OutputKind):
         return centred, b.output(b.concat([*boxes.corners(b), boxes.scores], axis=1), "output_boxes")
 
     def read(self, arrays: Mapping[str, Array]) -> Sequence[Rows]:
-        return [Rows(arrays[role], as_corners=role == "output_boxes") for role in self.tensors if role in arrays]
+        return [Rows(x, "corners" if role == "output_boxes" else "centres") for role, x in arrays.items()]

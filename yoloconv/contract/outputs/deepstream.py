@@ -29,4 +29,4 @@ class DeepStream(OutputKind):
             raise ModelError(f"the rows of `output` do not have six values that end in one of the {classes} classes.")
         scores = np.zeros((len(rows), classes), np.float32)
         scores[np.arange(len(rows)), rows[:, 5].astype(np.intp)] = rows[:, 4].clip(min=0)
-        return [Rows.of_scores(rows[:, :4], scores, as_corners=True, best_only=True)]
+        return [Rows.of_scores(rows[:, :4], scores, "corners", "best")]

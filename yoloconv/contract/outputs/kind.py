@@ -46,6 +46,7 @@ class OutputBuilder(Algebra[T], Protocol[T]):
 class OutputKind(ABC):
     input_shape: Shape
     heads: tuple[Decoding, ...]
+    suppression: Suppression  # for the kinds that have it built in
 
     integer: ClassVar[bool] = False  # whether an int8 model can give these outputs in integers
     input_role: ClassVar[str] = "inputs"

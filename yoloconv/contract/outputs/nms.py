@@ -1,7 +1,6 @@
 """`nms`: the objects that are left after suppression, as phone and Raspberry Pi apps expect them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,14 +9,11 @@ from yoloconv.contract.algebra import T
 from yoloconv.contract.boxes import Candidates, centres
 from yoloconv.contract.outputs.kind import OutputBuilder, OutputKind
 from yoloconv.contract.readings import Objects
-from yoloconv.contract.suppression import SUPPRESSION_RESULTS, Suppression
+from yoloconv.contract.suppression import SUPPRESSION_RESULTS
 from yoloconv.contract.tensors import Array
 
 
-@dataclass(frozen=True)
 class Nms(OutputKind):
-    settings: Suppression
-
     @property
     def tensors(self) -> dict[str, str]:
         return SUPPRESSION_RESULTS
@@ -26,7 +22,7 @@ class Nms(OutputKind):
         return "uint8"  # those apps normalise a float input in their own way
 
     def make(self, b: OutputBuilder[T], maps: Sequence[T]) -> Sequence[T]:
-        return b.suppress(self.decode(b, maps), self.settings)
+        return b.suppress(self.decode(b, maps), self.suppression)
 
     def read(self, arrays: Mapping[str, Array]) -> Sequence[Objects]:
         boxes_yxyx, classes, scores, count = (arrays[role] for role in self.tensors)

@@ -1,7 +1,6 @@
 """`opencv` and `opencv-model`: what OpenCV 4's Darknet reader gave to its two kinds of program."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from yoloconv.contract.algebra import T
 from yoloconv.contract.boxes import Candidates, centres
 from yoloconv.contract.outputs.kind import OutputBuilder, OutputKind
 from yoloconv.contract.readings import Objects, Rows
-from yoloconv.contract.suppression import Suppression
 from yoloconv.contract.tensors import Array
 from yoloconv.errors import ModelError
 
@@ -34,13 +32,10 @@ class OpenCv(OutputKind):
 
     def read(self, arrays: Mapping[str, Array]) -> Sequence[Rows]:
         rows = arrays["output"]
-        return [Rows(np.hstack([rows[:, :4] * self.input_whwh, rows[:, 4:]]), scored=True)]
+        return [Rows(np.hstack([rows[:, :4] * self.input_whwh, rows[:, 4:]]), scores="multiplied")]
 
 
-@dataclass(frozen=True)
 class OpenCvModel(OutputKind):
-    settings: Suppression
-
     made_for_opencv = needs_opencv = True
 
     @property
@@ -54,7 +49,7 @@ class OpenCvModel(OutputKind):
         # `DetectionModel` read only each row's best class. Any other falls far below 0 here.
         gaps = b.linear(b.binary("sub", scores, b.reduce("max", scores, 1)), 1e30)
         best = b.unary("relu", b.binary("add", scores, gaps))
-        return [b.output(b.detection_output(box, best, self.settings), "detection_out")]
+        return [b.output(b.detection_output(box, best, self.suppression), "detection_out")]
 
     def read(self, arrays: Mapping[str, Array]) -> Sequence[Objects]:
         rows = arrays["detection_out"].reshape(-1, 7)

@@ -42,7 +42,8 @@ _MESSAGES: Messages = {
         "metadata_props": (14, "*Entry"),
     },
 }
-DTYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7, "float16": 10}
+DTYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7, "bool": 9, "float16": 10, "float64": 11}
 ATTRIBUTE_TYPES = {"f": 1, "i": 2, "s": 3, "ints": 7}
 
-ModelProto = declare(_MESSAGES, "proto2")["Model"]
+_DECLARED = declare(_MESSAGES, "proto2")
+ModelProto, ValueInfoProto = _DECLARED["Model"], _DECLARED["ValueInfo"]

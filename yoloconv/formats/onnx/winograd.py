@@ -5,6 +5,7 @@ ONNX Runtime has no such kernel of its own. It is only for models that stay in m
 programs want a Conv.
 """
 
+import math
 from dataclasses import replace
 from functools import cache
 
@@ -62,7 +63,7 @@ def convolve(emit: Emitter, x_nchw: str, op: ops.Conv, size_hw: Dims) -> str:
 
 
 def _squares(size_hw: Dims, tile: int) -> Dims:
-    return tuple(-(-size // tile) for size in size_hw)
+    return tuple(math.ceil(size / tile) for size in size_hw)
 
 
 @cache

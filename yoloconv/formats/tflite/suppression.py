@@ -42,7 +42,7 @@ def read_inputs(trace: Trace, description: Description) -> Rows:
     encodings, scores = (traced[name] for name in _INPUTS)
     size_wh = np.array([description.width, description.height], np.float32)
     centre, size = encodings[:, [1, 0]] * size_wh, np.exp(encodings[:, [3, 2]]) * size_wh
-    return Rows.of_scores(np.hstack([centre, size]), scores, clipped=True)
+    return Rows.of_scores(np.hstack([centre, size]), scores)
 
 
 def add_suppression(

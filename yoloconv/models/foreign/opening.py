@@ -13,23 +13,23 @@ from yoloconv.darknet.layers import size_wh
 from yoloconv.darknet.names import numbered_names
 from yoloconv.darknet.parser import parse
 from yoloconv.darknet.sections import read_cfg
-from yoloconv.detection.foreign import darkflow
-from yoloconv.detection.foreign.adapter import Adapter, Fit
-from yoloconv.detection.foreign.conventions import Convention, conventions, layout_of, size_of
-from yoloconv.detection.foreign.layouts import OutputLayout, Port
-from yoloconv.detection.foreign.trials import Trials
-from yoloconv.detection.given import Given
-from yoloconv.detection.tuned import load_model
 from yoloconv.engines.runner import Runner
 from yoloconv.errors import ModelError, UsageError, warn
 from yoloconv.formats.file import ModelFile
+from yoloconv.models.foreign import darkflow
+from yoloconv.models.foreign.adapter import Fit
+from yoloconv.models.foreign.conventions import Convention, conventions, layout_of, size_of
+from yoloconv.models.foreign.layouts import OutputLayout, Port
+from yoloconv.models.foreign.trials import Trials
+from yoloconv.models.given import Given
+from yoloconv.models.tuned import load_model
 from yoloconv.reference.forward import run
 from yoloconv.reference.synthetic import builtin_image
 
 _CLOSE = 0.05  # a mean relative error. Rounding to int8 stays below it, and other weights are far above.
 
 
-def adapt(file: ModelFile, runner: Runner, given: Given) -> tuple[Adapter, Description]:
+def find_fit(file: ModelFile, runner: Runner, given: Given) -> tuple[Fit, Description]:
     layout = layout_of(runner.input, file.format.name, file.label)
     fixed_size, channels = size_of(runner.input, layout)
     if fixed_size and size_wh(given.size) not in (None, fixed_size):
@@ -77,8 +77,7 @@ def adapt(file: ModelFile, runner: Runner, given: Given) -> tuple[Adapter, Descr
     sources = {"model_sha256": file.checksum()}
     if not promised or given.input_range or given.channel_order:
         sources["reading"] = f"{fit.convention}; {fit.layout}; {description.heads}"  # so that --resume notices another
-    description = replace(fit.described(description), sources=sources)
-    return Adapter(runner, fit, description), description
+    return fit, replace(fit.described(description), sources=sources)
 
 
 def _promised(

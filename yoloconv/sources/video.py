@@ -1,7 +1,7 @@
-"""Read and write video through PyAV. This module is imported only when there is a video."""
+"""Read video through PyAV. This module is imported only when there is a video."""
 
 from collections.abc import Generator, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from yoloconv.batch.items import Frame, Timing
 from yoloconv.choices import MAX_PIXELS
 from yoloconv.contract.tensors import Array
+from yoloconv.detection.items import Frame, Timing
 from yoloconv.errors import ImageError, first_line, missing_package
 from yoloconv.files import file_size
 
@@ -20,9 +20,7 @@ try:
 except ImportError as cause:
     raise missing_package("av", "Video", cause) from None
 
-_TICK = Fraction(1, 90_000)  # seconds; MPEG's clock, which divides the usual frame rates
 _USUAL_RATE = Fraction(25)
-_BT601, _LIMITED_RANGE = 6, 1  # what RGB is converted to. Players guess otherwise for large frames unless told.
 
 
 class VideoReader:
@@ -118,58 +116,3 @@ def _opened_file(path: Path) -> Iterator[Any]:
         av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="replace") as container,
     ):
         yield container
-
-
-class VideoWriter:
-    """H.264 in 4:2:0 with its index first, which browsers play. Each frame keeps its time."""
-
-    def __init__(self, stack: ExitStack, path: Path, size_hw: tuple[int, ...], first: Timing) -> None:
-        """The file is whole once `finish` has returned. `stack` closes it in any case."""
-        self._last_tick, self._durations = -1, dict[int, int]()
-        height, width = size_hw
-        with _writing():
-            self._container = av.open(f"file:{path.absolute()}", "w", format="mp4", options={"movflags": "+faststart"})
-            stack.callback(self._abandon)
-            rate = Fraction(1 / first.duration).limit_denominator(1001)
-            # Without B-frames, the order and times of the packets are those of the frames.
-            self._stream: Any = self._container.add_stream("h264", rate, {"preset": "veryfast", "crf": "20", "bf": "0"})
-            self._stream.width, self._stream.height = width + width % 2, height + height % 2
-            self._stream.pix_fmt, self._stream.time_base = "yuv420p", _TICK
-            codec = self._stream.codec_context
-            codec.time_base, codec.sample_aspect_ratio = _TICK, first.pixel_aspect
-            codec.colorspace, codec.color_range = _BT601, _LIMITED_RANGE
-
-    def write(self, pixels: Array, timing: Timing) -> None:
-        spare = [(0, side % 2) for side in pixels.shape[:2]]
-        even = np.pad(pixels, [*spare, (0, 0)], "edge") if spare != [(0, 0)] * 2 else pixels
-        made = av.VideoFrame.from_ndarray(even, format="rgb24")
-        made.time_base = _TICK
-        made.pts = self._last_tick = max(round(timing.seconds / _TICK), self._last_tick + 1)
-        self._durations[self._last_tick] = max(round(timing.duration / _TICK), 1)
-        with _writing():
-            self._mux(self._stream.encode(made))
-
-    def finish(self) -> None:
-        with _writing():
-            self._mux(self._stream.encode())
-            self._container.close()
-
-    def _mux(self, packets: list[Any]) -> None:
-        for packet in packets:
-            packet.duration = self._durations.pop(packet.pts, 0)
-            self._container.mux(packet)
-
-    def _abandon(self) -> None:
-        with suppress(av.FFmpegError):
-            self._container.close()
-
-
-@contextmanager
-def _writing() -> Iterator[None]:
-    """A fault of the disk stays an `OSError`, which ends the run. Any other concerns this video alone."""
-    try:
-        yield
-    except av.FFmpegError as cause:
-        if isinstance(cause, OSError):
-            raise
-        raise ImageError(f"its annotated copy cannot be written ({first_line(cause)}). Use --no-pictures.") from None

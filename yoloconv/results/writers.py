@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, cast
 
-from yoloconv.batch.journal import Record
-from yoloconv.batch.layout import LABELS_FOLDER
-from yoloconv.batch.spreadsheets import as_text
 from yoloconv.choices import ResultFormat, listed
 from yoloconv.darknet.names import are_cocos, numbered_names
 from yoloconv.errors import UsageError, warn
+from yoloconv.layout import LABELS_FOLDER
+from yoloconv.results.journal import Record
+from yoloconv.results.spreadsheets import as_text
 
 Files = Iterator[tuple[str, Iterable[bytes]]]  # each one's name in the folder, and its content
 Writer = Callable[[Iterable[Record], Sequence[str]], Files]  # from the records and the class names

@@ -13,9 +13,9 @@ from pathlib import Path, PurePosixPath
 
 import filelock
 
-from yoloconv.batch.layout import LABELS_FOLDER, PICTURES_FOLDER, SET_ASIDE_FOLDER
 from yoloconv.errors import UsageError, warn
 from yoloconv.files import sha256_of
+from yoloconv.layout import LABELS_FOLDER, PICTURES_FOLDER, SET_ASIDE_FOLDER
 
 _LOCK_FILE = ".yoloconv.lock"
 _RECORD_FILE = ".yoloconv.files"  # a line of JSON for each file: its name and its checksum

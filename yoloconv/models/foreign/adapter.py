@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 from yoloconv.contract.description import Description
 from yoloconv.contract.tensors import Array, TensorInfo
-from yoloconv.detection.foreign.conventions import Convention
-from yoloconv.detection.foreign.layouts import OutputLayout
 from yoloconv.engines.runner import Runner
+from yoloconv.models.foreign.conventions import Convention
+from yoloconv.models.foreign.layouts import OutputLayout
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,23 @@
 """Expand what the user names (files, folders, globs, lists, .data files, URLs and cameras) into sources."""
 
 import glob
+import math
 import mimetypes
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from yoloconv.batch.addresses import as_address, file_name_for, is_url
-from yoloconv.batch.layout import PICTURES_FOLDER, RUN_FILE, SET_ASIDE_FOLDER, unique_name
 from yoloconv.darknet.names import file_named_in
 from yoloconv.darknet.written_paths import find_written
 from yoloconv.detection.images import IMAGE_SUFFIXES
+from yoloconv.detection.items import Source
 from yoloconv.errors import UsageError, warn, without_passwords
 from yoloconv.files import Paths, StrPath, as_paths, read_lines
+from yoloconv.layout import PICTURES_FOLDER, RUN_FILE, SET_ASIDE_FOLDER, unique_name
 from yoloconv.progress import Progress, counted
+from yoloconv.sources.addresses import as_address, file_name_for, is_url
 
 Sources = StrPath | int | Iterable[StrPath | int]
 VIDEO_SUFFIXES = frozenset(
@@ -29,18 +30,6 @@ _CAMERA_SUFFIXES = (".arw", ".cr2", ".cr3", ".dav", ".dng", ".exr", ".jxl", ".ne
 _LIST_SUFFIXES = (".txt", ".list")
 _LIST_BYTES = 2**30
 _CALIBRATION_IMAGES = 128  # of a training list, which may name a hundred thousand
-
-
-@dataclass(frozen=True, slots=True)
-class Source:
-    path: str  # as the user wrote it
-    real_path: str
-    name: str  # a relative path, unique in the run, for the files made from it
-    address: str | None = field(default=None, repr=False)  # of a URL or a camera. Only here does it keep its password.
-
-    @property
-    def is_video(self) -> bool:
-        return self.address is not None or _is_video(Path(self.path))
 
 
 def find_sources(
@@ -75,7 +64,7 @@ def find_calibration_images(sources: Paths | None) -> list[Path]:
             found.append(given)
             continue
         listed = find_images(training := file_named_in(given, "train", "valid"))
-        found += listed[:: -(-len(listed) // _CALIBRATION_IMAGES)]
+        found += listed[:: math.ceil(len(listed) / _CALIBRATION_IMAGES)]
         warn(f"{given}: calibration uses up to {_CALIBRATION_IMAGES} images, spread evenly over {training}.")
     return find_images(None if sources is None else found)
 
@@ -201,7 +190,8 @@ def _named(found: dict[str, Path | str], roots: set[Path]) -> Iterator[Source]:
             shown = without_passwords(re.sub(r"\s", "%20", path))
             name = unique_name(file_name_for(shown), taken)
             # Two addresses may differ only in what is hidden.
-            yield Source(shown, shown if shown == path else f"{shown}#{name}", name, path)
+            yield Source(shown, shown if shown == path else f"{shown}#{name}", name, path, is_video=True)
             continue
         absolute = Path(os.path.abspath(path))  # noqa: PTH100
-        yield Source(str(path), real, unique_name(absolute.relative_to(common or absolute.anchor), taken))
+        name = unique_name(absolute.relative_to(common or absolute.anchor), taken)
+        yield Source(str(path), real, name, is_video=_is_video(path))

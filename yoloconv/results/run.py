@@ -8,14 +8,14 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from yoloconv.batch.folder import Folder
-from yoloconv.batch.journal import Entry, Journal
-from yoloconv.batch.layout import JOURNAL_FILE, PICTURES_FOLDER, RUN_FILE, name_key, picture_name, unique_name
-from yoloconv.batch.sources import Source
-from yoloconv.batch.writers import WRITERS
 from yoloconv.choices import ResultFormat
+from yoloconv.detection.items import Source
 from yoloconv.detection.settings import LATER_SETTINGS
 from yoloconv.errors import UsageError, warn
+from yoloconv.layout import JOURNAL_FILE, PICTURES_FOLDER, RUN_FILE, name_key, picture_name, unique_name
+from yoloconv.results.folder import Folder
+from yoloconv.results.journal import Entry, Journal
+from yoloconv.results.writers import WRITERS
 
 FORMAT_VERSION = 1
 _WORDS = {"sources": "model", "file_sha256": "model", "suppression": "built-in suppression"}

@@ -10,11 +10,11 @@ import numpy as np
 from yoloconv.contract.description import Description
 from yoloconv.contract.readings import Rows
 from yoloconv.contract.tensors import Array
-from yoloconv.detection.foreign.adapter import Fit
-from yoloconv.detection.foreign.conventions import Convention
-from yoloconv.detection.foreign.layouts import OutputLayout, distance_from_cells, possible_layouts, read
 from yoloconv.engines.runner import Runner
 from yoloconv.errors import ModelError
+from yoloconv.models.foreign.adapter import Fit
+from yoloconv.models.foreign.conventions import Convention
+from yoloconv.models.foreign.layouts import OutputLayout, distance_from_cells, possible_layouts, read
 
 _OUR_NAMES = ("detections", "output_boxes")
 

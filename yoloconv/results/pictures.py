@@ -9,16 +9,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 
-from yoloconv.batch.folder import Folder
-from yoloconv.batch.items import Item
-from yoloconv.batch.layout import picture_name
-from yoloconv.batch.sources import Source
 from yoloconv.detection.detections import Detections
 from yoloconv.detection.drawing import Style, draw_styled
+from yoloconv.detection.items import Item, Source
 from yoloconv.errors import ImageError, first_line
+from yoloconv.layout import picture_name
+from yoloconv.results.folder import Folder
 
 if TYPE_CHECKING:
-    from yoloconv.batch.video import VideoWriter
+    from yoloconv.results.video import VideoWriter
 
 _FAULTS_OF_A_NAME = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL)  # any other will hit the next file too
 
@@ -88,7 +87,7 @@ class Pictures:
     def _add_frame(self, item: Item) -> None:
         if item.timing and item.detections is not None and item.pixels is not None:
             if item.source not in self._videos:
-                from yoloconv.batch.video import VideoWriter
+                from yoloconv.results.video import VideoWriter
 
                 with ExitStack() as stack:
                     writer = VideoWriter(stack, scratch := self._folder.scratch(), item.pixels.shape[:2], item.timing)

@@ -10,11 +10,10 @@ from typing import Any
 
 import cv2
 
-from yoloconv.batch.addresses import SCHEMES, is_url
-from yoloconv.batch.items import Frame, Timing
-from yoloconv.batch.sources import Source
-from yoloconv.batch.video import VideoReader
+from yoloconv.detection.items import Frame, Source, Timing
 from yoloconv.errors import ImageError
+from yoloconv.sources.addresses import SCHEMES, is_url
+from yoloconv.sources.video import VideoReader
 
 _OPEN_SECONDS, _SILENCE_SECONDS = 15, 10
 _OPTIONS = {

@@ -1,15 +1,21 @@
-"""What passes through a run: each picture or frame, and how frames are chosen."""
+"""What passes through a run: its sources, and each picture or frame of them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
 
-from yoloconv.batch.sources import Source
-from yoloconv.choices import RECONNECT_SECONDS
 from yoloconv.contract.tensors import Array
 from yoloconv.detection.detections import Detections
-from yoloconv.errors import UsageError
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    path: str  # as the user wrote it
+    real_path: str
+    name: str  # a relative path, unique in the run, for the files made from it
+    address: str | None = field(default=None, repr=False)  # of a URL or a camera. Only here does it keep its password.
+    is_video: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,20 +50,3 @@ class Item:
     @property
     def is_live(self) -> bool:
         return self.timing is not None and self.timing.received is not None
-
-
-@dataclass(frozen=True)
-class Sampling:
-    stride: int = 1
-    max_frames: int | None = None  # of each source
-    reconnect_seconds: float = RECONNECT_SECONDS
-
-    def __post_init__(self) -> None:
-        for name, value in (("--stride", self.stride), ("--max-frames", self.max_frames)):
-            if value is not None and value < 1:
-                raise UsageError(f"{name} is {value}. Use at least 1.")
-        if not self.reconnect_seconds >= 0:
-            raise UsageError(f"--reconnect is {self.reconnect_seconds}. Use a number of seconds, 0 or inf.")
-
-    def resume_key(self) -> dict[str, int | None]:
-        return {"stride": self.stride if self.stride > 1 else None, "max_frames": self.max_frames}

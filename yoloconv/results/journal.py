@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from yoloconv.batch.items import Item
 from yoloconv.detection.detections import Detections
+from yoloconv.detection.items import Item
 from yoloconv.errors import UsageError
 
 Record = dict[str, Any]

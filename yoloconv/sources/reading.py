@@ -1,5 +1,6 @@
 """Turn sources into items: files in their order, and live sources as their frames come."""
 
+import math
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -8,15 +9,15 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from yoloconv.batch.items import Frame, Item, Sampling
-from yoloconv.batch.sources import Source
 from yoloconv.detection.images import load_image
+from yoloconv.detection.items import Frame, Item, Source
 from yoloconv.errors import ImageError
 from yoloconv.files import file_size
+from yoloconv.sources.sampling import Sampling
 
 if TYPE_CHECKING:
-    from yoloconv.batch.connection import Connection
-    from yoloconv.batch.feed import Feed
+    from yoloconv.sources.connection import Connection
+    from yoloconv.sources.feed import Feed
 
 _POLL_SECONDS = 0.004
 
@@ -34,7 +35,7 @@ class Reader:
     def check(self, sources: Sequence[Source]) -> None:
         """Raise what would leave the run with nothing, before an earlier run's results make way for it."""
         if any(source.is_video for source in sources):
-            import yoloconv.batch.video  # noqa: F401 (PyAV may be missing)
+            import yoloconv.sources.video  # noqa: F401 (PyAV may be missing)
         if all(source.address for source in sources):
             errors = []
             for source in sources:
@@ -70,7 +71,7 @@ class Reader:
         return any_frame
 
     def _connect(self, source: Source) -> "Connection | ImageError":
-        from yoloconv.batch.connection import connect
+        from yoloconv.sources.connection import connect
 
         try:
             return self._opened.pop(source, None) or connect(source, self._max_pixels)
@@ -82,7 +83,7 @@ class Reader:
             if source.address:
                 yield from self._remote(source)
             elif source.is_video:
-                from yoloconv.batch.video import VideoReader
+                from yoloconv.sources.video import VideoReader
 
                 video = VideoReader.of_file(Path(source.path), self._max_pixels)
                 size = file_size(Path(source.path), ImageError)
@@ -93,7 +94,7 @@ class Reader:
             yield Item(source, error=str(error))
 
     def _remote(self, source: Source) -> Iterator[Item]:
-        from yoloconv.batch.feed import Feed
+        from yoloconv.sources.feed import Feed
 
         if isinstance(opened := self._connect(source), ImageError):
             raise opened
@@ -118,7 +119,7 @@ class Reader:
         try:
             with closing(frames):
                 for number, (timing, pixels) in islice(islice(enumerate(frames), 0, None, stride), limit):
-                    count, lasting = -(-declared() // stride), replace(timing, duration=timing.duration * stride)
+                    count, lasting = math.ceil(declared() / stride), replace(timing, duration=timing.duration * stride)
                     item = Item(source, number, False, min(count, limit or count), size, lasting, pixels())
                     yield from [held] if held else []
                     held = item

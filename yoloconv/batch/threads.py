@@ -1,0 +1,102 @@
+"""Run a detector over many sources on several threads, in order and in bounded memory."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from itertools import islice, takewhile
+from pathlib import Path
+
+from yoloconv.choices import MOST_WORKERS
+from yoloconv.detection.images import check_channels, read_image
+from yoloconv.detection.items import Item, Source
+from yoloconv.detection.pipeline import Pipeline
+from yoloconv.engines.runner import usable_cores
+from yoloconv.errors import ImageError, UsageError
+from yoloconv.files import file_size
+from yoloconv.sources.reading import Reader
+from yoloconv.sources.sampling import Sampling
+
+Finish = Callable[[Item], None]  # more work on an item that has its detections, in the worker's thread
+
+
+def check_speed(workers: int | None, batch: int | None) -> None:
+    for name, value in (("workers", workers), ("batch", batch)):
+        if value is not None and value < 1:
+            raise UsageError(f"{name} is {value}. Use at least 1.")
+
+
+def worker_count(sources: Sequence[Source], asked: int | None) -> int:
+    workers = asked or min(usable_cores(), MOST_WORKERS)
+    return workers if len(sources) >= workers or any(source.is_video for source in sources) else len(sources)
+
+
+def reader_for(pipeline: Pipeline, sampling: Sampling) -> Reader:
+    return Reader(sampling, pipeline.settings.description.channels, pipeline.settings.max_pixels)
+
+
+class ThisMachine:
+    """Each worker decodes, detects and calls `finish`, so those stages overlap between workers."""
+
+    def __init__(self, pipeline: Pipeline, sampling: Sampling, workers: int | None, batch: int | None) -> None:
+        self._pipeline, self._reader = pipeline, reader_for(pipeline, sampling)
+        self._workers, self._batch = workers, batch
+
+    def check(self, sources: Sequence[Source]) -> None:
+        """What cannot start says so here, before any folder is touched."""
+        self._pipeline.ready(worker_count(sources, self._workers), self._batch)
+        self._reader.check(sources)
+
+    def stream(self, sources: Sequence[Source], finish: Finish | None = None) -> Generator[Item, None, None]:
+        if not sources:
+            return
+        workers = worker_count(sources, self._workers)
+        size = self._pipeline.ready(workers, self._batch)
+        pending: deque[Future[list[Item]]] = deque()
+        pool = ThreadPoolExecutor(workers)
+        try:
+            with closing(self._reader.items(sources)) as items:
+                for first in items:
+                    if first:
+                        group = [first, *filter(None, takewhile(bool, islice(items, size - 1)))]
+                        pending.append(pool.submit(process, self._pipeline, group, finish))
+                    # A live frame is chosen only when a worker is free for it, so that it is fresh.
+                    most = workers - 1 if self._reader.is_live else 3 * workers
+                    while pending and (len(pending) > most or pending[0].done()):
+                        yield from pending.popleft().result()
+            while pending:
+                yield from pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def close(self) -> None:
+        """Nothing outlasts a stream."""
+
+
+def process(pipeline: Pipeline, items: list[Item], finish: Finish | None) -> list[Item]:
+    readable, channels = [], pipeline.settings.description.channels
+    for item in items:
+        with _contained(item):
+            if item.error is None and item.pixels is None:
+                item.file_bytes = file_size(Path(item.source.path), ImageError)
+                item.pixels = read_image(Path(item.source.path), channels, pipeline.settings.max_pixels)
+            if item.pixels is not None:
+                check_channels(item.pixels, channels, item.source.path)
+                readable.append((item, item.pixels))
+    for (item, _), detections in zip(readable, pipeline.detect([pixels for _, pixels in readable]), strict=True):
+        with _contained(item):
+            item.detections = detections
+            if finish:
+                finish(item)
+            else:
+                item.pixels = None
+    return items
+
+
+@contextmanager
+def _contained(item: Item) -> Iterator[None]:
+    """A fault that one file causes is that file's alone."""
+    try:
+        yield
+    except ImageError as error:
+        item.detections, item.pixels, item.error = None, None, str(error)

@@ -1,0 +1,85 @@
+"""A row for each program of `--for`. The texts are templates, which `formats/onnx/programs.py` fills in."""
+
+from dataclasses import dataclass
+
+from yoloconv.choices import OPENCV_MAX_DETECTIONS, OPENCV_THRESHOLD, Target
+from yoloconv.contract.outputs.deepstream import DeepStream
+from yoloconv.contract.outputs.kind import OutputKind
+from yoloconv.contract.outputs.opencv import OpenCv, OpenCvModel
+from yoloconv.contract.outputs.ultralytics import YoloV5, YoloV8
+from yoloconv.contract.suppression import Suppression
+
+
+@dataclass(frozen=True)
+class Program:
+    kind: type[OutputKind]
+    configuration: str = ""
+    label_line: str = ""  # of its label file, if it needs one
+    reads_metadata: bool = False  # as Ultralytics writes it
+    channels: tuple[int, ...] = ()  # that it can feed, if not any
+    suppression: Suppression | None = None  # the usual settings, where it is built in
+    one_image: bool = False  # of one size
+    guesses_axes: bool = False  # it takes the longer axis of the output for the boxes
+
+
+_FRIGATE = """\
+# Frigate's config.yml. Copy both files to /config/model_cache.
+detectors:
+  onnx:
+    type: onnx
+model:
+  model_type: yolo-generic
+  width: {width}
+  height: {height}
+  input_tensor: nchw
+  input_dtype: float
+  input_pixel_format: rgb
+  path: "/config/model_cache/{file:escaped}"
+  labelmap_path: "/config/model_cache/{labels:escaped}"
+objects:
+  track: {first_names}"""
+
+_DEEPSTREAM = """\
+# nvinfer's configuration, for the folder of DeepStream-Yolo. Copy both files there.
+[property]
+gie-unique-id=1
+onnx-file={file}
+labelfile-path={labels}
+num-detected-classes={classes}
+infer-dims={channels};{height};{width}
+batch-size={batch}
+net-scale-factor=0.00392156862745098
+model-color-format={colour_format}
+maintain-aspect-ratio={letterbox:d}
+symmetric-padding={letterbox:d}
+network-mode={network_mode}
+network-type=0
+cluster-mode=2
+parse-bbox-func-name=NvDsInferParseYolo
+custom-lib-path=nvdsinfer_custom_impl_Yolo/libnvdsinfer_custom_impl_Yolo.so
+[class-attrs-all]
+pre-cluster-threshold={threshold}
+nms-iou-threshold={iou}"""
+
+_ANYLABELING = """\
+# A custom model for X-AnyLabeling. Other programs find the size and the classes in the file.
+# Most of them letterbox the picture to {width}x{height}, {fitting}.
+type: {target}
+name: "{stem:escaped}"
+display_name: "{stem:escaped}"
+model_path: "{path:escaped}"
+confidence_threshold: {threshold}
+nms_threshold: {iou}
+classes: {names}"""
+
+TARGETS: dict[Target, Program] = {
+    "opencv": Program(OpenCv),
+    "opencv-model": Program(
+        OpenCvModel, suppression=Suppression(OPENCV_THRESHOLD, max_detections=OPENCV_MAX_DETECTIONS), one_image=True
+    ),
+    "yolov5": Program(YoloV5, _ANYLABELING, reads_metadata=True),
+    "yolov8": Program(YoloV8, _ANYLABELING, reads_metadata=True),
+    # Frigate takes a leading number for the class's, so each line gets one. DeepStream splits lines at semicolons.
+    "frigate": Program(YoloV8, _FRIGATE, "{number} {name}", reads_metadata=True, channels=(3,), guesses_axes=True),
+    "deepstream": Program(DeepStream, _DEEPSTREAM, "{name:no_semicolons}", channels=(1, 3)),
+}

@@ -1,0 +1,1 @@
+"""Files, lists, videos and feeds, as a sequence of pictures."""
