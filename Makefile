@@ -111,7 +111,16 @@ check-report: .envs/browser/installed .venv/installed-dev
 	$(REPORT)-6.html weights/shapes.weights weights/samples
 	$(REPORT)-80.html $(call weights,yolo-fastest-1.1-xl) $(DATA)/coco/images
 	$(REPORT)-models.html $(foreach m,$(CHECKED_MODELS),$(call weights,$(m))) $(DATA)/coco/images
+	$(REPORT)-failed.html build/backup weights/samples --cfg weights/shapes.cfg --names build/backup/long.names; test $$? = 1
 	.envs/browser/bin/python -m checks.report_page $(CHROMIUM) build/report-*.html
+
+# A training in which one checkpoint is cut off, with class names that begin alike.
+check-report: build/backup
+build/backup:
+	mkdir -p $@
+	for n in 1 2 4; do cp weights/shapes.weights $@/shapes_$${n}000.weights; done
+	head -c 9000 weights/shapes.weights > $@/shapes_3000.weights
+	sed 's/^/a defect on the upper side of the housing in the shape of a /' weights/shapes.names > $@/long.names
 
 # COCO's labels of its first class, for a model that has only that one.
 PERSONS := build/persons
@@ -152,7 +161,7 @@ $(BIN)/python:
 PACKAGES_opencv4-only := 'opencv-python-headless<5'
 PACKAGES_opencv5-only := 'opencv-python-headless>=5'
 PACKAGES_old-tflite := tflite-runtime==2.14.0 'numpy<2'
-PACKAGES_browser := playwright
+PACKAGES_browser := playwright pypdf
 PACKAGES_mediapipe := mediapipe
 PACKAGES_micro := --pre tflite-micro
 # Their other dependencies are OpenVINO's telemetry and PyTorch.

@@ -1,45 +1,84 @@
-"""Open reports in Chromium, at desktop and phone width, and leave a screenshot beside each.
+"""Open reports in Chromium, at desktop and phone width and on paper. Screenshots and a PDF are left beside each.
 
 Usage: python -m checks.report_page CHROMIUM REPORT.html...
 """
 
+import re
 import sys
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from playwright.sync_api import sync_playwright
+from pypdf import PdfReader
 
 # No name resolves, so that the browser itself calls nobody.
-_QUIET = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-background-networking", "--disable-component-update"]
+QUIET = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-background-networking", "--disable-component-update"]
+_A4_WIDTH = 703  # in CSS pixels, less the margins
 _LOOKS = {
     "the page scrolls sideways": "document.documentElement.scrollWidth > innerWidth",
     "a chart does not load": "[...document.images].some(image => !image.naturalWidth)",
     "it has no chart": "!document.images.length",
+    "a name is cut": "[...document.querySelectorAll('th span')].some(e => e.scrollWidth > e.clientWidth + 3)",
+    "the header of the classes scrolls away": """(() => {
+        const table = document.querySelector('.classes'), frame = table.parentNode;
+        frame.scrollTop = 1e6;
+        const gap = table.querySelector('thead th').getBoundingClientRect().top - frame.getBoundingClientRect().top;
+        frame.scrollTop = 0;
+        return Math.abs(gap) > 1 || frame.clientHeight > innerHeight })()""",
+    "the number of a box is hidden, or names another": """[...document.querySelectorAll('.tag')].some(tag => {
+        tag.scrollIntoView({block: 'center'});
+        const {x, y, width, height} = tag.getBoundingClientRect();
+        return document.elementFromPoint(x + width / 2, y + height / 2) !== tag })""",
 }
 
 
-def faults(page: Any, report: Path) -> list[str]:
+def on_screen(page: Any, report: Path) -> Iterator[str]:
     found, address = [], report.resolve().as_uri()
     page.on("pageerror", lambda error: found.append(f"script error: {error}"))
     page.on("console", lambda message: found.extend([message.text] * (message.type == "error")))
     page.on("request", lambda asked: found.append(f"request for {asked.url}"))
     page.goto(address)
-    own = (f"request for {address}", "request for data:")
-    return [fault for fault in found if not fault.startswith(own)] + [
-        fault for fault, test in _LOOKS.items() if page.evaluate(test)
-    ]
+    page.screenshot(path=report.with_name(f"{report.stem}-{page.viewport_size['width']}.png"), full_page=True)
+    yield from (fault for fault in found if not fault.startswith((f"request for {address}", "request for data:")))
+    yield from (fault for fault, test in _LOOKS.items() if page.evaluate(test))
+    if "failed" in report.stem and not page.locator("tr", has_text="Failed: ").is_visible():
+        yield "the failed checkpoint is not listed"
+    for picture in page.locator(".picture").all()[:2]:
+        box, entry = picture.locator("g").last, picture.locator("li a").last
+        box.locator(".tag").hover()
+        if not box.locator(".said").is_visible() or box.locator(".said").text_content() not in entry.text_content():
+            yield "pointing at a box does not name it"
+        page.mouse.move(0, 0)
+        entry.press("Enter")
+        if not box.locator(".lit").is_visible():
+            yield "the keyboard does not light a box"
+
+
+def on_paper(page: Any, report: Path) -> Iterator[str]:
+    page.goto(report.resolve().as_uri())
+    figures = "[...document.querySelectorAll('td, .cards b, li')].map(e => e.textContent).join(' ')"
+    wanted = Counter(re.findall(r"\d+\.\d+%?", page.evaluate(figures)))
+    page.pdf(path=report.with_suffix(".pdf"), format="A4", print_background=False)
+    printed = " ".join(sheet.extract_text() for sheet in PdfReader(report.with_suffix(".pdf")).pages)
+    if lost := [figure for figure, count in wanted.items() if printed.count(figure) < count]:
+        yield f"the paper lacks {lost[:5]}"
+    page.emulate_media(media="print")
+    if page.evaluate("[...document.querySelectorAll('table')].some(t => t.getBoundingClientRect().right > innerWidth)"):
+        yield "a table is wider than the paper"
+    if page.evaluate("getComputedStyle(document.querySelector('.matrix')).printColorAdjust") != "exact":
+        yield "the colours are not printed"
 
 
 def main(chromium: str, *reports: str) -> None:
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=_QUIET)
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
         for report in map(Path, reports):
-            for width in (1200, 390):
-                page = browser.new_page(viewport={"width": width, "height": 850})
-                if found := faults(page, report):
+            for width, faults in ((1200, on_screen), (390, on_screen), (_A4_WIDTH, on_paper)):
+                if found := list(faults(browser.new_page(viewport={"width": width, "height": 850}), report)):
                     sys.exit(f"{report} at {width} pixels: {'; '.join(found)}")
-                page.screenshot(path=report.with_name(f"{report.stem}-{width}.png"), full_page=True)
-            print(f"{report}: no script error, no network request, and it fits both widths")
+            print(f"{report}: no error and no request; it fits both widths and A4; each box can be read")
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ class Camera(socketserver.ThreadingTCPServer):
     def __init__(self, scheme, port=0, rate=20, login=None, frames=None, files=None):
         super().__init__(("127.0.0.1", port), {"http": _Http, "rtsp": _Rtsp}[scheme])
         self.scheme, self.rate, self.login, self.frames, self.files = scheme, rate, login, frames, files or {}
+        self.jpeg, self.is_silent = SCENE.read_bytes(), False  # a test may change these in mid-stream
         self.port, self.stopped, self.viewers = self.server_address[1], threading.Event(), 0
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -38,7 +39,8 @@ class Camera(socketserver.ThreadingTCPServer):
             for number in itertools.islice(itertools.count(), self.frames):
                 if self.stopped.wait(1 / self.rate):
                     return
-                yield number
+                if not self.is_silent:
+                    yield number
         finally:
             self.viewers -= 1
 
@@ -73,8 +75,8 @@ class _Http(_Handler):
             self.send("404 Not Found")
         else:
             self.send("200 OK", "Content-Type: multipart/x-mixed-replace; boundary=frame")
-            data = SCENE.read_bytes()
             for _ in self.server.ticks():
+                data = self.server.jpeg
                 head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(data)}\r\n\r\n"
                 self.wfile.write(head.encode() + data + b"\r\n")
 

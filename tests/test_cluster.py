@@ -2,8 +2,12 @@
 
 import os
 import shutil
+import signal
 import socket
+import subprocess
+import sys
 import threading
+import time
 from dataclasses import replace
 
 import cv2
@@ -173,3 +177,40 @@ def test_what_a_cluster_cannot_do(pair, demo_detector, tmp_path, monkeypatch):
     with pytest.raises(yoloconv.UsageError, match="--nthreads"):
         yoloconv.detect(demo_detector, SAMPLES, tmp_path, cluster=pair.address, workers=2)
     assert files_in(tmp_path) == []
+
+
+def running(cluster, model, photos):
+    """A run from the command line, once it has a result."""
+    command = [sys.executable, "-m", "yoloconv", "detect", model, photos, "-o", "out", "--json"]
+    process = subprocess.Popen([*command, "--cluster", cluster.address], stdout=subprocess.PIPE)
+    process.stdout.readline()
+    return process
+
+
+def test_a_killed_run_leaves_no_model_on_the_workers(pair, demo_exports, photos):
+    def models():
+        plugins = pair.client.run(lambda dask_worker: list(dask_worker.plugins))
+        return [name for names in plugins.values() for name in names if "yoloconv" in name]
+
+    with running(pair, demo_exports[".tflite"], photos) as process:
+        assert len(models()) == 2
+        process.kill()
+    deadline = time.monotonic() + 10
+    while models() and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert models() == []
+
+
+def test_a_frozen_scheduler_does_not_hold_a_run_that_is_stopped(own, demo_exports, photos):
+    own.add_workers(1)
+    with running(own, demo_exports[".tflite"], photos) as process:
+        own.scheduler.send_signal(signal.SIGSTOP)
+        try:
+            time.sleep(1)
+            process.terminate()
+            process.communicate(timeout=15)
+        finally:
+            process.kill()
+            own.scheduler.send_signal(signal.SIGCONT)
+    assert process.returncode == 130
+    assert 0 < yoloconv.detect(demo_exports[".tflite"], photos, "out", resume=True).already_done < 90

@@ -14,6 +14,7 @@ from pycocotools.cocoeval import COCOeval
 import yoloconv
 from tests.support import DEMO, FAULTS, SAMPLES, SHARED, needs_shared, python, trained
 from yoloconv.evaluation.labels import read_dataset
+from yoloconv.evaluation.matching import match
 from yoloconv.evaluation.tally import Tally
 from yoloconv.evaluation.truths import Truth
 
@@ -187,7 +188,7 @@ def test_the_report_keeps_names_and_paths_as_text(dataset, cli):
     page = BeautifulSoup((dataset / "new" / "r.html").read_text("utf-8"), "html.parser")
     assert set(names) <= {cell.text for cell in page.select("tbody th, tr th")} and not page.select("script")
     assert "7 false" in page.select_one(".picture").text and "<img src=x>.jpg" in page.select_one(".picture").text
-    assert all(tag.get(key, "data:").startswith("data:") for tag in page.select("*") for key in ("src", "href"))
+    assert all(tag.get(key, "data:").startswith(("data:", "#")) for tag in page.select("*") for key in ("src", "href"))
     assert "ends in .html" in cli(*command, dataset / "n.names").err
 
 
@@ -287,3 +288,24 @@ def test_a_diverged_checkpoint_is_marked_and_the_others_are_measured(tmp_path, c
 def test_a_video_is_refused(cli):
     outcome = cli("eval", DEMO, FAULTS / "videos" / "intact" / "trimmed-90.mp4")
     assert outcome.status == 2 and "is a video" in outcome.err
+
+
+def test_repeated_lines_and_capital_suffixes(detector, dataset):
+    wanted = yoloconv.evaluate(detector, SAMPLES).map50
+    for number, path in enumerate(list((dataset / "labels/val").iterdir())):
+        path.write_text(2 * (path.read_text().strip() + "\n"))
+        path.rename(path.with_suffix(".TXT" if number % 2 else ".txt"))
+    with pytest.warns(yoloconv.YoloconvWarning, match="39 labels repeat"):
+        assert yoloconv.evaluate(detector, dataset / "images").map50 == wanted
+    stored = as_coco(detector.names)
+    (dataset / "coco.json").write_text(json.dumps(stored | {"annotations": 2 * stored["annotations"]}))
+    assert yoloconv.evaluate(detector, dataset / "coco.json").map50 == pytest.approx(wanted)
+    (dataset / "coco.json").write_text(json.dumps(stored | {"annotations": [], "images": []}))
+    with pytest.raises(yoloconv.LabelError, match="lists no images"):
+        yoloconv.evaluate(detector, dataset / "coco.json")
+
+
+def test_coco_matches_the_clipped_box_and_darknet_the_whole_one():
+    found = yoloconv.Detections(np.array([[0, 0.5, 0.9, 0.4]]), np.float32([0.9]), np.array([0]), (100, 100), ("a",))
+    (outcome,) = match(found, [Truth(0, (0, 0.3, 0.43, 0.4))], None).outcomes
+    assert outcome["hits"] & 1 == 1 and outcome["iou"] == 0

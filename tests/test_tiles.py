@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import yoloconv
 from tests.support import DEMO, SAMPLES, SHARED, examples, needs_shared, records, trained
+from yoloconv.contract.boxes import Candidates
 from yoloconv.detection import tiles
 from yoloconv.detection.images import read_image
 
@@ -125,16 +126,41 @@ def test_bad_options(options, message, demo_exports):
         yoloconv.Detector(demo_exports[".tflite"], **options)
 
 
+@pytest.mark.parametrize("size_hw", [(2000, 2000), (1500, 2600), (200, 3000), (900, 900)])
+@pytest.mark.parametrize("shade", [0, 255])
+def test_what_fills_a_tile_makes_no_object(size_hw, shade, demo_exports):
+    for model in (DEMO, demo_exports[".tflite"]):
+        assert list(yoloconv.Detector(model, tile=True)(np.full((*size_hw, 3), shade, np.uint8))) == []
+
+
+def candidates(*rows):
+    table = np.reshape(rows, (-1, 5))
+    return Candidates(table[:, :4], table[:, 4].astype(np.float32), np.zeros(len(table), int))
+
+
+def test_parts_and_cut_boxes_rank_below_whole_ones():
+    fine, whole = tiles.Tile(0, 0, 500, 500, 200, 0, 200, 12), tiles.Tile(0, 0, 1000, 1000, np.inf, 200, np.inf, 0)
+    wing, cut_off, bird = (0.4, 0.4, 0.3, 0.3, 0.8), (0.8, 0.85, 0.4, 0.2, 0.6), (0.2, 0.2, 0.3, 0.3, 0.9)
+    kept, cut = tiles.gather([fine, whole], [candidates(wing, cut_off), candidates(bird)], (1000, 1000))
+    assert tiles.absorb(kept, cut, False).scores == pytest.approx([0.8 * 0.35, 0.9, 0.6 * 0.5])
+
+
+def test_sightings_of_one_object_are_averaged_by_their_scores():
+    sightings = candidates((0.5, 0.5, 0.2, 0.2, 0.9), (0.54, 0.5, 0.2, 0.2, 0.3), (0.1, 0.1, 0.1, 0.1, 0.5))
+    assert tiles.averaged(sightings.take([0, 2]), sightings).boxes[:, 0] == pytest.approx([0.51, 0.1])
+
+
 @needs_shared
 @pytest.mark.sweep
-@pytest.mark.parametrize(("exported", "least"), [(True, 0.43), (False, 0.455)])
-def test_a_real_model_on_mosaics_and_on_ordinary_photos(exported, least, tmp_path):
+@pytest.mark.parametrize("name", ["yolov4-tiny", "yolo-fastest-1.1"])
+def test_tiles_lose_little_against_one_run_over_a_whole_mosaic(name, tmp_path):
     runpy.run_path(str(SHARED / "coco/mosaics.py"))["write_mosaics"](tmp_path / "mosaics")
-    model = trained("yolov4-tiny")
-    model = yoloconv.convert(model, None, tmp_path / "m.tflite")[0].path if exported else model
-    plain, tiled = (yoloconv.Detector(model, threshold=0.005, tile=tile) for tile in (False, True))
-    figures = [
-        [yoloconv.evaluate(d, i).map50 for d in (plain, tiled)] for i in (tmp_path / "mosaics", SHARED / "coco/images")
-    ]
-    print(f"exported={exported}: without and with tiles, on mosaics and on photos: {figures}")
-    assert figures[0][1] >= least and figures[1][0] - figures[1][1] < 0.01
+    weights = trained(name)
+    fixed = yoloconv.convert(weights, None, tmp_path / "m.tflite")[0].path
+    ways = [(fixed, {}), (fixed, {"tile": True}), (weights, {"tile": True}), (weights, {"size": (3520, 3424)})]
+    plain, *tiled, whole = (
+        yoloconv.evaluate(yoloconv.Detector(model, threshold=0.005, **options), tmp_path / "mosaics").map50
+        for model, options in ways
+    )
+    print(f"{name}: plain {plain}, tiles of an export and of Darknet files {tiled}, one run {whole}")
+    assert plain < 0.05 and min(tiled) > whole - 0.04

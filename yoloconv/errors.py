@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -11,6 +11,7 @@ _PASSWORD = re.compile(r"(?i)(\b[a-z][a-z0-9+]+:[/\\]{1,2}[^\s:/\\]*:)(?:(?!\s\w
 _URL = re.compile(r"(?i)\b[a-z][a-z0-9+]+:[/\\]\S+")
 _SECRET_PARAMETER = re.compile(r"(?i)((?:pass|pwd|pw|token|secret|key|sig|auth|credential)[a-z]*=|[?&]p=)[^&;]*")
 _collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
+_listeners: dict[int, dict[str, None]] = {}
 
 
 def without_passwords(text: str) -> str:
@@ -75,6 +76,8 @@ class YoloconvWarning(UserWarning):
 
 
 def warn(message: str) -> None:
+    for heard in list(_listeners.values()):
+        heard[without_passwords(message)] = None
     if (collected := _collected.get()) is None:
         warnings.warn(without_passwords(message), YoloconvWarning, stacklevel=3)
     else:
@@ -89,6 +92,17 @@ def collecting_warnings() -> Iterator[list[str]]:
         yield collected
     finally:
         _collected.reset(token)
+
+
+@contextmanager
+def hearing_warnings() -> Iterator[Collection[str]]:
+    """The warnings of all threads, once each, for a reader who sees no terminal. They are still given."""
+    heard: dict[str, None] = {}
+    _listeners[id(heard)] = heard
+    try:
+        yield heard
+    finally:
+        del _listeners[id(heard)]
 
 
 def missing_package(package: str, purpose: str, cause: ImportError, extra: str | None = None) -> UsageError:

@@ -8,6 +8,7 @@ RUN_FILE = "yoloconv-run.json"  # marks a folder of results
 PICTURES_FOLDER = "pictures"
 LABELS_FOLDER = "labels"
 SET_ASIDE_FOLDER = "set-aside"
+RECORDINGS_FOLDER = "earlier-recordings"
 
 _STEM_BYTES = 250  # file systems allow 255, and a suffix of up to four letters follows
 

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -93,14 +93,16 @@ def detect(
             try:
                 with closing(machines.stream(waiting, Annotator(style if pictures else None))) as items:
                     _record(items, run, Pictures(folder), tally, on_record)
-            except (KeyboardInterrupt, BrokenPipeError) as stop:  # a pipe breaks when its reader has seen enough
+            except BaseException as stop:
                 if not tally.live:
                     raise
-                if tally.settled < len(waiting) or isinstance(stop, BrokenPipeError):
-                    run.finish()
+                if tally.settled < len(waiting) or not isinstance(stop, KeyboardInterrupt):
+                    with suppress(OSError), _uninterrupted():  # the first fault is the one to report
+                        run.finish()
                     raise
             seconds = time.perf_counter() - started
-            run.finish()
+            with _uninterrupted() if tally.live else nullcontext():
+                run.finish()
     objects, failures = dict(tally.objects.most_common()), tuple(tally.failures.values())
     return DetectionRun(path, tally.images, objects, failures, len(found) - len(waiting), seconds, tally.dropped)
 

@@ -83,9 +83,13 @@ def process(pipeline: Pipeline, items: list[Item], finish: Finish | None) -> lis
             if item.pixels is not None:
                 check_channels(item.pixels, channels, item.source.path)
                 readable.append((item, item.pixels))
-    for (item, _), detections in zip(readable, pipeline.detect([pixels for _, pixels in readable]), strict=True):
+    try:
+        results = pipeline.detect([pixels for _, pixels in readable])
+    except MemoryError:  # each then goes alone, so that the others are kept
+        results = []
+    for number, (item, pixels) in enumerate(readable):
         with _contained(item):
-            item.detections = detections
+            item.detections = results[number] if results else pipeline.detect([pixels])[0]
             if finish:
                 finish(item)
             else:
@@ -100,3 +104,6 @@ def _contained(item: Item) -> Iterator[None]:
         yield
     except ImageError as error:
         item.detections, item.pixels, item.error = None, None, str(error)
+    except MemoryError:
+        item.detections, item.pixels = None, None
+        item.error = f"{item.source.path}: does not fit in memory. Scale it down, or use fewer --workers."

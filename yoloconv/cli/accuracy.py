@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def say_accuracy(models: Sequence[str], results: Mapping[str, Evaluation], best: str | None) -> None:
-    detailed = results.get(best or models[0])
+    detailed = results.get(best or models[0]) if best or len(models) == 1 else None
     if detailed and not best:
         classes = [
             (c.name, c.objects, *_percent(c.map50, c.map, c.darknet.map50), *_point(c.at_best_threshold))
@@ -25,6 +25,8 @@ def say_accuracy(models: Sequence[str], results: Mapping[str, Evaluation], best:
     say_table(
         [("model", "size", "images", "mAP50", "mAP50-95", "images/s", "Darknet mAP50", ""), *rows], right=range(1, 7)
     )
+    if results and all(result.found_nothing for result in results.values()):
+        say("\nNothing was found: not one labelled object. Check that the model was trained on these classes.")
     if detailed and detailed.darknet:
         say(f"\n{detailed.why_they_differ}\n")
         points = {"counted at": detailed.darknet, "best F1 at": detailed.at_best_threshold}

@@ -87,10 +87,8 @@ def _terminal_manners() -> Iterator[None]:
             if alike[cause] <= _MOST_ALIKE:
                 note(f"warning: {message}")
 
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler) if in_main_thread else None
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _signals_as_ctrl_c():
             warnings.simplefilter("always", YoloconvWarning)
             warnings.showwarning = show
             yield
@@ -98,5 +96,21 @@ def _terminal_manners() -> Iterator[None]:
         for cause, count in alike.items():
             if count > _MOST_ALIKE:
                 note(f"warning: and {count - _MOST_ALIKE} more files: {cause}")
-        if previous is not None:
-            signal.signal(signal.SIGTERM, previous)
+
+
+@contextmanager
+def _signals_as_ctrl_c() -> Iterator[None]:
+    def hung_up(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_IGN)  # the shell and the system each send one
+        signal.raise_signal(signal.SIGTERM)
+
+    handlers: dict[int, Any] = {signal.SIGTERM: signal.default_int_handler}
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # `nohup` ignores it
+        handlers[signal.SIGHUP] = hung_up
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    previous = {number: signal.signal(number, handler) for number, handler in handlers.items() if in_main_thread}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from importlib import import_module
 from typing import NoReturn
 
@@ -20,7 +21,12 @@ COMMANDS = {
 
 
 class _Parser(argparse.ArgumentParser):
+    given: Sequence[str] = ()
+
     def error(self, message: str) -> NoReturn:
+        lists = [flag for action in self._actions if action.nargs == "+" for flag in action.option_strings]
+        if "are required" in message and (greedy := [flag for flag in lists if flag in self.given]):
+            message += f". {greedy[0]} takes all the words after it, so put it last"
         super().error(str(yoloconv.UsageError(message)))  # which hides the password in a URL that it quotes
 
 
@@ -42,4 +48,20 @@ def run_command(argv: list[str]) -> int:
     # No abbreviations: a script that used one would break when a later option made it ambiguous.
     parser = _Parser(prog=f"yoloconv {argv[0]}", description=COMMANDS[argv[0]], allow_abbrev=False)
     command.add_arguments(parser)
-    return int(command.run(parser.parse_intermixed_args(argv[1:], command.Arguments())))
+    parser.given = list(_with_lists_ended(argv[1:], getattr(command, "WORD_LISTS", {})))
+    arguments = parser.parse_intermixed_args(parser.given, command.Arguments())
+    arguments.as_typed = ["yoloconv", *argv]
+    return int(command.run(arguments))
+
+
+def _with_lists_ended(words: Sequence[str], lists: Mapping[str, Collection[str]]) -> Iterator[str]:
+    """An option that takes several of some known words ends at the first other one."""
+    flag = ""
+    for before, word, after in zip(["", *words], words, [*words[1:], "-"], strict=False):
+        if word in lists and not after.startswith("-"):
+            flag = word
+        elif flag and (before == flag or set(word.split(",")) <= {"", *lists[flag]}):
+            yield f"{flag}={word}"
+        else:
+            flag = ""
+            yield word

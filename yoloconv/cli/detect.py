@@ -2,15 +2,19 @@
 
 import argparse
 import json
+import re
 import sys
 from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yoloconv
 from yoloconv import choices
 from yoloconv.cli import options
 from yoloconv.cli.terminal import ProgressBar, note, one_line, say, say_table
+
+WORD_LISTS = {"--format": ("jsonl", *get_args(choices.ResultFormat))}
+_FILE_NAME = re.compile(r"(?i).+\.(jpe?g|png|bmp|webp|tiff?|gif|mp4|avi|mov|mkv|csv|jsonl?|txt|xml)")
 
 
 class Arguments(options.DetectorArguments):
@@ -82,6 +86,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: Arguments) -> int:
+    if _FILE_NAME.fullmatch(arguments.output) and not Path(arguments.output).is_dir():
+        raise yoloconv.UsageError(
+            f"-o takes a folder, and {arguments.output} is named like a file. Use -o {Path(arguments.output).stem}: "
+            "the annotated copies go to pictures/ in it. For a folder of that very name, end it with a slash."
+        )
     detector = options.open_detector(arguments.model, arguments, top=arguments.top)
     live = False
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import shlex
+from collections.abc import Collection
 from pathlib import Path
 
 import yoloconv
@@ -11,6 +12,7 @@ from yoloconv.choices import EVALUATION_THRESHOLD, THRESHOLD
 from yoloconv.cli import options
 from yoloconv.cli.accuracy import say_accuracy
 from yoloconv.cli.terminal import ProgressBar, note, say, say_json
+from yoloconv.errors import hearing_warnings, without_passwords
 
 
 class Arguments(options.DetectorArguments):
@@ -20,6 +22,7 @@ class Arguments(options.DetectorArguments):
     at: float | None
     report: str | None
     json: bool
+    as_typed: list[str]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,6 +52,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: Arguments) -> int:
     report = yoloconv.Report(arguments.report) if arguments.report else None
+    try:
+        with hearing_warnings() as heard:
+            return _compare(arguments, report, heard)
+    except (yoloconv.YoloconvError, KeyboardInterrupt):
+        if report and report.path.exists():
+            note(f"{report.path} was not written again: it shows an earlier run.")
+        raise
+
+
+def _compare(arguments: Arguments, report: yoloconv.Report | None, warnings: Collection[str]) -> int:
     folders = [
         model for model in arguments.models if Path(model).is_dir() and not any(Path(model).glob("saved_model.pb"))
     ]
@@ -68,15 +81,23 @@ def run(arguments: Arguments) -> int:
             note(f"error: {error}")
             errors[model] = str(error)
     best = max(results, key=lambda model: results[model].rank) if several and results else None
+    best = None if best and results[best].found_nothing else best
+    converting = _convert_command(best, arguments) if best and Path(best).suffix.lower() == ".weights" else ""
     if arguments.json:
         entries = [{"model": m, **(results[m].to_dict() if m in results else {"error": errors[m]})} for m in models]
         say_json([entry | {"is_best": entry["model"] == best} for entry in entries] if several else entries[0])
     else:
         say_accuracy(models, results, best)
-        if best and Path(best).suffix.lower() == ".weights":
-            say(f"\nTo convert the best:\n  {_convert_command(best, arguments)}")
-    if report and results:
-        report.write(results, checkpoints=len(folders) == len(arguments.models) == 1)
+        if converting:
+            say(f"\nTo convert the best:\n  {converting}")
+    if report:
+        report.write(
+            {model: results.get(model) or errors[model] for model in models},
+            checkpoints=len(folders) == len(arguments.models) == 1,
+            command=without_passwords(shlex.join(arguments.as_typed)),
+            warnings=list(warnings),
+            convert_command=converting,
+        )
         (note if arguments.json else say)(f"Report: {report.path}")
     return 1 if errors or any(result.failures for result in results.values()) else 0
 

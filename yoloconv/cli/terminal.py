@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 # Control characters, line separators, and the marks that reorder text.
@@ -23,11 +24,13 @@ def say(text: str = "") -> None:
 
 
 def note(text: str) -> None:
-    sys.stdout.flush()
-    if tqdm := sys.modules.get("tqdm"):  # a bar may be on the screen
-        tqdm.tqdm.write(_safe(text), file=sys.stderr)
-    else:
-        print(_safe(text), file=sys.stderr)
+    with suppress(OSError):  # a terminal that has gone must not stop the clearing up
+        sys.stdout.flush()
+    with suppress(OSError):
+        if tqdm := sys.modules.get("tqdm"):  # a bar may be on the screen
+            tqdm.tqdm.write(_safe(text), file=sys.stderr)
+        else:
+            print(_safe(text), file=sys.stderr)
 
 
 def say_json(value: Any) -> None:

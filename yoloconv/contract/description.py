@@ -149,7 +149,8 @@ class Description:
                 values["suppression"] = Suppression(**_known(Suppression, stored["suppression"]))
             description = cls(**values)
             description._check()
-        except (ValueError, KeyError, TypeError, AttributeError) as cause:
+            description.to_json()  # fails on values that are nested too deeply to be used
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as cause:
             raise ModelError(f"{path}: its yoloconv description is damaged ({cause!r}). Convert it again.") from None
         return description
 

@@ -1,6 +1,7 @@
 """A row for each program of `--for`. The texts are templates, which `formats/onnx/programs.py` fills in."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from yoloconv.choices import OPENCV_MAX_DETECTIONS, OPENCV_THRESHOLD, Target
 from yoloconv.contract.outputs.deepstream import DeepStream
@@ -15,6 +16,7 @@ class Program:
     kind: type[OutputKind]
     configuration: str = ""
     label_line: str = ""  # of its label file, if it needs one
+    respelt: Mapping[str, str] = field(default_factory=dict)  # the class names that it knows in another spelling
     reads_metadata: bool = False  # as Ultralytics writes it
     channels: tuple[int, ...] = ()  # that it can feed, if not any
     suppression: Suppression | None = None  # the usual settings, where it is built in
@@ -23,7 +25,7 @@ class Program:
 
 
 _FRIGATE = """\
-# Frigate's config.yml. Copy both files to /config/model_cache.
+# For the config.yml of Frigate 0.16 or later. Copy both files to /config/model_cache.
 detectors:
   onnx:
     type: onnx
@@ -40,10 +42,12 @@ objects:
   track: {first_names}"""
 
 _DEEPSTREAM = """\
-# nvinfer's configuration, for the folder of DeepStream-Yolo. Copy both files there.
+# nvinfer's configuration, for the folder of DeepStream-Yolo (November 2024 or later). Copy both files there.
 [property]
 gie-unique-id=1
 onnx-file={file}
+# DeepStream-Yolo writes this at the first start. Delete it when the model changes.
+model-engine-file=model_b{batch}_gpu0_{engine_precision}.engine
 labelfile-path={labels}
 num-detected-classes={classes}
 infer-dims={channels};{height};{width}
@@ -57,6 +61,7 @@ network-type=0
 cluster-mode=2
 parse-bbox-func-name=NvDsInferParseYolo
 custom-lib-path=nvdsinfer_custom_impl_Yolo/libnvdsinfer_custom_impl_Yolo.so
+engine-create-func-name=NvDsInferYoloCudaEngineGet
 [class-attrs-all]
 pre-cluster-threshold={threshold}
 nms-iou-threshold={iou}"""
@@ -65,11 +70,13 @@ _ANYLABELING = """\
 # A custom model for X-AnyLabeling. Other programs find the size and the classes in the file.
 # Most of them letterbox the picture to {width}x{height}, {fitting}.
 type: {target}
-name: "{stem:escaped}"
+name: "{stem:plain}"
 display_name: "{stem:escaped}"
 model_path: "{path:escaped}"
-confidence_threshold: {threshold}
-nms_threshold: {iou}
+input_width: {width}
+input_height: {height}
+conf_threshold: {threshold}
+iou_threshold: {iou}
 classes: {names}"""
 
 TARGETS: dict[Target, Program] = {
@@ -80,6 +87,14 @@ TARGETS: dict[Target, Program] = {
     "yolov5": Program(YoloV5, _ANYLABELING, reads_metadata=True),
     "yolov8": Program(YoloV8, _ANYLABELING, reads_metadata=True),
     # Frigate takes a leading number for the class's, so each line gets one. DeepStream splits lines at semicolons.
-    "frigate": Program(YoloV8, _FRIGATE, "{number} {name}", reads_metadata=True, channels=(3,), guesses_axes=True),
+    "frigate": Program(
+        YoloV8,
+        _FRIGATE,
+        "{number} {name}",
+        {"motorbike": "motorcycle"},
+        reads_metadata=True,
+        channels=(3,),
+        guesses_axes=True,
+    ),
     "deepstream": Program(DeepStream, _DEEPSTREAM, "{name:no_semicolons}", channels=(1, 3)),
 }

@@ -32,7 +32,9 @@ class Export:
     def python(self) -> str:
         """The few lines that load and run the file."""
         if self.format == WEIGHTS_FORMAT:
-            return f"import yoloconv\ndetector = yoloconv.Detector({str(self.path)!r}, cfg={str(self.made_from[0])!r})"
+            trainer = f", trained_with={name!r}" if (name := self.description.trained_with) else ""
+            arguments = f"{str(self.path)!r}, cfg={str(self.made_from[0])!r}{trainer}"
+            return f"import yoloconv\ndetector = yoloconv.Detector({arguments})"
         return FORMATS[cast(FormatName, self.format)].python(
             self.path, Summary(self.format, self.inputs, self.outputs, description=self.description)
         )

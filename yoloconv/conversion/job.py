@@ -174,7 +174,7 @@ def _export(
         expected: Iterable[Expected] = ()
         if request.verify:
             if any(destination.format.name in ENGINES["tensorflow"].formats for destination in destinations):
-                _import_tensorflow_meanwhile(stack)
+                _import_tensorflow(stack, meanwhile=all(each.format.name != "keras" for each in destinations))
             expected = _started(expectations(darknet, descriptions[0], pictures.to_verify_on), stack)
             if len(destinations) > 1:
                 expected = Shared(expected, stack.enter_context(tempfile.TemporaryFile()))
@@ -216,16 +216,20 @@ def _graph(
     return with_input(graph)
 
 
-def _import_tensorflow_meanwhile(stack: ExitStack) -> None:
-    """It takes longer than all the rest. If it fails, the import where it is needed says why."""
+def _import_tensorflow(stack: ExitStack, meanwhile: bool) -> None:
+    """It takes longer than all the rest. If it fails, the import where it is needed says why.
+
+    Two threads that enter a circle of imports at once can each see half a module. So nothing that they share may be
+    left to import, and Keras, which is such a circle with TensorFlow, rules the thread out.
+    """
     if not ENGINES["tensorflow"].installed:
         raise UsageError(
             "a .pb or SavedModel is verified in TensorFlow, which is not installed. Run `pip install tensorflow`, "
             "write a .tflite or .onnx instead, or add --no-verify."
         )
-    # First what both threads need: two that enter a circle of imports at once can each see half a module.
-    import_module("yoloconv.formats.tensorflow.writer")
-    stack.enter_context(ThreadPoolExecutor(1)).submit(ENGINES["tensorflow"].load)
+    if meanwhile:
+        import_module("yoloconv.formats.tensorflow.writer")
+        stack.enter_context(ThreadPoolExecutor(1)).submit(ENGINES["tensorflow"].load)
 
 
 def _started(results: Iterator[Expected], stack: ExitStack) -> Iterator[Expected]:

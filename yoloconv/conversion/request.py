@@ -149,7 +149,9 @@ class Request:
             "--size any": not self.any_size or abilities.free_size,
             "a slash in --rename": abilities.slashes_in_names or not any("/" in new for new in self.rename.values()),
             "--leaky-as-prelu": not self.leaky_as_prelu or abilities.leaky_as_prelu,
-            _NMS_IN_BATCHES: self.outputs != "nms" or self.batch in (None, 1) or abilities.free_batch,
+            _NMS_IN_BATCHES: self.outputs != "nms"
+            or self.batch in (None, 1)
+            or (abilities.free_batch and "nms" in abilities.outputs),
         }
         return (option for option, met in needs.items() if not met)
 

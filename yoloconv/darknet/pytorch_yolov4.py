@@ -53,13 +53,12 @@ def rewritten(cfg: Cfg, notes: list[str]) -> Cfg:
 
 
 def looks_trained_with_it(network: Network) -> bool:
-    """Its cfgs have mish up to heads that still carry scale_x_y=1.05, which it never reads."""
-    before = [network.layers[head.index - 2] for head in network.heads if head.index >= 2]
-    return (
-        bool(before)
-        and all(getattr(layer, "activation", "") == "mish" for layer in before)
-        and all((head.decoding.scale_x_y, head.decoding.new_coords) == (1.05, False) for head in network.heads)
-    )
+    """Its heads all carry scale_x_y=1.05, which it never reads. So do yolov4-tiny's, but with the coarsest first."""
+    heads = [head.decoding for head in network.heads]
+    if not heads or any((head.scale_x_y, head.new_coords) != (1.05, False) for head in heads):
+        return False
+    before = [getattr(network.layers[head.index - 2], "activation", "") for head in network.heads]
+    return set(before) == {"mish"} or (len(heads) > 1 and heads[0].grid_hw > heads[-1].grid_hw)
 
 
 def _convolutional(cx: Context) -> Layer:

@@ -103,7 +103,7 @@ def _decode(file: IO[bytes], label: object, channels: int, max_pixels: int) -> P
                 pixels = mended
             orientation = _orientation(image)
             _note_further_pages(image, label)
-    except ImageError:
+    except (ImageError, MemoryError):
         raise
     except Image.DecompressionBombError:
         raise too_large from None

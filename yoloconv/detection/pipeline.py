@@ -72,7 +72,8 @@ class Pipeline:
                 self._objects(reading, placement) for reading in model.read_above(inputs, self.settings.threshold)
             ]
         whole, cut = tiles.gather(windows, [*found, in_whole], image_wh)
-        joined = self.suppress(tiles.absorb(self.suppress(whole), cut, self.settings.agnostic))
+        whole = tiles.averaged(self.suppress(whole), whole)
+        joined = self.suppress(tiles.absorb(whole, cut, self.settings.agnostic))
         return joined.take(joined.scores > self.settings.threshold)
 
     def prepare(self, image: Array) -> tuple[Array, Placement]:
@@ -94,6 +95,11 @@ class Pipeline:
                 found = score_rows(reading.final, self.settings.threshold, self.settings.description)
             case Objects():
                 found = reading.found.take(reading.found.scores > self.settings.threshold)
+                if (built_in := self.model.description.suppression) and len(found.scores) >= built_in.max_detections:
+                    warn(
+                        f"{self.model.label}: gives at most {built_in.max_detections} objects, and a picture reached "
+                        "that limit, so it may have more. Convert it again with a larger --max-detections."
+                    )
             case ClassScores():
                 ranked = np.argsort(-reading.values, kind="stable")
                 best = ranked[self._chosen(ranked)][: self.settings.top]

@@ -73,6 +73,9 @@ def _resize(image: NDArray[Any], width: int, height: int, window_xywh: tuple[int
     above, below, above_share, below_share = _row_taps(image_h, height, top, rows)
     before, after, after_share = _column_taps(image_w, width, left, columns, channels)
     lines = image.reshape(image_h, -1)
+    if image_w > 16 * columns:  # whole lines would make the bands huge
+        lines = lines.take(np.r_[before, after], axis=1)
+        before, after = np.arange(2 * len(before)).reshape(2, -1)
     out = np.empty((rows, columns * channels), np.float32)
     for start in range(0, rows, 32):  # bands that stay in the cache
         band = slice(start, start + 32)

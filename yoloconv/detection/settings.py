@@ -1,6 +1,6 @@
 """A detector's settings."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from difflib import get_close_matches
 from typing import Any
@@ -28,6 +28,22 @@ class Settings:
     classes: tuple[int, ...] | None
     agnostic: bool
     max_pixels: int
+
+    def in_words(self) -> Iterator[str]:
+        own = self.description
+        yield f"Input {own.width}x{own.height}, {own.resize}, {own.precision}"
+        yield f"Boxes that score above {self.threshold:g}"
+        if built_in := own.suppression:
+            yield (
+                f"Suppression is built in: scores above {built_in.score_threshold:g}, IoU {built_in.iou_threshold:g} "
+                f"and at most {built_in.max_detections} boxes, which lowers the mAP"
+            )
+        else:
+            yield f"Suppression at IoU {self.iou_threshold:g}{', across classes' if self.agnostic else ''}"
+        if self.classes is not None:
+            yield f"Only the classes {', '.join(own.names[number] for number in self.classes)}"
+        if self.tiling:
+            yield "Tiles of {}x{} that overlap by {:g}".format(*self.tiling.size_wh, self.tiling.overlap)
 
     def resume_key(self) -> dict[str, Any]:
         return {
@@ -82,7 +98,7 @@ class Wishes:
 def class_ids(wanted: Iterable[int | str] | int | str, names: Sequence[str]) -> tuple[int, ...]:
     """Text is a name, or else a number, or else a list of those with commas."""
     found: set[int] = set()
-    for entry in [wanted] if isinstance(wanted, int | str) else wanted:
+    for entry in wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]:
         if isinstance(entry, str) and entry.strip() in names:
             found.update(number for number, name in enumerate(names) if name == entry.strip())
         elif isinstance(entry, str) and "," in entry:

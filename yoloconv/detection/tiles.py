@@ -9,15 +9,15 @@ import cv2
 import numpy as np
 
 from yoloconv.choices import LARGE_TILE_OVERLAP, TILE_OVERLAP
-from yoloconv.contract.boxes import Candidates, centres, corners
+from yoloconv.contract.boxes import Candidates, centres, corners, iou
 from yoloconv.contract.tensors import Array
 from yoloconv.darknet.layers import SizeWH
 from yoloconv.errors import UsageError
 from yoloconv.models.model import Model
 
 UNTILED_SHRINK = 2  # a model is trained on pictures that were shrunk about this much, so tiles gain nothing
-_LEVEL_STEP = 4  # an object that the tiles of one level may cut is still large enough for the next
-_GRAY = 128
+_LEVEL_STEP = 2  # at most, so that an object too large for one level is still seen well by the next
+_REAL_SHARE = 0.4  # a box with less than this inside the picture belongs to the mirror image that fills a tile
 _EDGE_MARGIN = 12  # in the network's pixels: a box that ends this near a tile's edge was probably cut by it
 _LARGE = 0.75  # of the size that a network was trained at: a longer box may be a part of something that it cannot span
 _PART_AREA = (0.1, 0.5)  # of the whole. A part may be smaller if it is large itself.
@@ -25,6 +25,7 @@ _PART_WEIGHT = 0.35  # on the score of such a part
 _SURE = 0.8  # a coarser level keeps a box that scores this much, down to half its shortest
 _SLIVER = 0.8  # of the overlap: a cut box that is shorter than this lies whole in the next tile
 _CUT_WEIGHT = 0.5  # on the score of a cut box that nothing absorbs
+_SAME = 0.5  # the IoU above which two boxes are sightings of one object
 _INSIDE = 0.7  # a cut box is part of one that covers this much of it
 _ABSORBING_SHARE = 0.25  # and has at least this share of its score, so that no faint box swallows a sure one
 
@@ -68,7 +69,7 @@ class Tile(NamedTuple):
     margin: float
 
     def pixels(self, image: Array, network_wh: SizeWH) -> Array:
-        """At the network's size."""
+        """At the network's size. What lies past the picture is its mirror image: a plain filling would have an edge."""
         part = image[self.top : self.top + self.height, self.left : self.left + self.width]
         width = max(round(part.shape[1] * network_wh[0] / self.width), 1)
         height = max(round(part.shape[0] * network_wh[1] / self.height), 1)
@@ -76,7 +77,7 @@ class Tile(NamedTuple):
             how = cv2.INTER_AREA if width < part.shape[1] else cv2.INTER_LINEAR
             part = cv2.resize(part, (width, height), interpolation=how).reshape(height, width, -1)
         spare = (0, network_wh[1] - height), (0, network_wh[0] - width), (0, 0)
-        return np.pad(part, spare, constant_values=_GRAY) if (width, height) != network_wh else part
+        return np.pad(part, spare, "symmetric") if (width, height) != network_wh else part
 
 
 def shrink(image_wh: SizeWH, network_wh: SizeWH) -> float:
@@ -133,12 +134,14 @@ def _in_picture(tile: Tile, found: Candidates, image_wh: SizeWH) -> _Sighted:
     """Less the boxes that another tile or level sees better."""
     start, size = np.array([tile.left, tile.top]), np.array([tile.width, tile.height])
     boxes = corners(found.boxes) * np.tile(size, 2) + np.tile(start, 2)
+    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    boxes[:, 2:] = np.minimum(boxes[:, 2:], np.where(start + size > image_wh, image_wh, np.inf))
     sides = boxes[:, 2:] - boxes[:, :2]
     cut_before = (boxes[:, :2] < start + tile.margin) & (start > 0)
     cut_after = (boxes[:, 2:] > start + size - tile.margin) & (start + size < image_wh)
     cut_xy, length = cut_before | cut_after, sides.max(axis=1)
     is_sliver = (cut_xy & (sides < _SLIVER * tile.overlap)).any(axis=1)
-    in_picture = (centres(boxes)[:, :2] < image_wh).all(axis=1) | (start + size <= image_wh).all()
+    in_picture = sides.clip(min=0).prod(axis=1) >= _REAL_SHARE * areas
     is_long_enough = length >= tile.shortest / np.where(found.scores > _SURE, 2, 1)
     fractions, level = centres(boxes) / np.tile(image_wh, 2), np.full(len(boxes), tile.shortest)
     sighted = _Sighted(fractions, found.scores, found.class_ids, cut_xy.any(axis=1), length > tile.longest, level)
@@ -162,6 +165,18 @@ def _is_inside(box_xywh: Array, others_xyxy: Array) -> bool:
     low, high = box_xywh[:2] - box_xywh[2:] / 2, box_xywh[:2] + box_xywh[2:] / 2
     common = (np.minimum(others_xyxy[:, 2:], high) - np.maximum(others_xyxy[:, :2], low)).clip(0)
     return bool((common.prod(axis=1) > _INSIDE * box_xywh[2:].prod()).any())
+
+
+def averaged(kept: Candidates, sightings: Candidates) -> Candidates:
+    """Overlapping tiles see an object several times, and the mean of their boxes fits it better than the best."""
+    boxes = kept.boxes.copy()
+    for class_id in np.unique(kept.class_ids):
+        own, others = np.flatnonzero(kept.class_ids == class_id), sightings.take(sightings.class_ids == class_id)
+        for part in np.array_split(own, len(own) * len(others.scores) // 2**18 + 1):  # bounds the memory
+            weights = (iou(corners(kept.boxes[part])[:, None], corners(others.boxes)) > _SAME) * others.scores
+            totals = weights.sum(axis=1, keepdims=True)
+            boxes[part] = np.divide(weights @ others.boxes, totals, out=boxes[part], where=totals > 0)
+    return kept._replace(boxes=boxes)
 
 
 def absorb(whole: Candidates, cut: Candidates, agnostic: bool) -> Candidates:

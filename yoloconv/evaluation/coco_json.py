@@ -14,7 +14,7 @@ from yoloconv.darknet.written_paths import find_written
 from yoloconv.detection.images import read_geometry
 from yoloconv.detection.items import Source
 from yoloconv.errors import LabelError, first_line, warn
-from yoloconv.evaluation.truths import Dataset, Truth
+from yoloconv.evaluation.truths import Dataset, Truth, Truths
 from yoloconv.files import read_text
 from yoloconv.progress import Progress
 from yoloconv.sources.finding import find_sources
@@ -40,7 +40,7 @@ def read_coco(path: Path, images: Path | None, names: Sequence[str], progress: P
                 f"{path}: its images {other.file_name!r} and {image.file_name!r} are the same file, {source.path}. "
                 "List each picture once."
             )
-    return Dataset([source for source, _ in pairs], [_upright(image, source, path) for source, image in pairs])
+    return Dataset([source for source, _ in pairs], Truths(_upright(image, source, path) for source, image in pairs))
 
 
 def _read(path: Path, names: Sequence[str]) -> list[_Image]:
@@ -66,11 +66,13 @@ def _read(path: Path, names: Sequence[str]) -> list[_Image]:
             )
     except json.JSONDecodeError as cause:
         raise LabelError(f"{path}:{cause.lineno}: is not valid JSON ({cause.msg}).") from None
-    except (KeyError, TypeError, ValueError, ZeroDivisionError) as cause:
+    except (KeyError, TypeError, ValueError, ZeroDivisionError, RecursionError, OverflowError) as cause:
         raise LabelError(
             f"{path}: is not COCO ground truth: {place} has a missing or bad value ({first_line(cause)}). It needs "
             "images (id, file_name, width, height), categories, and annotations (image_id, category_id, bbox)."
         ) from None
+    if not images:
+        raise LabelError(f"{path}: lists no images, so there is nothing to measure. Export the data set again.")
     if stored["annotations"] and all(float(value) <= 1 for entry in stored["annotations"] for value in entry["bbox"]):
         raise LabelError(f"{path}: all its boxes lie within 0 to 1. COCO's bbox is left, top, width, height in pixels.")
     return list(images.values())

@@ -65,6 +65,8 @@ class Evidence:
     points: tuple[OperatingPoint, ...]  # over all thresholds
     confusion: dict[tuple[int, int], int]  # by the object's class and the detection's; -1 is neither
     worst: tuple[BadPicture, ...]
+    conditions: tuple[str, ...] = ()  # the settings that decide the figures
+    warnings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,11 @@ class Evaluation:
     def rank(self) -> tuple[float, float]:
         """By which the best of several is chosen: Darknet's mAP50, as in training, and then COCO's mAP50-95."""
         return self.darknet.map50 if self.darknet else self.map50, self.map
+
+    @property
+    def found_nothing(self) -> bool:
+        """Not one labelled object, at any threshold."""
+        return self.rank == (0, 0)
 
     @property
     def why_they_differ(self) -> str:

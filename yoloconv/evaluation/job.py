@@ -11,11 +11,12 @@ from yoloconv.batch.machines import Cluster, machines_for
 from yoloconv.batch.threads import check_speed
 from yoloconv.choices import EVALUATION_THRESHOLD, THRESHOLD
 from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
-from yoloconv.errors import ImageError, LabelError, UsageError, warn
+from yoloconv.errors import ImageError, LabelError, UsageError, hearing_warnings, warn
 from yoloconv.evaluation.figures import Evaluation
 from yoloconv.evaluation.labels import names_for, read_dataset
 from yoloconv.evaluation.report import Report
 from yoloconv.evaluation.tally import Tally, coco_limit
+from yoloconv.evaluation.truths import Truths
 from yoloconv.files import StrPath
 from yoloconv.progress import Progress, begin
 from yoloconv.sources.sampling import Sampling
@@ -42,7 +43,25 @@ def evaluate(
     """
     check_speed(workers, batch)
     page = None if report is None else Report(report)
-    detector = model if isinstance(model, Detector) else Detector(model, threshold=EVALUATION_THRESHOLD)
+    with hearing_warnings() as heard:
+        detector = model if isinstance(model, Detector) else Detector(model, threshold=EVALUATION_THRESHOLD)
+        result = _measure(detector, images, labels, at, progress, (workers, batch, cluster))
+    assert result.evidence
+    conditions = tuple(pipeline_of(detector).settings.in_words())
+    result = replace(result, evidence=replace(result.evidence, conditions=conditions, warnings=tuple(heard)))
+    if page:
+        page.write({pipeline_of(detector).model.label if isinstance(model, Detector) else str(model): result})
+    return result
+
+
+def _measure(
+    detector: Detector,
+    images: StrPath,
+    labels: StrPath | None,
+    at: float | None,
+    progress: Progress | None,
+    speed_options: tuple[int | None, int | None, Cluster | None],
+) -> Evaluation:
     if detector.description.is_classifier:
         raise UsageError(
             "this model is a classifier, and mAP is measured on boxes. Use `yoloconv detect` for its top classes."
@@ -55,11 +74,11 @@ def evaluate(
     names = detector.names if pipeline.settings.names_given else names_for(Path(images), detector.names)
     dataset = read_dataset(Path(images), None if labels is None else Path(labels), names, progress)
     if (chosen := pipeline.settings.classes) is not None:
-        dataset = replace(dataset, truths=[[t for t in own if t.class_id in chosen] for own in dataset.truths])
+        dataset = replace(dataset, truths=Truths([t for t in own if t.class_id in chosen] for own in dataset.truths))
     begin(progress, "", "image")
     tally, failures = Tally(names, floor, at, coco_limit(dataset.truths)), []
     with ExitStack() as stack:
-        machines = stack.enter_context(closing(machines_for(pipeline, Sampling(), workers, batch, cluster)))
+        machines = stack.enter_context(closing(machines_for(pipeline, Sampling(), *speed_options)))
         machines.check(dataset.sources)
         started = time.perf_counter()
         items = stack.enter_context(closing(machines.stream(dataset.sources)))
@@ -79,9 +98,6 @@ def evaluate(
         which = " of those classes" if chosen else ""
         raise LabelError(f"{images}: the labels hold no objects{which}, so there is nothing to measure.")
     result = tally.result(str(images), chosen)
-    result = replace(
+    return replace(
         result, images_per_second=speed, model_bytes=pipeline.model.spec.size_bytes, failures=tuple(failures)
     )
-    if page:
-        page.write({pipeline.model.label if isinstance(model, Detector) else str(model): result})
-    return result

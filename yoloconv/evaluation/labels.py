@@ -9,7 +9,7 @@ from yoloconv.darknet.names import file_named_in, numbered_names, read_data, rea
 from yoloconv.detection.items import Source
 from yoloconv.errors import LabelError, NamesError, warn
 from yoloconv.evaluation.coco_json import read_coco
-from yoloconv.evaluation.truths import Dataset, Truth
+from yoloconv.evaluation.truths import Dataset, Truth, Truths
 from yoloconv.files import read_lines
 from yoloconv.progress import Progress, counted
 from yoloconv.sources.finding import find_sources
@@ -38,6 +38,14 @@ def names_for(images: Path, own: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def read_dataset(images: Path, labels: Path | None, names: Sequence[str], progress: Progress | None = None) -> Dataset:
+    dataset = _read(images, labels, names, progress)
+    if repeats := dataset.truths.repeats:
+        example = dataset.sources[dataset.truths.first_with_repeats].path
+        warn(f"{repeats} labels repeat another of their picture exactly, as for {example}. Each object counts once.")
+    return dataset
+
+
+def _read(images: Path, labels: Path | None, names: Sequence[str], progress: Progress | None) -> Dataset:
     if images.suffix.lower() == ".json":
         return read_coco(images, None, names)
     if images.suffix.lower() == ".data":
@@ -58,31 +66,40 @@ def read_dataset(images: Path, labels: Path | None, names: Sequence[str], progre
         example = sources[files.index(None)].path
         warn(f"{files.count(None)} of {len(files)} images have no label file and count as empty, such as {example}.")
     listed = counted(files, progress, "labels", len(files))
-    return Dataset(sources, [_read_yolo(file, len(names)) if file else [] for file in listed])
+    return Dataset(sources, Truths(_read_yolo(Path(file), len(names)) if file else [] for file in listed))
 
 
-def _label_files(sources: Sequence[Source], given: Path | None) -> list[Path | None]:
-    """All the images of one folder have their labels in one folder."""
+def _label_files(sources: Sequence[Source], given: Path | None) -> list[str | None]:
+    """All the images of one folder have their labels in one folder. Paths are text here, which takes less memory."""
     by_folder = defaultdict(list)
     for source in sources:
-        by_folder[Path(os.path.abspath(source.path)).parent].append(source)  # noqa: PTH100 (links keep their place)
-    files: dict[Source, Path] = {}
+        by_folder[os.path.dirname(os.path.abspath(source.path))].append(source)  # noqa: PTH100, PTH120 (links keep their place)
+    files: dict[Source, str] = {}
     for folder, members in by_folder.items():
-        names = {source: Path(source.path).with_suffix(".txt").name for source in members}
-        places = [given / Path(members[0].name).parent] if given else _usual_places(folder)
-        found = [
-            {source: place / name for source, name in names.items() if (place / name).is_file()} for place in places
-        ]
+        places = [given / Path(members[0].name).parent] if given else _usual_places(Path(folder))
+        found = [_labels_in(place, members) for place in places]
         files |= (best := max(found, key=len))
         for source, rival in ((source, path) for other in found if other is not best for source, path in other.items()):
-            if source not in best or rival.read_bytes() != best[source].read_bytes():
+            if source not in best or Path(rival).read_bytes() != Path(best[source]).read_bytes():
                 warn(f"{folder}: its labels are taken from {places[found.index(best)]}, so {rival} is not used.")
                 break
-    owners: dict[Path, Source] = {}
+    owners: dict[str, Source] = {}
     for source, file in files.items():
         if (other := owners.setdefault(file, source)) is not source:
             raise LabelError(f"{file}: would label both {other.path} and {source.path}. Give them different names.")
     return [files.get(source) for source in sources]
+
+
+def _labels_in(place: Path, pictures: Sequence[Source]) -> dict[Source, str]:
+    """A name that differs only in case counts too, as it did on the Windows or macOS that the set came from."""
+    try:
+        names = {entry.name for entry in os.scandir(place) if entry.name.lower().endswith(".txt") and entry.is_file()}
+    except OSError:
+        return {}
+    wanted = {source: f"{Path(source.path).stem}.txt" for source in pictures}
+    spare = {name.casefold(): name for name in sorted(names.difference(wanted.values()))}
+    found = ((source, name if name in names else spare.get(name.casefold())) for source, name in wanted.items())
+    return {source: f"{place}{os.sep}{name}" for source, name in found if name}
 
 
 def _usual_places(folder: Path) -> list[Path]:

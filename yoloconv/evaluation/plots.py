@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import matplotlib
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -50,48 +51,59 @@ def by_threshold(result: Evaluation, evidence: Evidence) -> Chart:
     return _chart("F1 by threshold", axes, legend)
 
 
-def over_checkpoints(results: Sequence[Evaluation]) -> Chart:
-    axes, numbers = _axes("Checkpoint, by its number in the table", "mAP", unit=False), range(1, len(results) + 1)
-    lines = {
-        "Darknet's mAP50": [result.rank[0] for result in results],
-        "COCO's mAP50": [result.map50 for result in results],
-        "COCO's mAP50-95": [result.map for result in results],
-    }
-    for colour, values in zip(_COLOURS, lines.values(), strict=False):
-        axes.plot(numbers, [100 * value for value in values], color=colour, marker="o", markersize=4)
+def comparisons(models: Mapping[str, Evaluation | None], checkpoints: bool) -> list[Chart]:
+    """None stands for a model that failed, which keeps its number."""
+    numbered = {number: result for number, result in enumerate(models.values(), 1) if result}
+    curves = _mean_curves(numbered, list(models))
+    if checkpoints:
+        return [_over_checkpoints(list(models.values())), curves]
+    return [
+        _against("Accuracy and size", "Megabytes", lambda result: result.model_bytes / 1e6, numbered),
+        _against("Accuracy and speed", "Images a second", lambda result: result.images_per_second, numbered),
+        curves,
+    ]
+
+
+def _over_checkpoints(results: Sequence[Evaluation | None]) -> Chart:
+    axes, numbers = _axes("Checkpoint, by its number in the table", "mAP"), np.arange(1, len(results) + 1)
+    lines = np.array([(each.rank[0], each.map50, each.map) if each else (np.nan,) * 3 for each in results]).T
+    for colour, values in zip(_COLOURS, lines, strict=False):
+        axes.plot(numbers, values, color=colour, marker="o", markersize=4)
+    for number in numbers[np.isnan(lines[0])]:
+        axes.annotate("failed", (number, 0), xytext=(0, 4), textcoords="offset points", rotation=90, ha="center")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return _chart("Accuracy over the training", axes, list(zip(_COLOURS, lines, strict=False)))
+    axes.set(xlim=(0.6, len(results) + 0.4), ylim=(0, 1.1 * np.nanmax(lines)))
+    legend = zip(_COLOURS, ("Darknet's mAP50", "COCO's mAP50", "COCO's mAP50-95"), strict=False)
+    return _chart("Accuracy over the training", axes, list(legend))
 
 
-def against(title: str, label: str, values: Sequence[float], results: Sequence[Evaluation]) -> Chart:
-    axes = _axes(label, "COCO's mAP50", unit=False)
-    top = 100 * max(result.map50 for result in results)
+def _against(title: str, label: str, value: Callable[[Evaluation], float], results: Mapping[int, Evaluation]) -> Chart:
+    axes, points = _axes(label, "COCO's mAP50"), {number: (value(r), r.map50) for number, r in results.items()}
+    right, top = (max(values) or 1 for values in zip(*points.values(), strict=True))
     spots: dict[tuple[int, int], int] = {}
-    for number, (value, result) in enumerate(zip(values, results, strict=True)):
-        point = value, 100 * result.map50
-        spot = round(20 * value / max(values)), round(15 * point[1] / (top or 1))
+    for number, point in points.items():
+        spot = round(20 * point[0] / right), round(15 * point[1] / top)
         spots[spot] = spots.get(spot, -1) + 1  # the numbers of points that coincide stand side by side
-        axes.plot(*point, "o", color=_COLOURS[number % len(_COLOURS)])
-        axes.annotate(str(number + 1), point, xytext=(4 + 11 * spots[spot], 5), textcoords="offset points")
-    axes.set(xlim=(0, 1.15 * max(values)), ylim=(0, 1.15 * top or 1))
+        axes.plot(*point, "o", color=_COLOURS[(number - 1) % len(_COLOURS)])
+        axes.annotate(str(number), point, xytext=(4 + 11 * spots[spot], 5), textcoords="offset points")
+    axes.set(xlim=(0, 1.15 * right), ylim=(0, 1.15 * top))
     return _chart(f"{title}, numbered as in the table", axes)
 
 
-def mean_curves(results: Sequence[Evaluation], names: Sequence[str]) -> Chart:
-    axes, shown = (
-        _axes("Recall", "Precision"),
-        sorted(range(len(results)), key=lambda n: results[n].rank)[-len(_COLOURS) :],
-    )
-    for colour, number in zip(_COLOURS, sorted(shown), strict=False):
+def _mean_curves(results: Mapping[int, Evaluation], names: Sequence[str]) -> Chart:
+    axes, shown = _axes("Recall", "Precision"), sorted(sorted(results, key=lambda n: results[n].rank)[-len(_COLOURS) :])
+    for colour, number in zip(_COLOURS, shown, strict=False):
         if evidence := results[number].evidence:
             axes.plot(RECALLS, evidence.precisions.mean(axis=0), color=colour, linewidth=1.5)
-    legend = list(zip(_COLOURS, (names[number] for number in sorted(shown)), strict=False))
+    legend = list(zip(_COLOURS, (names[number - 1] for number in shown), strict=False))
     return _chart(f"Precision and recall of {'each model' if len(shown) == len(results) else 'the best'}", axes, legend)
 
 
-def _axes(x: str, y: str, *, unit: bool = True) -> Any:
+def _axes(x: str, y: str) -> Any:
     axes = Figure((4.6, 3.3), layout="constrained").subplots()
-    axes.set(xlabel=x, ylabel=y, **({"xlim": (0, 1), "ylim": (0, 1.02)} if unit else {}))
+    axes.set(xlabel=x, ylabel=y, xlim=(0, 1), ylim=(0, 1.02))
+    for axis in [axes.yaxis, *[axes.xaxis] * (x == "Recall")]:
+        axis.set_major_formatter(lambda value, _: f"{100 * value:.3g}%")
     axes.grid(color="#e6e9ee")
     axes.spines[["top", "right"]].set_visible(False)
     return axes

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict
 
 import numpy as np
@@ -21,7 +21,7 @@ _WORST_PICTURES = 12
 _COCO_DETECTIONS = 100
 
 
-def coco_limit(truths: Sequence[Sequence[Truth]]) -> int | None:
+def coco_limit(truths: Iterable[Sequence[Truth]]) -> int | None:
     """COCO's limit for each image and class, unless it would cut off right detections."""
     most = max((count for own in truths for count in Counter(truth.class_id for truth in own).values()), default=0)
     return None if 2 * most > _COCO_DETECTIONS else _COCO_DETECTIONS

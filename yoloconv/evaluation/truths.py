@@ -1,9 +1,14 @@
 """Ground truth, from whichever kind of file."""
 
+from array import array
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from struct import Struct
 from typing import NamedTuple
 
 from yoloconv.detection.items import Source
+
+_PACKED = Struct("<i4d?")
 
 
 class Truth(NamedTuple):
@@ -12,7 +17,27 @@ class Truth(NamedTuple):
     crowd: bool = False
 
 
+class Truths:
+    """Those of each picture in turn, in 37 bytes for an object. One that is listed twice is kept once."""
+
+    def __init__(self, pictures: Iterable[Iterable[Truth]]) -> None:
+        self._packed, self._ends = bytearray(), array("q")
+        self.repeats, self.first_with_repeats = 0, 0
+        for number, listed in enumerate(map(list, pictures)):
+            distinct = dict.fromkeys(listed)
+            self.first_with_repeats = self.first_with_repeats if self.repeats else number
+            self.repeats += len(listed) - len(distinct)
+            self._packed += b"".join(_PACKED.pack(class_id, *box, crowd) for class_id, box, crowd in distinct)
+            self._ends.append(len(self._packed))
+
+    def __iter__(self) -> Iterator[list[Truth]]:
+        start = 0
+        for end in self._ends:
+            yield [Truth(values[0], values[1:5], values[5]) for values in _PACKED.iter_unpack(self._packed[start:end])]
+            start = end
+
+
 @dataclass(frozen=True)
 class Dataset:
     sources: list[Source]
-    truths: list[list[Truth]]  # for each source
+    truths: Truths

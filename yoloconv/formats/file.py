@@ -19,7 +19,7 @@ class ModelFile:
     content: Path | bytes
     description: Description | None  # None for another tool's file
     label: str  # for messages
-    stamp: tuple[int, int] | None = None  # of the file when it was opened
+    stamps: tuple[tuple[Path, int, int], ...] = ()  # each of its files, with its size and time when it was opened
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the model's bytes, so that it works on any machine."""
@@ -32,7 +32,8 @@ class ModelFile:
             raise ModelError(
                 f"{path}: is a Darknet {format.name} file, where an exported model was expected. Convert it first."
             )
-        return cls(format, path.absolute(), format.read_description(path), str(path), _stamp(format.main_file(path)))
+        description, files = format.read_description(path), [format.main_file(path), *format.other_files(path)]
+        return cls(format, path.absolute(), description, str(path), tuple(_stamp(file.absolute()) for file in files))
 
     @classmethod
     def of(cls, graph: Graph, format: ExportFormat) -> "ModelFile":
@@ -47,16 +48,22 @@ class ModelFile:
             return hashlib.sha256(self.content).hexdigest()
         return sha256_of(self.format.main_file(self.content))
 
+    def other_checksums(self) -> list[str]:
+        return [sha256_of(file) for file, *_ in self.stamps[1:]]
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(size for _, size, _ in self.stamps)
+
     def in_memory(self) -> "ModelFile":
         """The same model, for a process that may not see its path."""
         if isinstance(self.content, bytes):
             return self
-        file = self.format.main_file(self.content)
-        if not file.is_file() or _stamp(file) != self.stamp:
+        if not all(stamp[0].is_file() and _stamp(stamp[0]) == stamp for stamp in self.stamps):
             raise ModelError(f"{self.label}: has changed since it was opened. Open it again.")
-        return replace(self, content=self.format.contents(self.content), stamp=None)
+        return replace(self, content=self.format.contents(self.content), stamps=())
 
 
-def _stamp(file: Path) -> tuple[int, int]:
+def _stamp(file: Path) -> tuple[Path, int, int]:
     status = file.stat()
-    return status.st_size, status.st_mtime_ns
+    return file, status.st_size, status.st_mtime_ns

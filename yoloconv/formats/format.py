@@ -51,6 +51,10 @@ class ModelFormat(Format):
         """The file that holds the graph, where a model can be a folder."""
         return path
 
+    def other_files(self, path: Path) -> list[Path]:
+        """Those that belong to the model besides the `main_file`, such as weights that are stored apart."""
+        return []
+
     def contents(self, path: Path) -> bytes:
         """All that an engine needs, for a machine that lacks the path."""
         return path.read_bytes()

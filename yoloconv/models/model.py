@@ -52,6 +52,9 @@ class ModelSpec:
             "suppression": own.suppression and asdict(own.suppression),
             "trained_with": own.trained_with,
             "file_sha256": None if own.precision == "float32" else self.file.checksum(),
+            "other_files_sha256": self.file.other_checksums(),
+            "best_class_only": own.output_kind.best_only,
+            "tile_input": self.larger and (self.larger.description.width, self.larger.description.height),
         }
 
 

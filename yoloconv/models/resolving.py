@@ -110,8 +110,7 @@ def _from_export(file: ModelFile, given: Given, runners: Runners) -> ModelSpec:
         fit, own = None, _as_asked(file.description, given)
     else:
         fit, own = find_fit(file, runners(file, engine), given)
-    size_bytes = file.format.main_file(Path(given.model)).stat().st_size
-    spec = ModelSpec(file, _named(own, given.names), engine, size_bytes, fit)
+    spec = ModelSpec(file, _named(own, given.names), engine, file.size_bytes, fit)
     # A limit on boxes that is built in was meant for a picture of the usual size.
     if own.size_step and not own.suppression and (size := _larger_size(given, own, own.size_step)):
         return replace(spec, larger=replace(spec, description=spec.description.at_size(size)))

@@ -15,7 +15,7 @@ import filelock
 
 from yoloconv.errors import UsageError, warn
 from yoloconv.files import sha256_of
-from yoloconv.layout import LABELS_FOLDER, PICTURES_FOLDER, SET_ASIDE_FOLDER
+from yoloconv.layout import LABELS_FOLDER, PICTURES_FOLDER, RECORDINGS_FOLDER, SET_ASIDE_FOLDER
 
 _LOCK_FILE = ".yoloconv.lock"
 _RECORD_FILE = ".yoloconv.files"  # a line of JSON for each file: its name and its checksum
@@ -60,7 +60,9 @@ class Folder:
         self._lock, self._numbers = threading.Lock(), count()
         with suppress(FileNotFoundError), (path / _RECORD_FILE).open("rb") as lines:
             for line in lines:
-                with suppress(ValueError, TypeError):  # an empty line, or one that a full disk cut short
+                with suppress(
+                    ValueError, TypeError, RecursionError
+                ):  # an empty line, or one that a full disk cut short
                     name, checksum = json.loads(line)
                     if not (name.startswith("/") or ".." in PurePosixPath(name).parts):
                         self._checksums[name] += (checksum,)
@@ -84,14 +86,31 @@ class Folder:
         """Move a finished file into place. It is recorded first, so an interruption leaves no stray file."""
         checksum, target = _checksum(scratch), self.path / name
         with self._lock:
-            for parent in reversed(PurePosixPath(name).parents[:-1]):
-                if not (self.path / parent).is_dir():
-                    self._vacate(str(parent))
-                    (self.path / parent).mkdir()
+            self._make_parents(name)
             if not self.is_ours(name):
                 self.set_aside(name)
             self.record(name, checksum)
             shutil.move(scratch, target)  # a rename, unless a link leads to another disk
+
+    def claim(self, name: str) -> Path:
+        """An empty place for what cannot be made again. It gets no checksum, so no later run deletes it."""
+        with self._lock:
+            self._make_parents(name)
+            self._vacate(name)
+            self.record(name, "")
+        return self.path / name
+
+    def shelve(self, *names: str) -> Path:
+        """Move all the recorded files to a new folder, and last these."""
+        places = (self.path / RECORDINGS_FOLDER / str(number) for number in count(1))
+        place = next(place for place in places if not os.path.lexists(place))
+        for name in (*self._checksums, _RECORD_FILE, *names):
+            if os.path.lexists(self.path / name):
+                (place / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(self.path / name, place / name)
+                self._prune(name)
+        self._checksums.clear()
+        return place
 
     def record(self, name: str, checksum: str) -> None:
         with (self.path / _RECORD_FILE).open("a", encoding="ascii") as lines:
@@ -138,14 +157,23 @@ class Folder:
         for name in [name for name in self._checksums if unwanted(name)]:
             if self.is_ours(name):
                 (self.path / name).unlink()
-                with suppress(OSError):  # not empty
-                    for parent in PurePosixPath(name).parents[:-1]:
-                        (self.path / parent).rmdir()
+                self._prune(name)
             del self._checksums[name]
         with (scratch := self.scratch()).open("w", encoding="ascii") as lines:
             for name, checksums in self._checksums.items():
                 lines.writelines("\n" + json.dumps([name, checksum]) for checksum in dict.fromkeys(checksums))
         os.replace(scratch, self.path / _RECORD_FILE)
+
+    def _prune(self, name: str) -> None:
+        with suppress(OSError):  # not empty
+            for parent in PurePosixPath(name).parents[:-1]:
+                (self.path / parent).rmdir()
+
+    def _make_parents(self, name: str) -> None:
+        for parent in reversed(PurePosixPath(name).parents[:-1]):
+            if not (self.path / parent).is_dir():
+                self._vacate(str(parent))
+                (self.path / parent).mkdir()
 
     def _vacate(self, name: str) -> None:
         if self.is_ours(name):

@@ -60,6 +60,13 @@ class Journal:
         with self.path.open("rb") as file:
             yield from (json.loads(line) for line in file if line.endswith(b"\n"))
 
+    def holds_live_results(self) -> bool:
+        """Also if it is damaged. Within a string, these quotes would be escaped."""
+        if not self.path.is_file():
+            return False
+        with self.path.open("rb") as file:
+            return any(b'"time": ' in line for line in file)
+
     def entries(self) -> dict[str, Entry]:
         """By real path. Half a line at the end, which an interruption can leave, belongs to none."""
         found: dict[str, Entry] = {}
@@ -74,7 +81,7 @@ class Journal:
                     if entry is None or entry.end != position or not record.get("frame"):
                         entry = Entry(record["output_name"], record.get("file_bytes"), "frame" in record, position, 0)
                     found[record["real_path"]] = entry
-                except (ValueError, KeyError, TypeError):
+                except (ValueError, KeyError, TypeError, RecursionError):
                     raise UsageError(
                         f"{self.path}:{number}: is damaged. Delete that line, or run without --resume."
                     ) from None

@@ -52,9 +52,8 @@ class Annotator:
 
 class _Video(NamedTuple):
     writer: "VideoWriter"
-    scratch: Path
+    scratch: Path | None  # a live recording is written in its place
     stack: ExitStack
-    is_live: bool
 
 
 class Pictures:
@@ -79,7 +78,7 @@ class Pictures:
         with ExitStack() as stack:
             for source, video in list(self._videos.items()):
                 stack.enter_context(video.stack)
-                if video.is_live:
+                if not video.scratch:
                     with suppress(ImageError):
                         self._finish(source)
         self._videos.clear()
@@ -89,10 +88,16 @@ class Pictures:
             if item.source not in self._videos:
                 from yoloconv.results.video import VideoWriter
 
+                scratch = None if item.is_live else self._folder.scratch()
+                path = scratch or self._folder.claim(picture_name(item.source.name, is_video=True))
                 with ExitStack() as stack:
-                    writer = VideoWriter(stack, scratch := self._folder.scratch(), item.pixels.shape[:2], item.timing)
-                    self._videos[item.source] = _Video(writer, scratch, stack.pop_all(), item.is_live)
-            self._videos[item.source].writer.write(item.pixels, item.timing)
+                    writer = VideoWriter(stack, path, item.pixels.shape[:2], item.timing)
+                    self._videos[item.source] = _Video(writer, scratch, stack.pop_all())
+            try:
+                self._videos[item.source].writer.write(item.pixels, item.timing)
+            except OSError:
+                self._videos.pop(item.source).stack.close()
+                raise
         if item.source in self._videos and (item.last or item.detections is None):
             self._finish(item.source)
 
@@ -100,7 +105,8 @@ class Pictures:
         video = self._videos.pop(source)
         with video.stack:
             video.writer.finish()
-            self._folder.put(picture_name(source.name, is_video=True), video.scratch)
+            if video.scratch:
+                self._folder.put(picture_name(source.name, is_video=True), video.scratch)
 
 
 @contextmanager

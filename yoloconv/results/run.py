@@ -18,7 +18,12 @@ from yoloconv.results.journal import Entry, Journal
 from yoloconv.results.writers import WRITERS
 
 FORMAT_VERSION = 1
-_WORDS = {"sources": "model", "file_sha256": "model", "suppression": "built-in suppression"}
+_WORDS = {
+    **dict.fromkeys(("sources", "file_sha256", "other_files_sha256"), "model"),
+    "suppression": "built-in suppression",
+    "best_class_only": "whether the model gives only each box's best class",
+    "tile_input": "tiles",
+}
 
 
 class Run:
@@ -40,6 +45,9 @@ class Run:
         done = self._done(earlier) if resume else {}
 
         folder.clear_scratch()
+        if self.journal.holds_live_results():
+            earlier, place = None, folder.shelve(RUN_FILE, JOURNAL_FILE)
+            warn(f"{folder.path}: held a live source's results, which cannot be made again. They are now in {place}.")
         if earlier and not folder.has_record:
             earlier["formats"] = self._adopt(earlier["settings"])
         if earlier and resume:  # the earlier result files would be out of date, so they are written again
@@ -66,7 +74,9 @@ class Run:
         """Put what was retried in its place, drop the pictures of earlier runs, and write the other formats."""
         entries, places = self.journal.entries(), {source.real_path: n for n, source in enumerate(self._sources)}
         ordered = [entries[path] for path in sorted(entries, key=lambda path: places.get(path, -1))]
-        if not any(entry.is_live for entry in ordered):
+        if any(entry.is_live for entry in ordered):  # its lines stay as they came, less one that a full disk cut
+            os.truncate(self.journal.path, max(entry.end for entry in ordered))
+        else:
             self.journal.keep(ordered, self._folder.scratch())
         shown = {picture_name(entry.output_name, entry.is_video) for entry in ordered if self._settings["pictures"]}
         self._folder.remove(lambda name: name not in shown)
@@ -124,7 +134,7 @@ def _read_run_file(folder: Path) -> dict[str, Any] | None:
     try:
         stored: dict[str, Any] = json.loads((folder / RUN_FILE).read_bytes())
         return stored if isinstance(stored["format_version"], int) and isinstance(stored["settings"], dict) else None
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
         return None
 
 

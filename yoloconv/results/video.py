@@ -1,5 +1,6 @@
 """Write video through PyAV. Its source was read with PyAV, so that is installed."""
 
+import io
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from fractions import Fraction
@@ -15,21 +16,30 @@ from yoloconv.errors import ImageError, first_line
 
 _TICK = Fraction(1, 90_000)  # seconds; MPEG's clock, which divides the usual frame rates
 _BT601, _LIMITED_RANGE = 6, 1  # what RGB is converted to. Players guess otherwise for large frames unless told.
+_FRAGMENTED = {"movflags": "empty_moov+default_base_moof+frag_every_frame", "flush_packets": "1"}
 
 
 class VideoWriter:
-    """H.264 in 4:2:0 with its index first, which browsers play. Each frame keeps its time."""
+    """H.264 in 4:2:0, which browsers play. Each frame keeps its time.
+
+    A file's copy has its index first. A live recording is a series of fragments, so it plays wherever it ends.
+    """
 
     def __init__(self, stack: ExitStack, path: Path, size_hw: tuple[int, ...], first: Timing) -> None:
         """The file is whole once `finish` has returned. `stack` closes it in any case."""
         self._last_tick, self._durations = -1, dict[int, int]()
         height, width = size_hw
+        is_live = first.received is not None
+        self._fragments = _Fragments(stack.enter_context(path.open("xb", buffering=0))) if is_live else None
         with _writing():
-            self._container = av.open(f"file:{path.absolute()}", "w", format="mp4", options={"movflags": "+faststart"})
+            options = _FRAGMENTED if is_live else {"movflags": "+faststart"}
+            target: Any = self._fragments or f"file:{path.absolute()}"
+            self._container = av.open(target, "w", format="mp4", options=options)
             stack.callback(self._abandon)
             rate = Fraction(1 / first.duration).limit_denominator(1001)
             # Without B-frames, the order and times of the packets are those of the frames.
-            self._stream: Any = self._container.add_stream("h264", rate, {"preset": "veryfast", "crf": "20", "bf": "0"})
+            coding = {"preset": "veryfast", "crf": "20", "bf": "0"} | ({"tune": "zerolatency"} if is_live else {})
+            self._stream: Any = self._container.add_stream("h264", rate, coding)
             self._stream.width, self._stream.height = width + width % 2, height + height % 2
             self._stream.pix_fmt, self._stream.time_base = "yuv420p", _TICK
             codec = self._stream.codec_context
@@ -50,15 +60,39 @@ class VideoWriter:
         with _writing():
             self._mux(self._stream.encode())
             self._container.close()
+        self._mux([])
 
     def _mux(self, packets: list[Any]) -> None:
         for packet in packets:
             packet.duration = self._durations.pop(packet.pts, 0)
             self._container.mux(packet)
+        if self._fragments:
+            self._fragments.store()
 
     def _abandon(self) -> None:
         with suppress(av.FFmpegError):
             self._container.close()
+
+
+class _Fragments:
+    """Takes what FFmpeg writes, and stores it whole or not at all."""
+
+    def __init__(self, file: io.FileIO) -> None:
+        self._file, self._waiting = file, bytearray()
+
+    def write(self, data: bytes) -> int:
+        self._waiting += data
+        return len(data)
+
+    def store(self) -> None:
+        whole = self._file.tell()
+        try:
+            while self._waiting:
+                del self._waiting[: self._file.write(self._waiting)]
+        except OSError:
+            self._file.truncate(whole)
+            self._file.close()  # nothing may follow the gap
+            raise
 
 
 @contextmanager

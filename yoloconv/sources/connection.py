@@ -1,6 +1,7 @@
 """Open a URL or a camera."""
 
 import sys
+import time
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import dataclass
@@ -44,7 +45,7 @@ def connect(source: Source, max_pixels: int) -> Connection:
 def _to_url(url: str, shown: str, max_pixels: int) -> Connection:
     import av
 
-    scheme, _, rest = url.partition("://")
+    (scheme, _, rest), started = url.partition("://"), time.monotonic()
     try:
         container: Any = av.open(
             f"{scheme.lower()}://{rest}",
@@ -65,12 +66,12 @@ def _to_url(url: str, shown: str, max_pixels: int) -> Connection:
             with closing(container):  # its packets are the file, which is then decoded like any other picture
                 picture = b"".join(map(bytes, container.demux()))
     except av.FFmpegError as cause:  # its own text holds the whole URL
-        reason = "no answer in time" if isinstance(cause, av.ExitError) else cause.strerror
+        reason = "no answer in time" if time.monotonic() - started >= _OPEN_SECONDS else cause.strerror
         remedy = "Check the address, and that the camera or server is running."
         if "@" in rest or isinstance(cause, av.HTTPUnauthorizedError | av.HTTPForbiddenError):
             remedy = "Check the address, the user and the password, in which / ? # are written %2F %3F %23."
         raise ImageError(f"{shown}: cannot be opened ({reason}). {remedy}") from None
-    reader = VideoReader(shown, closing(container), max_pixels)
+    reader = VideoReader(shown, closing(container), max_pixels, _SILENCE_SECONDS)
     is_live = not has_end and not (kind.startswith("mov") and container.duration)
     return Connection(iter(reader), is_live, not is_pipe and kind not in _UNTIMED, kind in _SEGMENTED, picture, reader)
 

@@ -1,5 +1,7 @@
 """Read video through PyAV. This module is imported only when there is a video."""
 
+import math
+import time
 from collections.abc import Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from fractions import Fraction
@@ -26,8 +28,11 @@ _USUAL_RATE = Fraction(25)
 class VideoReader:
     """Iterate over it once. A damaged video gives the frames that it has, and then raises `ImageError`."""
 
-    def __init__(self, label: object, opened: AbstractContextManager[Any], max_pixels: int) -> None:
-        self._label, self._opened, self._max_pixels = label, opened, max_pixels
+    def __init__(
+        self, label: object, opened: AbstractContextManager[Any], max_pixels: int, patience_seconds: float = math.inf
+    ) -> None:
+        """It gives up after `patience_seconds` without a frame, whatever else arrives."""
+        self._label, self._opened, self._max_pixels, self._patience = label, opened, max_pixels, patience_seconds
         self._fault, self._end_seconds = "", 0.0
         self.declared_frames = 0  # known once it has started, and only an estimate
 
@@ -82,7 +87,10 @@ class VideoReader:
             raise ImageError(f"{self._label}: its colours cannot be read ({cause.strerror}). Save it as MP4.") from None
 
     def _decoded(self, container: Any, stream: Any) -> Iterator[Any]:
+        since = time.monotonic()
         for packet in container.demux():
+            if time.monotonic() - since > self._patience:
+                raise ValueError(f"no whole frame came for {self._patience:g} seconds")
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None and packet.time_base:
                 self._end_seconds = max(self._end_seconds, float((stamp + (packet.duration or 0)) * packet.time_base))
             if packet.stream is not stream:
@@ -93,7 +101,9 @@ class VideoReader:
                 self._fault, frames = cause.strerror or "a frame cannot be decoded", []
             if packet.is_corrupt or any(frame.is_corrupt for frame in frames):
                 self._fault = "a frame is incomplete"
-            yield from frames
+            if frames:
+                yield from frames
+                since = time.monotonic()
 
     def _check_length(self, container: Any, stream: Any, frame_seconds: float) -> None:
         """A file that was cut between two packets shows only by ending, in all its tracks, before its header says."""

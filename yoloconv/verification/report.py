@@ -72,7 +72,12 @@ class Verification:
         if self.boxes < self.boxes_in_model:
             what = f"{self.boxes} of the {self.boxes_in_model} boxes"
         if self.agreement:
-            what = "int8, by its detections and the statistics of its rows,"
+            by = (
+                "its detections and the statistics of its rows"
+                if self.agreement.expected
+                else "the statistics of its rows alone"
+            )
+            what = f"int8, by {by},"
         lines = [
             f"{verdict} against {self.reference}" + (f": {what} on {images}, in {self.engine}." if self.images else ".")
         ]

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import threading
 import time
 import uuid
 from collections import deque
@@ -29,7 +30,7 @@ except ImportError as cause:
 
 TASKS_A_THREAD = 3  # in flight, which bounds the memory everywhere
 _TASK_SECONDS, _MOST_IN_A_TASK = 2, 64  # long enough to hide Dask's cost, and short enough to lose little
-_CONNECT_SECONDS, _LOOK_SECONDS = 10, 2
+_CONNECT_SECONDS, _LOOK_SECONDS, _CLOSE_SECONDS = 10, 2, 5
 
 
 class _Task(NamedTuple):
@@ -59,8 +60,9 @@ class Coordinator:
                     _check_file(worker, first, None)
             model = self._pipeline.model
             shipped = pickle.dumps((model.spec, model.threads, self._pipeline.settings))
-            self._client.register_plugin(envoys.plugin(shipped), name=self._name)
             self._stack.callback(self._unregister)
+            self._client.register_plugin(envoys.janitor(self._client.id, self._name), name=self._name)
+            self._client.register_plugin(envoys.plugin(shipped), name=self._name)
 
     def stream(self, sources: Sequence[Source], finish: Finish | None = None) -> Generator[Item, None, None]:
         pending, position = deque[_Task](), 0
@@ -80,12 +82,15 @@ class Coordinator:
                 task.future.release()
 
     def close(self) -> None:
-        self._stack.close()
+        """Dask waits without end for a scheduler that is frozen."""
+        (closer := threading.Thread(target=self._stack.close, daemon=True)).start()
+        closer.join(_CLOSE_SECONDS)
 
     def _unregister(self) -> None:
         if self._client.status == "running":
-            with suppress(OSError, ValueError, KeyError):  # the scheduler has gone, or a worker was still joining
-                self._client.unregister_worker_plugin(self._name)
+            for unregister in (self._client.unregister_worker_plugin, self._client.unregister_scheduler_plugin):
+                with suppress(OSError, ValueError, KeyError):  # the scheduler has gone, or a worker was still joining
+                    unregister(self._name)
 
     def _count_threads(self) -> int:
         if time.monotonic() - self._looked > _LOOK_SECONDS:

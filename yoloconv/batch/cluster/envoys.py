@@ -44,3 +44,17 @@ def plugin(model: bytes) -> Any:
             self.packed, self.pipeline = packed, None
 
     return YoloconvModel(model)
+
+
+def janitor(client_id: str, plugin_name: str) -> Any:
+    """On the scheduler, it takes the model off the workers when its run has gone without doing so."""
+    from distributed.diagnostics.plugin import SchedulerPlugin
+
+    class YoloconvJanitor(SchedulerPlugin):  # type: ignore[misc]
+        def remove_client(self, scheduler: Any, client: str) -> None:
+            if client == client_id:
+                scheduler.remove_plugin(plugin_name)
+                if plugin_name in scheduler.worker_plugins:
+                    scheduler.loop.add_callback(scheduler.unregister_worker_plugin, None, plugin_name)
+
+    return YoloconvJanitor()

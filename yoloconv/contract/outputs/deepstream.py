@@ -12,7 +12,7 @@ from yoloconv.errors import ModelError
 
 
 class DeepStream(OutputKind):
-    input_role = "input"
+    input_role, best_only = "input", True
 
     @property
     def tensors(self) -> dict[str, str]:

@@ -49,6 +49,7 @@ class OutputKind(ABC):
     suppression: Suppression  # for the kinds that have it built in
 
     integer: ClassVar[bool] = False  # whether an int8 model can give these outputs in integers
+    best_only: ClassVar[bool] = False  # whether a box keeps only its best class
     input_role: ClassVar[str] = "inputs"
     made_for_opencv: ClassVar[bool] = False
     needs_opencv: ClassVar[bool] = False

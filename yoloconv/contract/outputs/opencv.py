@@ -36,7 +36,7 @@ class OpenCv(OutputKind):
 
 
 class OpenCvModel(OutputKind):
-    made_for_opencv = needs_opencv = True
+    made_for_opencv = needs_opencv = best_only = True
 
     @property
     def tensors(self) -> dict[str, str]:

@@ -11,6 +11,7 @@ from typing import Any, assert_never
 import numpy as np
 
 from yoloconv.contract.tensors import Array
+from yoloconv.errors import UsageError
 from yoloconv.formats.keras.library import keras
 from yoloconv.formats.keras.names import UNLEARNED, batch_norm_name, layer_name
 from yoloconv.graph import ops
@@ -27,7 +28,12 @@ def to_model(graph: Graph) -> Any:
     for node in graph.nodes:
         translator.translate(node)
     outputs = [translator.tensors[name] for name in graph.outputs]
-    return keras.Model(translator.input, outputs if len(outputs) > 1 else outputs[0], name="darknet")
+    try:
+        return keras.Model(translator.input, outputs if len(outputs) > 1 else outputs[0], name="darknet")
+    except ValueError as cause:  # only Keras knows the names that it gave to its ops
+        for new in (new for new in graph.description.renamed.values() if f'"{new}"' in str(cause)):
+            raise UsageError(f"the name {new!r} is taken by a layer of the Keras model. Choose another name.") from None
+        raise
 
 
 class _Translator:

@@ -42,6 +42,18 @@ class Onnx(ExportFormat):
         stored = stored_types(path)
         return "int8" if stored & {"INT8", "UINT8"} else "fp16" if "FLOAT16" in stored else "float32"
 
+    def other_files(self, path: Path) -> list[Path]:
+        from yoloconv.formats.onnx.reader import external_files
+
+        return external_files(path)
+
+    def contents(self, path: Path) -> bytes:
+        if not self.other_files(path):
+            return path.read_bytes()
+        from yoloconv.formats.onnx.library import onnx
+
+        return bytes(onnx.load(path, format="protobuf").SerializeToString())
+
     def to_bytes(self, graph: Graph) -> bytes:
         from yoloconv.formats.onnx.writer import to_model
 

@@ -1,6 +1,7 @@
 """What each program of `--for` needs besides the tensors: metadata, a label file, and its lines or configuration."""
 
 import json
+import re
 from pathlib import Path
 
 from yoloconv.choices import IOU_THRESHOLD, THRESHOLD
@@ -13,7 +14,8 @@ class _Text(str):
     """A user's text in a template. JSON's escapes are valid in YAML."""
 
     def __format__(self, form: str) -> str:
-        return {"escaped": _quoted(self)[1:-1], "no_semicolons": self.replace(";", ","), "": str(self)}[form]
+        forms = {"escaped": _quoted(self)[1:-1], "no_semicolons": self.replace(";", ","), "": str(self)}
+        return (forms | {"plain": re.sub(r"[^A-Za-z0-9._-]+", "-", self).strip(".-") or "model"})[form]
 
 
 def metadata(description: Description) -> dict[str, str]:
@@ -34,7 +36,7 @@ def metadata(description: Description) -> dict[str, str]:
 def label_files(path: Path, description: Description) -> dict[Path, bytes]:
     if not (line := description.program and description.program.label_line):
         return {}
-    lines = (line.format(number=n, name=_Text(name or f"class_{n}")) for n, name in enumerate(description.names))
+    lines = (line.format(number=n, name=_Text(name or f"class_{n}")) for n, name in enumerate(_names(description)))
     return {_labels(path): "".join(f"{line}\n" for line in lines).encode()}
 
 
@@ -60,7 +62,7 @@ def opencv_lines(path: Path, description: Description) -> list[str]:
 
 
 def instructions(path: Path, description: Description) -> str:
-    names, letterbox = description.names, description.resize == "letterbox"
+    names, letterbox = _names(description), description.resize == "letterbox"
     return (description.program.configuration if description.program else "").format(
         target=description.outputs,
         path=_Text(path.absolute()),
@@ -79,9 +81,15 @@ def instructions(path: Path, description: Description) -> str:
         fitting="which this model expects" if letterbox else "but this model expects it stretched",
         colour_format=0 if description.channels == 3 else 2,
         network_mode={"float32": 0, "int8": 1, "fp16": 2}[description.precision],
+        engine_precision=description.precision.replace("float", "fp"),
         threshold=THRESHOLD,
         iou=IOU_THRESHOLD,
     )
+
+
+def _names(description: Description) -> list[str]:
+    respelt = description.program.respelt if description.program else {}
+    return [respelt.get(name, name) for name in description.names]
 
 
 def _labels(path: Path) -> Path:

@@ -1,5 +1,6 @@
 """Read the small parts of an ONNX file, without loading its weights."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from yoloconv.formats import wire
 from yoloconv.formats.onnx.messages import DTYPES, ValueInfoProto
 
 _INPUTS, _OUTPUTS, _STORED_NAMES = (7, 11), (7, 12), (7, 5, 8)  # the fields that lead there from a ModelProto
+_EXTERNAL_DATA = (7, 5, 13), (7, 1, 5, 5, 13)  # of stored tensors, and of those in nodes
 
 
 def ports(content: Path | bytes, label: str) -> tuple[list[TensorInfo], tuple[str, ...]]:
@@ -21,6 +23,15 @@ def ports(content: Path | bytes, label: str) -> tuple[list[TensorInfo], tuple[st
     if not (inputs and outputs):
         raise ModelError(f"{label}: has no graph with an input and outputs. Is it the right file?")
     return inputs, outputs
+
+
+def external_files(path: Path) -> list[Path]:
+    with wire.reading(path, path) as model:
+        names = {os.fsdecode(name) for route in _EXTERNAL_DATA for name in wire.values_for(model, route, "location")}
+    for name in names:
+        if os.path.isabs(name) or ".." in Path(name).parts or not (path.parent / name).is_file():  # noqa: PTH117
+            raise ModelError(f"{path}: keeps its weights in {name!r}, which is not beside it. Copy that file too.")
+    return [path.parent / name for name in sorted(names)]
 
 
 def _port(value: Any) -> TensorInfo:

@@ -19,7 +19,7 @@ class Shape:
     sizes: Sequence[int | None] | None
 
 
-FLOAT, INT, BYTE, STRING, INT64, BOOL = (Type(number) for number in DTYPES.values())
+FLOAT, INT, BYTE, STRING, INT64, BOOL, DOUBLE = (Type(number) for number in DTYPES.values())
 # The attributes that name the type of an op's indices.
 _INDEX_TYPES = {
     **dict.fromkeys(("Sum", "Mean", "Max", "ConcatV2", "ArgMax"), "Tidx"),

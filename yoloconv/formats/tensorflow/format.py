@@ -123,12 +123,14 @@ class SavedModel(ExportFormat):
         meta_graph = reader.read_meta_graph(self.main_file(path))
         return summary.summarize(self.name, meta_graph.graph_def, list_nodes, meta_graph)
 
+    def other_files(self, path: Path) -> list[Path]:
+        folder = self.main_file(path).parent
+        return sorted(file for name in ("variables", "assets") for file in (folder / name).rglob("*") if file.is_file())
+
     def contents(self, path: Path) -> bytes:
         main = self.main_file(path)
-        files = [main, *(file for name in ("variables", "assets") for file in (main.parent / name).rglob("*"))]
-        return _zipped(
-            {file.relative_to(main.parent).as_posix(): file.read_bytes() for file in files if file.is_file()}
-        )
+        others = {file.relative_to(main.parent).as_posix(): file.read_bytes() for file in self.other_files(path)}
+        return _zipped({SAVED_MODEL_FILE: main.read_bytes(), **others})
 
     def to_bytes(self, graph: Graph) -> bytes:
         from yoloconv.formats.tensorflow.writer import to_saved_model

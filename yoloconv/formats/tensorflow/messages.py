@@ -37,7 +37,7 @@ _MESSAGES: Messages = {
     },
     "SavedModel": {"saved_model_schema_version": (1, "int64"), "meta_graphs": (2, "*MetaGraphDef")},
 }
-DTYPES = {"float32": 1, "int32": 3, "uint8": 4, "string": 7, "int64": 9, "bool": 10}
+DTYPES = {"float32": 1, "int32": 3, "uint8": 4, "string": 7, "int64": 9, "bool": 10, "float64": 2}
 
 _CLASSES = declare(_MESSAGES, "proto3")
 GraphDef, SavedModel = _CLASSES["GraphDef"], _CLASSES["SavedModel"]

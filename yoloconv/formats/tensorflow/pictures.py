@@ -9,7 +9,7 @@ import numpy as np
 
 from yoloconv.contract.description import Description
 from yoloconv.contract.inputs import TURNS
-from yoloconv.formats.tensorflow.emitter import BOOL, BYTE, FLOAT, INT, STRING, Emitter, Shape, Type
+from yoloconv.formats.tensorflow.emitter import BOOL, BYTE, DOUBLE, FLOAT, INT, STRING, Emitter, Shape, Type
 
 PLACEMENTS = "pixels/placements"  # for each picture: where it starts in the input, and its size there, as y and x
 _EXIF_BYTES = 4096  # the orientation is among a file's first tags
@@ -156,7 +156,10 @@ def _resampled(emit: Emitter, image: str, axis: int, indices: str, old: str, new
 
     last_old, last_new = (emit("Sub", side, 1, T=INT) for side in (old, new))
     kept = emit("Minimum", emit("Maximum", indices, 0, T=INT), last_new, T=INT)
-    step = emit("RealDiv", emit.cast(last_old, INT), emit.cast(emit("Maximum", last_new, 1, T=INT), INT))
+    # The step's last bit decides whether the last row is black, and TensorFlow's optimizer turns a division by a
+    # constant into a product. In doubles, both round to the same float.
+    ends = (emit.cast(end, INT, DOUBLE) for end in (last_old, emit("Maximum", last_new, 1, T=INT)))
+    step = emit.cast(emit("RealDiv", *ends, T=DOUBLE), DOUBLE)
     is_last = emit.cast(emit("Equal", kept, last_new, T=INT), BOOL)
     not_last, positions = emit("Sub", 1, is_last), emit("Mul", emit.cast(kept, INT), step)
     if axis == 1:  # the last column is copied

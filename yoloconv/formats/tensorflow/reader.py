@@ -87,7 +87,7 @@ def gist(error: Exception) -> str:
 def _decoding(path: object) -> Iterator[None]:
     try:
         yield
-    except (message.DecodeError, text_format.ParseError, UnicodeDecodeError) as cause:
+    except (message.DecodeError, text_format.ParseError, UnicodeDecodeError, RecursionError) as cause:
         raise ModelError(
             f"{path}: is damaged or cut off, or not a TensorFlow graph ({first_line(cause)}). Copy it again."
         ) from None

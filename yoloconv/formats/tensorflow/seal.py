@@ -35,7 +35,7 @@ class Seal:
 
 def take_shapes(graph_def: Any) -> Shapes | None:
     """Remove the seal. None if there was none, or if the graph has changed since."""
-    with suppress(IndexError, KeyError, TypeError, ValueError, AttributeError):
+    with suppress(IndexError, KeyError, TypeError, ValueError, AttributeError, RecursionError):
         stored = graph_def.node[-1].attr[_ATTRIBUTE].s
         del graph_def.node[-1].attr[_ATTRIBUTE]
         shapes, seal = {name: tuple(shape) for name, shape in json.loads(stored)["shapes"].items()}, Seal()

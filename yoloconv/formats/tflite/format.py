@@ -59,14 +59,15 @@ class TfLite(ExportFormat):
         return read_inputs(trace, description)
 
     def python_lines(self, path: Path, summary: Summary) -> list[str]:
+        values = ", ".join(value for _, value in snippets.examples(summary))
+        is_free = any(None in (tensor.shape or ()) for tensor in summary.inputs)
         return [
             "from ai_edge_litert.interpreter import Interpreter",
             f"model = Interpreter({str(path)!r})",
+            f"inputs = dict(zip([port['index'] for port in model.get_input_details()], [{values}]))",
+            *(["for index in inputs: model.resize_tensor_input(index, inputs[index].shape)"] if is_free else []),
             "model.allocate_tensors()",
-            *(
-                f"model.set_tensor(model.get_input_details()[{number}]['index'], {value})"
-                for number, (_, value) in enumerate(snippets.examples(summary))
-            ),
+            "for index in inputs: model.set_tensor(index, inputs[index])",
             "model.invoke()",
             "outputs = [model.get_tensor(output['index']) for output in model.get_output_details()]",
         ]

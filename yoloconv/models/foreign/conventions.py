@@ -18,10 +18,12 @@ class Convention:
     layout: Layout
     black_white: tuple[int, int]
     order: ChannelOrder
+    channels: int = 3
 
     def __str__(self) -> str:
         first = ", channels first" if self.layout == "nchw" else ""
-        return f"{self.order.upper()} from {self.black_white[0]} to {self.black_white[1]}{first}"
+        colours = {1: "gray", 3: self.order.upper()}.get(self.channels, f"{self.channels} channels")
+        return f"{colours} from {self.black_white[0]} to {self.black_white[1]}{first}"
 
     def apply(self, batch_nhwc: Array) -> Array:
         """From RGB of 0 to 255."""
@@ -58,4 +60,6 @@ def conventions(
     elif "int" in port.dtype:
         ranges = [(-128, 127) if port.dtype == "int8" else (0, 255)]
     orders: list[ChannelOrder] = [order] if order else ["rgb", "bgr"] if channels == 3 else ["rgb"]
-    return [Convention(layout, ends, each) for each in orders for ends in ([_RANGES[range]] if range else ranges)]
+    return [
+        Convention(layout, ends, each, channels) for each in orders for ends in ([_RANGES[range]] if range else ranges)
+    ]

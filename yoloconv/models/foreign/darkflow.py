@@ -29,6 +29,6 @@ def description_beside(model: Path) -> Description | None:
         names = tuple(map(str, meta["labels"]))
         if len(names) != classes or (head.kind == "region" and len(head.anchors_wh) != slots):
             raise ValueError("the labels or anchors do not match classes and num")
-    except (ValueError, KeyError, TypeError) as cause:
+    except (ValueError, KeyError, TypeError, RecursionError) as cause:
         raise ModelError(f"{path}: is not a .meta file of darkflow ({first_line(cause)}). Give --cfg.") from None
     return Description(width, height, channels, names, heads=(head,))

@@ -1,0 +1,58 @@
+"""Verification switches off what an engine does for speed. A user's program does not, so both must agree."""
+
+import cv2
+import numpy as np
+import pytest
+
+import yoloconv
+from tests.support import DEMO, SAMPLES
+from yoloconv.detection.images import read_image
+from yoloconv.detection.resize import fit
+from yoloconv.engines.runner import EngineOptions
+from yoloconv.engines.table import open_runner
+from yoloconv.formats.file import ModelFile
+
+SCENE = SAMPLES / "scene-1.jpg"
+KINDS = [{}, {"outputs": "raw"}, {"outputs": "nms"}, {"size": "any"}, {"input_type": "uint8"}, {"layout": "nchw"}]
+
+
+def under_both(path, batch):
+    """TensorFlow's optimizer, OpenCV's Winograd, Keras' compiled call, and the choice of engine."""
+    file = ModelFile.open(path)
+    names = [file.description.node(role) for role in file.description.output_roles]
+    runs = (open_runner(file, EngineOptions(1, verifying=flag)).run(batch, names) for flag in (True, False))
+    return zip(*(run.values() for run in runs), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *(("m.pb", options) for options in KINDS),
+        ("m", {"format": "savedmodel", "outputs": "nms"}),
+        ("m.keras", {}),
+        ("m.keras", {"outputs": "raw"}),
+        ("m.onnx", {"target": "opencv"}),
+        ("m.onnx", {"target": "opencv-model"}),
+    ],
+)
+def test_each_kind_of_export(name, options, tmp_path):
+    (export,) = yoloconv.convert(DEMO, None, tmp_path / name, verify=False, **options)
+    own = export.description
+    batch = own.input_encoding.feed([fit(read_image(SCENE), own.input_shape, "stretch")[0].round()])
+    for exact, usual in under_both(export.path, batch):
+        np.testing.assert_allclose(usual, exact, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("resize", ["stretch", "letterbox", "crop"])
+def test_encoded_pictures_of_any_height(resize, tmp_path):
+    """Whether Darknet's last row is black hangs on the last bit of a division."""
+    options = {"size": (256, 160), "resize": resize, "verify": False}
+    yoloconv.convert(DEMO, None, tmp_path / "e.pb", input_type="encoded", **options)
+    plain = yoloconv.convert(DEMO, None, tmp_path / "m.tflite", **options)[0]
+    pictures = [cv2.resize(read_image(SCENE), (400, height)) for height in (*range(295, 305), *range(160, 330, 9))]
+    inputs = [fit(picture, plain.description.input_shape, resize)[0] for picture in pictures]
+    runner = open_runner(ModelFile.open(plain.path), EngineOptions(1))
+    wanted = np.concatenate([runner.run(pixels[None], ["detections"])["detections"] for pixels in inputs])
+    files = np.array([cv2.imencode(".png", picture[..., ::-1])[1].tobytes() for picture in pictures], object)
+    for found in next(under_both(tmp_path / "e.pb", files)):
+        np.testing.assert_allclose(found[..., 4:], wanted[..., 4:], atol=1e-4)
