@@ -14,7 +14,7 @@ weights = $(DATA)/models/$(1)/$(1).weights
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 CHECKED_MODELS := yolov3-tiny yolov4-tiny yolo-fastest-1.1-xl
 
-.PHONY: demo light test lint sweep accuracy bench bench-cluster train test-opencv5 check-clients check-mediapipe check-old-tflite
+.PHONY: demo light test lint sweep accuracy bench bench-cluster train test-opencv5 test-lowest check-clients check-mediapipe check-old-tflite
 .PHONY: check-opencv4 check-opencv5 check-openvino check-ncnn check-web check-micro check-tf1 check-report check-light
 
 demo: .venv/installed
@@ -64,6 +64,12 @@ test-opencv5: .envs/opencv5/installed
 	PYTHONPATH=$(CURDIR)/.envs/opencv5/packages $(BIN)/python -c 'import cv2; assert cv2.__version__[0] == "5"'
 	PYTHONPATH=$(CURDIR)/.envs/opencv5/packages $(PYTEST)
 
+test-lowest: .envs/uv/installed
+	.envs/uv/bin/uv venv --quiet --clear --python $(PYTHON) .envs/lowest
+	.envs/uv/bin/uv pip install --quiet --python .envs/lowest --resolution lowest-direct --editable '.[onnx,eval,heic,cluster]'
+	.envs/uv/bin/uv pip install --quiet --python .envs/lowest --editable '.[dev]'
+	$(subst $(BIN),.envs/lowest/bin,$(PYTEST))
+
 # $(call agree,environment,engine,models,endings): each of those exports against Darknet's rows
 exports = $(foreach m,$(1),$(addprefix build/$(m),$(2)))
 agree = $(foreach m,$(3),.envs/$(1)/bin/python -m checks.same_rows $(2) $(DATA)/models/$(m)/$(m).npz $(call exports,$(m),$(4)) &&) true
@@ -73,8 +79,9 @@ programs = $(foreach m,$(CHECKED_MODELS),.envs/$(1)/bin/python -m checks.opencv_
 check-clients: check-opencv5 check-openvino check-ncnn check-web check-micro check-tf1
 
 OPENCV_FILES := .onnx -opencv.onnx -yolov8.onnx
-check-opencv4: .envs/opencv4-only/installed $(call exports,$(CHECKED_MODELS),$(OPENCV_FILES))
+check-opencv4: .envs/opencv4-only/installed .envs/opencv46/installed $(call exports,$(CHECKED_MODELS),$(OPENCV_FILES))
 	@$(call agree,opencv4-only,opencv,$(CHECKED_MODELS),$(OPENCV_FILES))
+	@$(call agree,opencv46,opencv,$(CHECKED_MODELS),$(OPENCV_FILES))
 	@$(call programs,opencv4-only,record,$(call weights,%))
 	@$(call programs,opencv4-only,compare,build/%-opencv.onnx)
 
@@ -161,6 +168,8 @@ $(BIN)/python:
 PACKAGES_opencv4-only := 'opencv-python-headless<5'
 PACKAGES_opencv5-only := 'opencv-python-headless>=5'
 PACKAGES_old-tflite := tflite-runtime==2.14.0 'numpy<2'
+PACKAGES_uv := uv
+PACKAGES_opencv46 := opencv-python-headless==4.6.0.66 'numpy<2'
 PACKAGES_browser := playwright pypdf
 PACKAGES_mediapipe := mediapipe
 PACKAGES_micro := --pre tflite-micro

@@ -148,3 +148,18 @@ def test_a_program_that_counts_layers_from_one_finds_the_output(tmp_path):
     net.setInput(cv2.dnn.blobFromImage(cv2.imread(str(SCENE)), 1 / 255, (416, 416), swapRB=True))
     (rows,), (named,) = net.forward(counted), net.forward(net.getUnconnectedOutLayersNames())
     assert rows.shape == (10647, 11) and np.array_equal(rows, named)
+
+
+def test_the_keys_that_the_programs_read(tmp_path):
+    def made_for(target, name="m.onnx"):
+        return yoloconv.convert(DEMO, None, tmp_path / name, target=target, names=tmp_path / "n.names", verify=False)[0]
+
+    (tmp_path / "n.names").write_text("motorbike\nb\nc\nd\ne\nf\n")
+    labeling = yaml.safe_load(made_for("yolov8", "my model (2).onnx").instructions)
+    wanted = {"name": "my-model-2", "conf_threshold": 0.25, "iou_threshold": 0.45, "input_width": 416}
+    assert labeling | wanted == labeling
+    assert {"engine-create-func-name=NvDsInferYoloCudaEngineGet", "model-engine-file=model_b1_gpu0_fp32.engine"} <= set(
+        made_for("deepstream").instructions.splitlines()
+    )
+    frigate = made_for("frigate")
+    assert "0.16" in frigate.instructions and frigate.companions[0].read_text().startswith("0 motorcycle\n")

@@ -17,7 +17,7 @@ from typing import Any
 
 from yoloconv import VerificationError, YoloconvError, YoloconvWarning
 from yoloconv.cli.commands import run_command
-from yoloconv.cli.terminal import note
+from yoloconv.cli.terminal import Transcript, note
 
 _MOST_ALIKE = 3  # warnings that differ only in the file
 
@@ -31,7 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
     with _terminal_manners():
         try:
-            status = run_command(sys.argv[1:] if argv is None else list(argv))
+            Transcript.words = sys.argv[1:] if argv is None else argv
+            status = run_command(list(Transcript.words))
             sys.stdout.flush()
             return status
         except SystemExit as stop:  # from argparse
@@ -76,12 +77,12 @@ def _terminal_manners() -> Iterator[None]:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    shown: set[str] = set()
+    Transcript.warnings = shown = dict[str, None]()
     alike: Counter[str] = Counter()
 
     def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
         if issubclass(category, YoloconvWarning) and str(message) not in shown:
-            shown.add(str(message))
+            shown[str(message)] = None
             cause = str(message).partition(": ")[2] or str(message)  # what follows the file's name
             alike[cause] += 1
             if alike[cause] <= _MOST_ALIKE:

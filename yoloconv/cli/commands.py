@@ -1,6 +1,7 @@
 """Pick the command, and parse its options."""
 
 import argparse
+import re
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from importlib import import_module
@@ -24,7 +25,7 @@ class _Parser(argparse.ArgumentParser):
     given: Sequence[str] = ()
 
     def error(self, message: str) -> NoReturn:
-        lists = [flag for action in self._actions if action.nargs == "+" for flag in action.option_strings]
+        lists = re.findall(r"(--[\w-]+)\s+\w+\s+\[\w+\s+\.\.\.\]", self.format_usage())
         if "are required" in message and (greedy := [flag for flag in lists if flag in self.given]):
             message += f". {greedy[0]} takes all the words after it, so put it last"
         super().error(str(yoloconv.UsageError(message)))  # which hides the password in a URL that it quotes
@@ -49,9 +50,7 @@ def run_command(argv: list[str]) -> int:
     parser = _Parser(prog=f"yoloconv {argv[0]}", description=COMMANDS[argv[0]], allow_abbrev=False)
     command.add_arguments(parser)
     parser.given = list(_with_lists_ended(argv[1:], getattr(command, "WORD_LISTS", {})))
-    arguments = parser.parse_intermixed_args(parser.given, command.Arguments())
-    arguments.as_typed = ["yoloconv", *argv]
-    return int(command.run(arguments))
+    return int(command.run(parser.parse_intermixed_args(parser.given, command.Arguments())))
 
 
 def _with_lists_ended(words: Sequence[str], lists: Mapping[str, Collection[str]]) -> Iterator[str]:

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import argparse
 import shlex
-from collections.abc import Collection
 from pathlib import Path
 
 import yoloconv
 from yoloconv.choices import EVALUATION_THRESHOLD, THRESHOLD
 from yoloconv.cli import options
 from yoloconv.cli.accuracy import say_accuracy
-from yoloconv.cli.terminal import ProgressBar, note, say, say_json
-from yoloconv.errors import hearing_warnings, without_passwords
+from yoloconv.cli.terminal import ProgressBar, Transcript, note, say, say_json
 
 
 class Arguments(options.DetectorArguments):
@@ -22,7 +20,6 @@ class Arguments(options.DetectorArguments):
     at: float | None
     report: str | None
     json: bool
-    as_typed: list[str]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,15 +50,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: Arguments) -> int:
     report = yoloconv.Report(arguments.report) if arguments.report else None
     try:
-        with hearing_warnings() as heard:
-            return _compare(arguments, report, heard)
+        return _compare(arguments, report)
     except (yoloconv.YoloconvError, KeyboardInterrupt):
         if report and report.path.exists():
             note(f"{report.path} was not written again: it shows an earlier run.")
         raise
 
 
-def _compare(arguments: Arguments, report: yoloconv.Report | None, warnings: Collection[str]) -> int:
+def _compare(arguments: Arguments, report: yoloconv.Report | None) -> int:
     folders = [
         model for model in arguments.models if Path(model).is_dir() and not any(Path(model).glob("saved_model.pb"))
     ]
@@ -94,8 +90,8 @@ def _compare(arguments: Arguments, report: yoloconv.Report | None, warnings: Col
         report.write(
             {model: results.get(model) or errors[model] for model in models},
             checkpoints=len(folders) == len(arguments.models) == 1,
-            command=without_passwords(shlex.join(arguments.as_typed)),
-            warnings=list(warnings),
+            command=shlex.join(["yoloconv", *Transcript.words]),
+            warnings=list(Transcript.warnings),
             convert_command=converting,
         )
         (note if arguments.json else say)(f"Report: {report.path}")

@@ -3,12 +3,19 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
 # Control characters, line separators, and the marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+class Transcript:
+    """Of the command in hand, for a report whose reader does not see the terminal."""
+
+    words: Sequence[str] = ()
+    warnings: Collection[str] = ()
 
 
 def one_line(text: object) -> str:

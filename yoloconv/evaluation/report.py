@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from yoloconv.errors import UsageError, missing_package
+from yoloconv.errors import UsageError, missing_package, without_passwords
 from yoloconv.evaluation.figures import Evaluation, Evidence
 from yoloconv.evaluation.worst import drawn
 from yoloconv.files import StrPath, staged
@@ -68,7 +68,7 @@ class Report:
             measured=measured,
             name=name,
             best=measured.get(name),
-            command=command,
+            command=without_passwords(command),
             convert_command=convert_command,
             warnings=list(dict.fromkeys(chain(warnings, *(each.warnings for each in evidence.values())))),
             comparisons=plots.comparisons({key: measured.get(key) for key in results}, checkpoints) if compared else [],

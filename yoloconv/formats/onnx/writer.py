@@ -25,7 +25,7 @@ _FUNCTIONS = {"logistic": "Sigmoid"}
 
 
 def to_model(graph: Graph) -> Any:
-    graph = _without_pads(_spelt_out(graph))
+    graph = _with_whole_constants(_without_pads(_spelt_out(graph)))
     description = graph.description
     producer, _, version = description.producer.partition(" ")
     model = ModelProto(ir_version=_IR_VERSION, producer_name=producer, producer_version=version)
@@ -94,6 +94,21 @@ def _without_pads(graph: Graph) -> Graph:
     graph = replace(graph, nodes=tuple(map(absorb, graph.nodes)))
     readers = graph.readers()
     return replace(graph, nodes=tuple(n for n in graph.nodes if readers[n.name] or not isinstance(n.op, ops.Pad)))
+
+
+def _with_whole_constants(graph: Graph) -> Graph:
+    """OpenCV 4.6, which Debian 12 ships, cannot spread one row of constants over all the boxes."""
+    readers = graph.readers()
+
+    def whole(node: Node) -> Node:
+        if not (isinstance(node.op, ops.Constant) and node.op.value.ndim == 2 and len(readers[node.name]) == 1):
+            return node
+        (reader,) = readers[node.name]
+        if not isinstance(reader.op, ops.Binary) or reader.free_axes:
+            return node
+        return replace(node, op=ops.Constant(np.broadcast_to(node.op.value, reader.shape)), shape=reader.shape)
+
+    return replace(graph, nodes=tuple(map(whole, graph.nodes)))
 
 
 def _axes(node: Node) -> list[int]:
