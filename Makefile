@@ -177,7 +177,8 @@ PACKAGES_micro := --pre tflite-micro
 PACKAGES_openvino := --no-deps openvino numpy packaging
 PACKAGES_ncnn := --no-deps ncnn pnnx numpy
 .envs/web/installed:
-	$(CONDA) create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge nodejs numpy
+	$(CONDA) create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge nodejs python=3.12 pip
+	$(@D)/bin/python -m pip install --quiet onnxruntime
 	PATH=$(CURDIR)/$(@D)/bin:$$PATH npm install --prefix $(@D) --silent --no-package-lock --no-audit --no-fund \
 		--no-update-notifier --ignore-scripts onnxruntime-web
 	touch $@

@@ -33,6 +33,12 @@ def tflite_runtime(model: str, batch: Any, names: Sequence[str]) -> tuple[str, l
     return f"tflite-runtime {__version__} with NumPy {np.__version__}", [outputs[name] for name in names]
 
 
+def onnxruntime(model: str, batch: Any, names: Sequence[str]) -> tuple[str, list[Any]]:
+    import onnxruntime
+
+    return "ONNX Runtime", onnxruntime.InferenceSession(model).run(list(names), {"inputs": batch})
+
+
 def openvino(model: str, batch: Any, names: Sequence[str]) -> tuple[str, list[Any]]:
     import openvino
 

@@ -59,6 +59,9 @@ def check(engine: str, model: str, image: Any, rows: Any) -> str:
         assert_among_rows(outputs, corners / size_wh, scores)
     elif kind == "int8":
         name, ((found,),) = run(model, pixels, ["detections"])
+        if engine == "web":  # it has ONNX Runtime's own integer kernels, so rounding excuses no difference
+            assert_same_rows(found, engines.onnxruntime(model, pixels, ["detections"])[1][0][0])
+            return f"{name}, through ONNX Runtime, in which it was verified"
         assert_alike(found[:, 4], rows[:, 4])
     elif kind == "raw-int8":
         name, heads = run(model, pixels, ["head_0", "head_1"])

@@ -18,6 +18,7 @@ from yoloconv.darknet.zoo import OFFICIAL
 from yoloconv.engines.table import ENGINES
 from yoloconv.formats.table import FORMATS
 from yoloconv.results.writers import WRITERS
+from yoloconv.trainers.ports import PORTS
 
 LEAVES = {"choices", "errors", "files", "layout", "progress", "signatures", "version"}
 USES = {  # a package may also import whatever these may
@@ -25,7 +26,8 @@ USES = {  # a package may also import whatever these may
     "reference": ("darknet",),
     "contract": ("darknet",),
     "graph": ("contract",),
-    "formats": ("graph",),
+    "trainers": ("darknet",),
+    "formats": ("graph", "trainers"),
     "engines": ("formats",),
     "models": ("engines", "reference"),
     "detection": ("models",),
@@ -147,4 +149,5 @@ def test_the_tables_have_a_row_for_each_choice():
     assert set(TARGETS) == set(get_args(choices.Target))
     assert set(ENGINES) == set(get_args(choices.EngineName))
     assert set(OFFICIAL) == set(get_args(choices.Architecture))
+    assert set(PORTS) == set(get_args(choices.Trainer))
     assert set(WRITERS) == set(get_args(choices.ResultFormat))

@@ -18,6 +18,7 @@ RIGHT = [
     ("m.pb", Habits()),
     ("m.pb", Habits("nchw", reverse=True, pixels=(0, 255), bgr=True)),
     ("m.pb", Habits("corners", pixels=(-1, 1))),
+    ("m.pb", Habits("centres", pixels=(-128 / 255, 127 / 255))),
     ("m.pb", Habits("opencv", channels_first=True)),
     ("m.pb", Habits("deepstream", pixels=(0, 255), dtype="int32")),
     ("m.pb", Habits("pytorch", reverse=True)),
@@ -49,11 +50,15 @@ def test_a_right_file_passes_and_detects(name, habits, files, tmp_path):
     result = yoloconv.verify(path, *files)
     assert result.passed and result.boxes == 240, result
     assert (result.found.input_range, result.found.channel_order) == (habits.pixels, order)
-    assert f"{order.upper()} from {habits.pixels[0]} to {habits.pixels[1]}" in str(result)
+    assert f"{order.upper()} from {habits.pixels[0]:.3g} to {habits.pixels[1]:.3g}" in str(result)
     with pytest.warns(yoloconv.YoloconvWarning, match=r"by the weights, it takes (?!.*differs)"):
         detector = yoloconv.Detector(path, cfg=files[0], weights=files[1])
     assert_same_objects(pickle.loads(pickle.dumps(detector)), files[1], habits.outputs == "deepstream")
-    given = None if "int" in habits.dtype else habits.pixels[0] or habits.pixels[1]
+    given = (
+        None
+        if "int" in habits.dtype
+        else {-128 / 255: -128}.get(habits.pixels[0], habits.pixels[0] or habits.pixels[1])
+    )
     with pytest.warns(yoloconv.YoloconvWarning, match="is assumed to give"):
         detector = yoloconv.Detector(path, cfg=files[0], input_range=given, channel_order=order)
     assert_same_objects(detector, files[1], habits.outputs == "deepstream")
@@ -80,7 +85,7 @@ def test_a_mistake_fails_and_is_named(name, habits, named, files, tmp_path, cli)
     assert all(
         text in mistake and text in result["failure"] for text, mistake in zip(named, result["mistakes"], strict=True)
     )
-    assert result["layer"] == 0 and result["found"]["input"]
+    assert result["layer"] is None and result["found"]["input"]
 
 
 def test_a_quantized_file_is_judged_as_one(files, tmp_path):

@@ -25,7 +25,7 @@ from yoloconv.version import __version__
 
 if TYPE_CHECKING:
     from yoloconv.batch.job import DetectionRun, detect
-    from yoloconv.batch.stream import Result, stream
+    from yoloconv.batch.stream import Result, some_pictures, stream
     from yoloconv.contract.suppression import Suppression
     from yoloconv.conversion.export import Export
     from yoloconv.conversion.job import convert
@@ -51,7 +51,7 @@ else:
         "detection.detections": ("Detection", "Detections"),
         "detection.drawing": ("draw",),
         "batch.job": ("DetectionRun", "detect"),
-        "batch.stream": ("Result", "stream"),
+        "batch.stream": ("Result", "some_pictures", "stream"),
         "evaluation.checkpoints": ("find_checkpoints",),
         "evaluation.figures": ("Evaluation",),
         "evaluation.job": ("evaluate",),
@@ -111,6 +111,7 @@ __all__ = [
     "find_checkpoints",
     "inspect",
     "optimize",
+    "some_pictures",
     "stream",
     "verify",
 ]

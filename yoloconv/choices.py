@@ -6,13 +6,26 @@ from yoloconv.errors import UsageError
 
 Architecture = Literal["yolov3", "yolov3-tiny", "yolov3-spp", "yolov4", "yolov4-tiny"]
 FormatName = Literal["pb", "savedmodel", "tflite", "onnx", "keras"]
-Trainer = Literal["pytorch-yolov4"]
+Trainer = Literal[
+    "pytorch-yolov4",
+    "keras-yolo3",
+    "ultralytics",
+    "ultralytics-2019",
+    "eriklindernoren",
+    "yolov3-tf2",
+    "hunglc007",
+    "hunglc007-nearest",
+    "bubbliiiing",
+    "yunyang1994",
+    "yunyang1994-ema",
+    "mystic123",
+]
 Outputs = Literal["boxes", "raw", "nms"]
 Target = Literal["opencv", "opencv-model", "yolov5", "yolov8", "frigate", "deepstream"]
 InputType = Literal["float32", "uint8", "int8", "encoded"]
 Layout = Literal["nhwc", "nchw"]
 InputRange = Literal[255, 1]
-ForeignRange = Literal[InputRange, -1]  # -1 stands for -1 to 1
+ForeignRange = Literal[InputRange, -1, -128]  # -1 stands for -1 to 1, and -128 for (pixel - 128) / 255
 ChannelOrder = Literal["rgb", "bgr"]
 AnySize = Literal["any"]
 Quantize = Literal["fp16", "int8"]

@@ -19,6 +19,17 @@ def is_keras(start: bytes) -> bool:
     )
 
 
+def is_hdf5(start: bytes) -> bool:
+    return start.startswith(b"\x89HDF")
+
+
+def is_pytorch(start: bytes) -> bool:
+    """A zip archive that starts with a pickle, or a pickle."""
+    if start.startswith(b"PK\x03\x04"):
+        return b"data.pkl" in start
+    return start.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04\x95", b"\x80\x05\x95"))
+
+
 def is_saved_model(start: bytes) -> bool:
     """Schema version 1, then a MetaGraphDef."""
     return start.startswith(b"\x08\x01\x12")
@@ -47,22 +58,18 @@ def identify_impostor(start: bytes) -> str | None:
         (is_tflite, "a TFLite model"),
         (is_onnx, "an ONNX model"),
         (is_keras, "a Keras model"),
+        (is_hdf5, "a Keras .h5 file"),
+        (is_pytorch, "a PyTorch checkpoint"),
         (is_saved_model, "part of a TensorFlow SavedModel"),
         (is_graph_def, "a TensorFlow graph"),
         (is_meta_graph, "the graph of a TensorFlow checkpoint"),
     ):
         if matches(start):
-            return f"is {kind}, not a Darknet file. Give the files of the training; `yoloconv inspect` takes this one"
+            return f"is {kind}, not a Darknet file. Check the order of the arguments; `yoloconv inspect` takes this one"
     if start.startswith(b"PK\x03\x04"):
-        if b"data.pkl" in start:
-            return "is a PyTorch checkpoint. Export it with PyTorch's own tools"
-        return "is a zip archive (or a PyTorch checkpoint). Unpack it and give the file inside"
-    if start.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04\x95", b"\x80\x05\x95")):
-        return "is a PyTorch checkpoint or another pickle. Export it with PyTorch's own tools"
+        return "is a zip archive. Unpack it and give the file inside"
     if start.startswith(b"\x1f\x8b\x08"):
         return "is a gzip archive. Unpack it and give the file inside"
-    if start.startswith(b"\x89HDF"):
-        return "is a Keras .h5 file. Give the Darknet files that it was made from"
     if start.startswith((b"\xff\xd8\xff", b"\x89PNG")):
         return "is a picture. Check the order of the arguments"
     return None

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from yoloconv.batch.machines import Cluster, machines_for
+from yoloconv.batch.stream import some_pictures
 from yoloconv.batch.threads import check_speed
 from yoloconv.choices import RECONNECT_SECONDS
 from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
@@ -80,7 +81,7 @@ def detect(
     found = find_sources(sources, path, progress=progress)
     if pictures:
         _protect(found, path)
-    detector = model if isinstance(model, Detector) else Detector(model)
+    detector = model if isinstance(model, Detector) else Detector(model, images=some_pictures(s.path for s in found))
     pipeline = pipeline_of(detector)
     settings = pipeline.resume_key() | sampling.resume_key() | {"pictures": pictures}
     settings["style"] = asdict(style) if pictures and style != Style() else None

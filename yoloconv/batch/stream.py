@@ -1,20 +1,23 @@
 """The public generator."""
 
-from collections.abc import Generator
-from contextlib import closing
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 
 from yoloconv.batch.threads import ThisMachine, check_speed
-from yoloconv.choices import RECONNECT_SECONDS
+from yoloconv.choices import MAX_PIXELS, RECONNECT_SECONDS
 from yoloconv.contract.tensors import Array
 from yoloconv.detection.detections import Detections
 from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
+from yoloconv.detection.images import read_image
 from yoloconv.detection.items import Item
-from yoloconv.errors import ImageError, warn
+from yoloconv.errors import ImageError, YoloconvError, collecting_warnings, warn
 from yoloconv.files import StrPath
 from yoloconv.results.pictures import shown
 from yoloconv.sources.finding import Sources, find_sources
+from yoloconv.sources.reading import Reader
 from yoloconv.sources.sampling import Sampling
 
 
@@ -49,7 +52,7 @@ def stream(
     """
     check_speed(workers, batch)
     sampling, found = Sampling(stride, max_frames, reconnect), find_sources(sources)
-    detector = model if isinstance(model, Detector) else Detector(model)
+    detector = model if isinstance(model, Detector) else Detector(model, images=some_pictures([s.path for s in found]))
     machine = ThisMachine(pipeline_of(detector), sampling, workers, batch)
 
     def results() -> Generator[Result, None, None]:
@@ -72,6 +75,18 @@ def stream(
                     raise ImageError(item.error)
 
     return results()
+
+
+def some_pictures(sources: Sources) -> Iterator[Array]:
+    """The first of these sources, for `Detector(images=...)`. Nothing is read before one is asked for."""
+    with suppress(YoloconvError):  # the run itself says what is wrong with them
+        with collecting_warnings():
+            files = [source for source in find_sources(sources) if not source.address]
+        with closing(Reader(Sampling(stride=25, max_frames=6), 3, MAX_PIXELS).items(files)) as items:
+            for item in filter(None, items):
+                with suppress(ImageError), collecting_warnings():
+                    item.pixels = read_image(Path(item.source.path)) if item.pixels is None else item.pixels
+                yield from [] if item.pixels is None else [item.pixels]
 
 
 def _keep_pixels(item: Item) -> None:

@@ -37,15 +37,16 @@ class Arguments:
     tolerance: float | None
     no_verify: bool
     trained_with: choices.Trainer | None
+    anchors: str | None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("cfg", metavar="CFG", help=f"a .cfg file; or {options.BUNDLED}; or a .weights file alone")
+    parser.add_argument("cfg", metavar="CFG", help=f"a .cfg file; or {options.BUNDLED}; or WEIGHTS alone")
     parser.add_argument(
         "weights",
         metavar="WEIGHTS",
         nargs="?",
-        help="a .weights or a tuned .keras (default: the file beside the cfg, or a bundled name's official weights)",
+        help="a .weights, a trainer's checkpoint or an export (default: the file beside the cfg, or official weights)",
     )
     parser.add_argument(
         "-o",
@@ -100,6 +101,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_resize(group)
     options.add_trained_with(group)
+    options.add_anchors(group)
     options.add_random_weights(group, "use seeded weights, to try an architecture before training it")
     group = parser.add_argument_group("precision, for TFLite and ONNX")
     group.add_argument(
@@ -163,6 +165,7 @@ def run(arguments: Arguments) -> int:
             target=arguments.target,
             layout=arguments.layout,
             trained_with=arguments.trained_with,
+            anchors=arguments.anchors,
             input_range=arguments.input_range,
         )
     for number, export in enumerate(exports):

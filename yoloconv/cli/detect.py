@@ -91,7 +91,7 @@ def run(arguments: Arguments) -> int:
             f"-o takes a folder, and {arguments.output} is named like a file. Use -o {Path(arguments.output).stem}: "
             "the annotated copies go to pictures/ in it. For a folder of that very name, end it with a slash."
         )
-    detector = options.open_detector(arguments.model, arguments, top=arguments.top)
+    detector = options.open_detector(arguments.model, arguments, arguments.sources, top=arguments.top)
     live = False
 
     def on_record(record: dict[str, Any]) -> None:

@@ -78,7 +78,7 @@ def _compare(arguments: Arguments, report: yoloconv.Report | None) -> int:
             errors[model] = str(error)
     best = max(results, key=lambda model: results[model].rank) if several and results else None
     best = None if best and results[best].found_nothing else best
-    converting = _convert_command(best, arguments) if best and Path(best).suffix.lower() == ".weights" else ""
+    converting = _convert_command(best, arguments) if best and _holds_weights(best) else ""
     if arguments.json:
         entries = [{"model": m, **(results[m].to_dict() if m in results else {"error": errors[m]})} for m in models]
         say_json([entry | {"is_best": entry["model"] == best} for entry in entries] if several else entries[0])
@@ -99,7 +99,7 @@ def _compare(arguments: Arguments, report: yoloconv.Report | None) -> int:
 
 
 def _evaluate(model: str, label: str, arguments: Arguments) -> yoloconv.Evaluation:
-    detector = options.open_detector(model, arguments, threshold=EVALUATION_THRESHOLD)
+    detector = options.open_detector(model, arguments, [arguments.images], threshold=EVALUATION_THRESHOLD)
     with ProgressBar("image", label) as progress:
         return yoloconv.evaluate(
             detector,
@@ -113,12 +113,17 @@ def _evaluate(model: str, label: str, arguments: Arguments) -> yoloconv.Evaluati
         )
 
 
+def _holds_weights(model: str) -> bool:
+    return Path(model).suffix.lower() in (".weights", ".h5", ".hdf5", ".pt", ".pth", ".index")
+
+
 def _convert_command(weights: str, arguments: Arguments) -> str:
     given = {
         "--names": arguments.names or (arguments.images if arguments.images.lower().endswith(".data") else None),
         "--size": arguments.size and "{}x{}".format(*arguments.size),
         "--resize": arguments.resize,
         "--trained-with": arguments.trained_with,
+        "--anchors": arguments.anchors,
     }
     flags = [part for flag, value in given.items() if value for part in (flag, value)]
     return shlex.join(["yoloconv", "convert", *filter(None, [arguments.cfg]), weights, *flags])

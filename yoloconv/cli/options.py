@@ -2,7 +2,7 @@
 
 import argparse
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, get_args
 
 import yoloconv
@@ -45,7 +45,16 @@ def add_trained_with(parser: Any) -> None:
     parser.add_argument(
         "--trained-with",
         choices=get_args(choices.Trainer),
-        help="read the cfg as PyTorch_YOLOv4, ScaledYOLOv4 and YOLOR do (default: as Darknet does)",
+        metavar="PORT",
+        help=f"compute as this trainer did (default: the checkpoint's, or Darknet): {choices.listed(choices.Trainer)}",
+    )
+
+
+def add_anchors(parser: Any) -> None:
+    parser.add_argument(
+        "--anchors",
+        metavar="LIST|FILE",
+        help="those of the training: widths and heights, smallest first, in its own units",
     )
 
 
@@ -87,6 +96,7 @@ class DetectorArguments:
     iou: float | None
     nms_kind: choices.NmsKind | None
     trained_with: choices.Trainer | None
+    anchors: str | None
     weights: str | None
     input_range: choices.ForeignRange | None
     channel_order: choices.ChannelOrder | None
@@ -120,6 +130,7 @@ def add_detector(parser: argparse.ArgumentParser, threshold: float) -> None:
     )
     group.add_argument("--agnostic", action="store_true", help="let a box suppress those of other classes too")
     add_trained_with(group)
+    add_anchors(group)
     group = parser.add_argument_group("large pictures")
     group.add_argument("--tile", action="store_true", help="also look at overlapping tiles, to find small objects")
     group.add_argument(
@@ -147,7 +158,7 @@ def add_detector(parser: argparse.ArgumentParser, threshold: float) -> None:
         "--input-range",
         type=int,
         choices=get_args(choices.ForeignRange),
-        help="its pixels run from 0 to 255, from 0 to 1, or from -1 to 1",
+        help="its pixels run from 0 to 255, from 0 to 1, or from -1 to 1; -128 is (pixel - 128) / 255",
     )
     group.add_argument("--channel-order", choices=get_args(choices.ChannelOrder), help="of its input")
     group = parser.add_argument_group("speed")
@@ -169,7 +180,12 @@ def add_detector(parser: argparse.ArgumentParser, threshold: float) -> None:
 
 
 def open_detector(
-    model: str, arguments: DetectorArguments, *, threshold: float | None = None, top: int = choices.TOP_CLASSES
+    model: str,
+    arguments: DetectorArguments,
+    sources: Sequence[str],
+    *,
+    threshold: float | None = None,
+    top: int = choices.TOP_CLASSES,
 ) -> "yoloconv.Detector":
     """`threshold` applies unless the user gave one."""
     with ProgressBar("B") as progress:
@@ -195,4 +211,6 @@ def open_detector(
             tile_overlap=arguments.tile_overlap,
             max_pixels=arguments.max_pixels,
             engine=arguments.engine,
+            anchors=arguments.anchors,
+            images=yoloconv.some_pictures(sources),
         )

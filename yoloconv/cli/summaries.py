@@ -14,7 +14,7 @@ def say_summary(file: str, summary: "Summary") -> None:
     say(one_line(f"{file}: {summary.title}, {summary.parameters:,} parameters"))
     if "layers" in summary.details:
         _say_layers(summary)
-    elif "images_seen" in summary.details:
+    elif "fits" in summary.details:
         _say_header(summary)
     else:
         _say_model(summary)
@@ -34,11 +34,15 @@ def _some(items: Sequence[object], most: int = 8) -> str:
 
 def _say_header(summary: "Summary") -> None:
     details = summary.details
-    _field("Version", details["version"])
-    _field("Images seen", f"{details['images_seen']:,}")
+    if "trained_with" in details:
+        _field("Trainer", details["trained_with"])
+    else:
+        _field("Version", details["version"])
+        _field("Images seen", f"{details['images_seen']:,}")
     _field("Size", f"{details['bytes']:,} bytes")
     fits = [f"{fit['architecture']} with classes={fit['classes']}" for fit in details["fits"]]
     _field("Fits", _some(fits) or "no bundled architecture")
+    _say_listings(summary)
 
 
 def _say_layers(summary: "Summary") -> None:
@@ -66,15 +70,20 @@ def _say_layers(summary: "Summary") -> None:
     )
     say()
     for head in details["heads"]:
-        _field(f"Layer {head['layer']}", _head_text(head["kind"], head["grid_hw"], head["anchors_wh"]))
+        _field(f"Layer {head['layer']}", _head_text(head))
     totals = f"{sum(summary.ops.values())} layers, {details['bflops']:.1f} BFLOPs, {details['classes']} classes"
     _field("Total", totals + (f", {details['boxes']} boxes" if details["boxes"] else ""))
     _field("Weights", f"{details['weights_bytes']:,} bytes (4 fewer with the old header)")
 
 
-def _head_text(kind: str, grid_hw: Sequence[int], anchors_wh: Sequence[Sequence[float]]) -> str:
-    anchors = " ".join(f"{width:g}x{height:g}" for width, height in anchors_wh)
-    return f"{kind} head, {grid_hw[1]}x{grid_hw[0]} grid" + (f", anchors {anchors}" if anchors else "")
+def _head_text(head: Mapping[str, Any]) -> str:
+    """All that a decoder needs."""
+    words = ["{} head, {}x{} grid".format(head["kind"], *head["grid_hw"][::-1])]
+    if anchors := " ".join(f"{width:g}x{height:g}" for width, height in head["anchors_wh"]):
+        words.append(f"anchors {anchors}{' in cells' * (head['kind'] == 'region')}")
+    words.append(f"scale_x_y {head['scale_x_y']:g}" if anchors else f"{head['boxes_per_cell']} boxes a cell")
+    words += [key for key in ("new_coords", "softmax", "sqrt", "zero_weak_objectness") if head[key]]
+    return ", ".join([*words, *[f"yolo_point {head['yolo_point']}"] * (head["yolo_point"] != "center")])
 
 
 def _say_model(summary: "Summary") -> None:
@@ -142,7 +151,7 @@ def _facts(summary: "Summary") -> Iterable[tuple[str, object]]:
             yield "Trainer", made.trained_with
         yield "Classes", _some(made.names)
         for number, head in enumerate(made.heads):
-            yield f"Head {number}", _head_text(head.kind, head.grid_hw, head.anchors_wh)
+            yield f"Head {number}", _head_text(vars(head))
         for key, value in made.sources.items():
             yield "Source", f"{key} {value}"
 

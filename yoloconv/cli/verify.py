@@ -20,12 +20,13 @@ class Arguments:
     seed: int
     json: bool
     trained_with: choices.Trainer | None
+    anchors: str | None
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="an exported model, by yoloconv or by another tool")
     parser.add_argument("--cfg", help=f"the model's cfg: a path, or {options.BUNDLED}")
-    parser.add_argument("--weights", help="the model's Darknet weights")
+    parser.add_argument("--weights", help="the model's Darknet weights, or its trainer's checkpoint")
     parser.add_argument(
         "--reference",
         default="numpy",
@@ -36,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_size(parser, "the input size, for a graph that records none")
     options.add_random_weights(parser, "the model was converted with --random-weights")
     options.add_trained_with(parser)
+    options.add_anchors(parser)
     options.add_json(parser)
 
 
@@ -51,6 +53,7 @@ def run(arguments: Arguments) -> int:
         random_weights=arguments.random_weights,
         seed=arguments.seed,
         trained_with=arguments.trained_with,
+        anchors=arguments.anchors,
     )
     if arguments.json:
         say_json(result.to_dict())

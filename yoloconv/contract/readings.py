@@ -45,6 +45,7 @@ class Objects:
     """What is left after the model's own suppression."""
 
     found: Candidates
+    is_suppressed: bool = True  # or else only filtered
 
 
 @dataclass(frozen=True)

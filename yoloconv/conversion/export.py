@@ -33,7 +33,7 @@ class Export:
         """The few lines that load and run the file."""
         if self.format == WEIGHTS_FORMAT:
             trainer = f", trained_with={name!r}" if (name := self.description.trained_with) else ""
-            arguments = f"{str(self.path)!r}, cfg={str(self.made_from[0])!r}{trainer}"
+            arguments = f"{str(self.path)!r}, cfg={str((*self.companions, *self.made_from)[0])!r}{trainer}"
             return f"import yoloconv\ndetector = yoloconv.Detector({arguments})"
         return FORMATS[cast(FormatName, self.format)].python(
             self.path, Summary(self.format, self.inputs, self.outputs, description=self.description)

@@ -39,11 +39,12 @@ from yoloconv.graph.free_size import lower_free, rounded_up, size_step
 from yoloconv.graph.interface import with_input
 from yoloconv.graph.lower import lower
 from yoloconv.graph.ops import Graph
-from yoloconv.models.tuned import load_model
+from yoloconv.models.loading import load_model
 from yoloconv.progress import Progress, begin
 from yoloconv.quantization.fp16 import to_fp16
 from yoloconv.reference.synthetic import seeded
 from yoloconv.sources.finding import find_calibration_images, find_images
+from yoloconv.trainers.anchors import Anchors
 from yoloconv.verification.check import Terms, check, open_exactly
 from yoloconv.verification.job import at_another_size, expectations
 from yoloconv.verification.references import Expected, Shared
@@ -76,10 +77,12 @@ def convert(
     layout: Layout | None = None,
     input_range: InputRange | None = None,
     trained_with: Trainer | None = None,
+    anchors: Anchors | None = None,
 ) -> list[Export]:
     """Convert a Darknet model to each path in `output`, whose suffix picks the format.
 
-    `cfg` is a path, a bundled name such as "yolov3", or a .weights file alone. The other arguments
+    `cfg` is a path, a bundled name such as "yolov3", or weights alone, which may be a trainer's checkpoint or
+    another tool's export. The other arguments
     are the options of `yoloconv convert`, with `target` for --for. `progress` follows a download, and
     then int8 in hundredths. Either every file is written or none is: one that differs from the reference
     raises `VerificationError`.
@@ -133,6 +136,7 @@ def convert(
         random=random,
         progress=progress,
         trained_with=trained_with,
+        anchors=anchors,
     )
     if request.any_size:  # its usual size has to be one of those that it promises to take
         step, (_, height, width) = size_step(darknet.network), darknet.network.input_shape
@@ -144,9 +148,8 @@ def convert(
         exports = []
         for path in weights_paths:
             refuse_overwriting(path, darknet.files)
-            export = weights_file.write(darknet, path, scratch := stack.enter_context(staged(path)))
-            terms = Terms("numpy", tolerance, darknet, not pictures.test)
-            exports.append(weights_file.verified(export, scratch, darknet, pictures.test, terms) if verify else export)
+            terms = Terms("numpy", tolerance, darknet, not pictures.test) if verify else None
+            exports.append(weights_file.write(darknet, path, pictures.test, terms, stack))
         exports += _export(darknet, request, pictures, destinations, progress) if destinations else []
     return sorted(exports, key=lambda export: paths.index(export.path) if paths else 0)
 

@@ -1,41 +1,111 @@
-"""Write Darknet's own weights, which is how a model that was tuned in Keras gets back to Darknet."""
-
-from __future__ import annotations
+"""Write Darknet's own files, which is how a model from Keras or another trainer gets back to Darknet."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from yoloconv.contract.description import describe
 from yoloconv.conversion.export import WEIGHTS_FORMAT, Export
+from yoloconv.darknet import bundled, pytorch_yolov4
+from yoloconv.darknet.layers import BATCH_NORM_EPSILON, Network
 from yoloconv.darknet.loading import DarknetModel
+from yoloconv.darknet.names import listed_names
+from yoloconv.darknet.parser import parse, try_parse
+from yoloconv.darknet.sections import Dialect, read_cfg
 from yoloconv.darknet.weights import read_header, read_weights, write_weights
-from yoloconv.errors import VerificationError, warn
+from yoloconv.errors import UsageError, VerificationError, warn
+from yoloconv.files import read_bytes, refuse_overwriting, staged
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.table import FORMATS
 from yoloconv.graph.lower import lower
+from yoloconv.reference.forward import run
 from yoloconv.verification.check import Terms, check, open_exactly
 from yoloconv.verification.job import expectations
+
+_HEADING = "# Written by yoloconv, for the weights of the same name.\n\n"
 
 
 def is_weights_path(path: Path) -> bool:
     return path.suffix.lower() == ".weights"
 
 
-def write(darknet: DarknetModel, path: Path, scratch: Path) -> Export:
-    if darknet.network.trained_with:
-        warn(f"{path}: needs --trained-with {darknet.network.trained_with} too. Darknet would give other boxes.")
+def write(darknet: DarknetModel, path: Path, pictures: Sequence[Path], terms: Terms | None, stack: ExitStack) -> Export:
+    """The files take their places when `stack` closes. Without `terms`, they are not verified."""
+    plain, scratch = _as_darknet_reads_it(darknet, path, pictures), stack.enter_context(staged(path))
     seen = next((read_header(file).images_seen for file in darknet.files if is_weights_path(file)), 0)
-    write_weights(scratch, darknet.network, darknet.weights, seen)
-    description = describe(darknet.network, darknet.names, darknet.checksums)
-    return Export(path, WEIGHTS_FORMAT, description, (), (), scratch.stat().st_size, None, darknet.files)
-
-
-def verified(export: Export, scratch: Path, darknet: DarknetModel, pictures: Sequence[Path], terms: Terms) -> Export:
-    """The file is read back and run, as `detect` would run it."""
-    stored, description = read_weights(scratch, darknet.network), export.description
-    file = ModelFile.of(lower(darknet.network, stored, description), FORMATS["tflite"])
-    result = check(file, open_exactly(file), description, expectations(darknet, description, pictures), terms)
+    write_weights(scratch, plain.network, plain.weights, seen)
+    companions = {} if _is_described(plain) else _companions(plain, path)
+    written = {other: stack.enter_context(staged(other)) for other in companions}
+    for other, text in companions.items():
+        written[other].write_text(text, "utf-8")
+    description = describe(plain.network, plain.names, plain.checksums)
+    export = Export(
+        path, WEIGHTS_FORMAT, description, (), (), scratch.stat().st_size, None, darknet.files, tuple(companions)
+    )
+    if terms is None:
+        return export
+    # The files are read back and run, as `detect` would run them.
+    cfg = written.get(path.with_suffix(".cfg"))
+    network = parse(read_cfg(cfg)) if cfg and not plain.network.trained_with else plain.network
+    stored = replace(description, heads=tuple(head.decoding for head in network.heads))
+    file = ModelFile.of(lower(network, read_weights(scratch, network), stored), FORMATS["tflite"])
+    result = check(
+        file, open_exactly(file), stored, expectations(plain, description, pictures), replace(terms, darknet=plain)
+    )
     if not result.passed:
-        raise VerificationError(f"{export.path} was not written.\n{result}")
+        raise VerificationError(f"{path} was not written.\n{result}")
     return replace(export, verification=result)
+
+
+def _as_darknet_reads_it(darknet: DarknetModel, path: Path, pictures: Sequence[Path]) -> DarknetModel:
+    """A trainer's epsilon goes into the variances. Its other habits are lost."""
+    own, (_, height, width) = darknet.cfg.dialect, darknet.network.input_shape
+    if darknet.network.trained_with == pytorch_yolov4.NAME:
+        warn(f"{path}: needs {pytorch_yolov4.OPTION} too. Darknet would give other boxes.")
+        return darknet
+    if own == Dialect() and not darknet.network.trained_with:
+        return darknet
+    step = np.float32(own.epsilon - BATCH_NORM_EPSILON)
+    weights = tuple(x | {"variance": x["variance"] + step} if "variance" in x else x for x in darknet.weights)
+    plain = replace(darknet, cfg=replace(darknet.cfg, trained_with=None, dialect=Dialect()), weights=weights)
+    plain = plain.at_size((width, height))
+    habits = {"zero_border": "the zeros around its stride-1 pool", "bilinear": "its bilinear upsampling"}
+    if lost := [text for key, text in habits.items() if any(getattr(x, key, False) for x in darknet.network.layers)]:
+        results = list(expectations(darknet, describe(darknet.network, darknet.names), pictures[:8]))
+        moved = max(np.abs(run(plain.network, weights, each.image) - each.values)[:, 4:].max() for each in results)
+        warn(
+            f"{path}: no cfg can say {' or '.join(lost)}. In Darknet, scores therefore differ from the trainer's by up "
+            f"to {moved:.2g} on {'these pictures' if pictures else 'the built-in image'}. The other formats keep it."
+        )
+    return plain
+
+
+def _is_described(darknet: DarknetModel) -> bool:
+    """Whether the cfg that the user gave is that of the result, but for its size and how pictures are fitted."""
+
+    def facts(network: Network | None) -> object:
+        return network and ([layer.shape for layer in network.layers], [head.decoding for head in network.heads])
+
+    given, (_, height, width) = Path(darknet.cfg.path), darknet.network.input_shape
+    if given.resolve().parent == bundled.CFG_FOLDER:
+        return False
+    as_given = replace(read_cfg(given), trained_with=darknet.cfg.trained_with, dialect=darknet.cfg.dialect)
+    return facts(try_parse(as_given, (width, height))) == facts(darknet.network)
+
+
+def _companions(darknet: DarknetModel, path: Path) -> dict[Path, str]:
+    _, height, width = darknet.network.input_shape
+    cfg = replace(darknet.cfg, net=darknet.cfg.net.with_value("height", height).with_value("width", width))
+    cfg_path, names_path = path.with_suffix(".cfg"), path.with_suffix(".names")
+    files = {cfg_path: _HEADING + cfg.text(), names_path: "".join(f"{name}\n" for name in darknet.names)}
+    if names_path.is_file() and tuple(listed_names(names_path)) == darknet.names:
+        del files[names_path]
+    is_ours = cfg_path.is_file() and read_bytes(cfg_path, UsageError, len(_HEADING)) == _HEADING.encode()
+    for other in files:
+        refuse_overwriting(other, darknet.files)
+        if other.exists() and not is_ours:
+            raise UsageError(f"{other}: is needed for {path.name}, but is there already. Choose another output.")
+    return files

@@ -200,6 +200,7 @@ class Route(_Layer):
 class Upsample(_Layer):
     stride: int  # negative: sums of blocks
     scale: float
+    bilinear: bool = False  # with half-pixel centres, where Darknet repeats values
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from yoloconv.choices import Trainer, check_choice
 from yoloconv.darknet import bundled
 from yoloconv.darknet.diagnosis import check_pair, fitting_architectures
 from yoloconv.darknet.layers import Network, Size, SizeWH, size_wh
@@ -80,10 +79,13 @@ def load_darknet(
     size: Size | None = None,
     random: RandomWeights | None = None,
     progress: Progress | None = None,
-    trained_with: Trainer | None = None,
+    edit: Callable[[Cfg, bool], Cfg] = lambda cfg, is_stock: cfg,
     read_keras: Callable[[Path, Cfg], Weights] | None = None,
 ) -> DarknetModel:
-    """Either of `cfg` and `weights` may be missing. With `read_keras`, the weights may be a Keras model."""
+    """Either of `cfg` and `weights` may be missing. With `read_keras`, the weights may be a Keras model.
+
+    `edit` changes the cfg before it is parsed, and is told whether that is a bundled one.
+    """
     if cfg is not None and weights is None and is_weights(Path(cfg)):
         cfg, weights = None, cfg
     weights_path = None if weights is None else Path(weights)
@@ -96,8 +98,7 @@ def load_darknet(
         cfg_path, sections = _cfg_for(weights_path)
     else:
         raise UsageError("the Darknet files are missing. Give the cfg and the weights.")
-    check_choice("trained_with", trained_with, Trainer)
-    sections = replace(sections, trained_with=trained_with)
+    sections = edit(sections, cfg is None and cfg_path.parent == bundled.CFG_FOLDER)
     network = parse(sections, size_wh(size))
     read_keras = read_keras if weights_path and _is_keras(weights_path) else None
     if random is None and not read_keras:
@@ -117,13 +118,24 @@ def load_darknet(
         checksums["random_weights_seed"] = str(random.seed)
 
     files = [cfg_path, *([weights_path] if weights_path else [])]
-    names_path, class_names = asked_names or _names_nearby(files, network, checksums)
+    return with_names(
+        DarknetModel(network, values, (), files[-1].stem, tuple(files), checksums, sections), names, asked_names
+    )
+
+
+def with_names(
+    model: DarknetModel, names: StrPath | None, read_already: tuple[Path, tuple[str, ...]] | None = None
+) -> DarknetModel:
+    """Those that were given, or else those that lie beside its files."""
+    files = list(model.files)
+    found = read_already or (None if names is None else _read_names(names, model.network))
+    names_path, class_names = found or _names_nearby(files, model.network, model.checksums)
     named_by = [Path(names)] if names else []
     read = tuple(dict.fromkeys((*files, names_path, *named_by)))
-    return DarknetModel(network, values, class_names, files[-1].stem, read, checksums, sections)
+    return replace(model, names=class_names, files=read)
 
 
-def _beside(path: Path, suffix: str) -> Path | None:
+def beside(path: Path, suffix: str) -> Path | None:
     """The file of the same stem, allowing for the endings that Darknet gives its checkpoints."""
     stems = (path.stem, re.sub(r"_(final|best|last|ema|\d+)$", "", path.stem))
     return next((found for stem in stems if (found := path.with_name(stem + suffix)).is_file()), None)
@@ -131,7 +143,7 @@ def _beside(path: Path, suffix: str) -> Path | None:
 
 def _cfg_for(weights: Path) -> tuple[Path, Cfg]:
     header = None if _is_keras(weights) else read_header(weights)
-    if path := _beside(weights, ".cfg"):
+    if path := beside(weights, ".cfg"):
         return path, read_cfg(path)
     if header is None:
         raise WeightsError(f"{weights}: has no {weights.stem}.cfg beside it. Give the cfg that it was made from.")
@@ -153,9 +165,9 @@ def _cfg_for(weights: Path) -> tuple[Path, Cfg]:
 def _weights_for(cfg: Path, progress: Progress | None) -> Path:
     if cfg.resolve().parent == bundled.CFG_FOLDER and cfg.stem in OFFICIAL:
         return download(cfg.stem, progress=progress)
-    if (beside := cfg.with_suffix(".weights")).is_file():
-        return beside
-    raise UsageError(f"{cfg}: has no {beside.name} beside it. Name the weights too, or use --random-weights.")
+    if (path := cfg.with_suffix(".weights")).is_file():
+        return path
+    raise UsageError(f"{cfg}: has no {path.name} beside it. Name the weights too, or use --random-weights.")
 
 
 def _read_names(given: StrPath, network: Network) -> tuple[Path, tuple[str, ...]]:
@@ -164,7 +176,7 @@ def _read_names(given: StrPath, network: Network) -> tuple[Path, tuple[str, ...]
 
 
 def _names_nearby(files: list[Path], network: Network, checksums: dict[str, str]) -> tuple[Path, tuple[str, ...]]:
-    nearby = (_beside(file, suffix) for suffix in (".names", ".data") for file in reversed(files))
+    nearby = (beside(file, suffix) for suffix in (".names", ".data") for file in reversed(files))
     candidates = list(dict.fromkeys(path for path in nearby if path))
     for path in candidates:
         try:

@@ -45,13 +45,17 @@ def find_names(given: StrPath) -> Path:
     return file_named_in(path, "names", "labels") if path.suffix.lower() == ".data" else path
 
 
-def read_names(given: StrPath, classes: int, *, allow_surplus: bool = False) -> tuple[str, ...]:
-    path = find_names(given)
+def listed_names(path: Path) -> list[str]:
     if impostor := identify_impostor(read_bytes(path, NamesError, 512)):
         raise NamesError(f"{path}: {impostor}.")
     names = [line.strip() for line in read_lines(path, NamesError, limits.NAMES_BYTES)]
     while names and not names[-1]:
         names.pop()
+    return names
+
+
+def read_names(given: StrPath, classes: int, *, allow_surplus: bool = False) -> tuple[str, ...]:
+    names = listed_names(path := find_names(given))
     blank = f"line {names.index('') + 1} is blank and counts as a class, as in Darknet" if "" in names else ""
     if len(names) > classes and allow_surplus:
         warn(f"{path}: has {len(names):,} names for {classes:,} classes. The first {classes:,} are used.")

@@ -8,9 +8,9 @@ from yoloconv.darknet import limits, pytorch_yolov4
 from yoloconv.darknet.context import Context, SizeError
 from yoloconv.darknet.head_readers import HEAD_READERS, head_faults
 from yoloconv.darknet.layer_readers import LAYER_READERS
-from yoloconv.darknet.layers import Connected, Convolutional, Layer, Network, Shape, SizeWH, Softmax
+from yoloconv.darknet.layers import Connected, Convolutional, Layer, Network, Pool, Shape, SizeWH, Softmax, Upsample
 from yoloconv.darknet.options import Options
-from yoloconv.darknet.sections import Cfg
+from yoloconv.darknet.sections import Cfg, Dialect
 from yoloconv.darknet.support import REFUSED_FLAGS, find_unsupported
 from yoloconv.errors import CfgError, UnsupportedError, warn
 
@@ -74,8 +74,8 @@ def _parse(cfg: Cfg, size_wh: SizeWH | None, notes: list[str]) -> Network:
     if unsupported:
         notes += misread
         raise UnsupportedError(f"{cfg.path}: cannot be converted:\n  " + "\n  ".join(unsupported))
-    readers = pytorch_yolov4.READERS if cfg.trained_with else _READERS
-    cfg = pytorch_yolov4.rewritten(cfg, notes) if cfg.trained_with else cfg
+    readers = pytorch_yolov4.READERS if cfg.trained_with == pytorch_yolov4.NAME else _READERS
+    cfg = pytorch_yolov4.rewritten(cfg, notes) if cfg.trained_with == pytorch_yolov4.NAME else cfg
     net = Options(cfg.path, cfg.net, None)
     net.allow("width", "height", "channels", "letter_box")
     net.note_ignored_lines()
@@ -88,15 +88,15 @@ def _parse(cfg: Cfg, size_wh: SizeWH | None, notes: list[str]) -> Network:
         cx = Context(cfg.path, section, layers, input_shape)
         cx.allow(*REFUSED_FLAGS)
         try:
-            layer = readers[section.name](cx)
+            layer = _in_dialect(readers[section.name](cx), cfg.dialect)
             cx.note_ignored_lines()
             cx.check_tensor(layer.shape)
         finally:
             notes += cx.warnings
         layers.append(layer)
-    network = Network(cfg.path, input_shape, letter_box or bool(cfg.trained_with), tuple(layers), cfg.trained_with)
+    network = Network(cfg.path, input_shape, letter_box, tuple(layers), cfg.trained_with)
     _check_whole(network)
-    if pytorch_yolov4.looks_trained_with_it(network):
+    if not cfg.trained_with and pytorch_yolov4.looks_trained_with_it(network):
         notes.append(
             f"{cfg.path}: has scale_x_y=1.05 in every head, as the cfgs of PyTorch_YOLOv4 and ScaledYOLOv4 have. "
             f"If one of those trained the weights, add {pytorch_yolov4.OPTION}: it decodes boxes otherwise. Leave it "
@@ -108,6 +108,17 @@ def _parse(cfg: Cfg, size_wh: SizeWH | None, notes: list[str]) -> Network:
             "classifier's result. Is the file cut off?"
         )
     return network
+
+
+def _in_dialect(layer: Layer, dialect: Dialect) -> Layer:
+    match layer:
+        case Convolutional():
+            return replace(layer, epsilon=dialect.epsilon)
+        case Pool(size=2, stride_yx=(1, 1)) if dialect.zero_border:
+            return replace(layer, zero_border=True)
+        case Upsample(stride=2) if dialect.bilinear:
+            return replace(layer, bilinear=True)
+    return layer
 
 
 def _input_shape(net: Options, size_wh: SizeWH | None) -> Shape:

@@ -13,8 +13,8 @@ from yoloconv.darknet.layers import Layer, Network, Shape
 from yoloconv.darknet.options import Options
 from yoloconv.darknet.sections import Cfg, Section
 
-OPTION = "--trained-with pytorch-yolov4"
-_EPSILON = 1e-4
+NAME = "pytorch-yolov4"
+OPTION = f"--trained-with {NAME}"
 _ACTIVATIONS = {"silu": "swish", **{name: name for name in ("leaky", "swish", "mish", "logistic", "linear")}}
 _UNREAD = {
     "convolutional": ("dilation", "padding", "antialiasing", "share_index", "flipped", "dontloadscales", "cbn"),
@@ -59,12 +59,6 @@ def looks_trained_with_it(network: Network) -> bool:
         return False
     before = [getattr(network.layers[head.index - 2], "activation", "") for head in network.heads]
     return set(before) == {"mish"} or (len(heads) > 1 and heads[0].grid_hw > heads[-1].grid_hw)
-
-
-def _convolutional(cx: Context) -> Layer:
-    layer = LAYER_READERS["convolutional"](cx)
-    assert isinstance(layer, layers.Convolutional)
-    return replace(layer, epsilon=_EPSILON)
 
 
 def _pool(cx: Context) -> Layer:
@@ -122,13 +116,22 @@ def _yolo(cx: Context) -> Layer:
     return replace(head, decoding=decoding, nms_kind="default", logistic_first=not adapted)
 
 
-_AS_IN_DARKNET = ("route", "shortcut", "upsample", "sam", "scale_channels", "avgpool", "dropout", "empty")
+_AS_IN_DARKNET = (
+    "convolutional",
+    "route",
+    "shortcut",
+    "upsample",
+    "sam",
+    "scale_channels",
+    "avgpool",
+    "dropout",
+    "empty",
+)
 READERS: dict[str, Callable[[Context], Layer]] = {
     **{name: LAYER_READERS[name] for name in _AS_IN_DARKNET},
     **dict.fromkeys(("route2", "route3"), LAYER_READERS["route"]),
     **{f"implicit_{use}{ending}": _implicit for use in ("add", "mul") for ending in ("", "_2d")},
     **{f"{use}_channels{ending}": _by_channel for use in ("shift", "control") for ending in ("", "_2d")},
-    "convolutional": _convolutional,
     "maxpool": _pool,
     "local_avgpool": _pool,
     "route_lhalf": _left_halves,

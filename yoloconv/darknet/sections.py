@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from yoloconv.choices import Trainer, check_choice
+from yoloconv.choices import Trainer
 from yoloconv.darknet import limits
+from yoloconv.darknet.layers import BATCH_NORM_EPSILON
 from yoloconv.errors import CfgError
 from yoloconv.files import decode_syntax, file_size, read_bytes, split_lines
 from yoloconv.signatures import identify_impostor
@@ -43,16 +44,32 @@ class Section:
 
 
 @dataclass(frozen=True)
+class Dialect:
+    """What a trainer computes otherwise than Darknet, and no cfg can say."""
+
+    epsilon: float = BATCH_NORM_EPSILON
+    zero_border: bool = False  # around a pool of size 2 and stride 1
+    bilinear: bool = False  # upsampling
+
+
+@dataclass(frozen=True)
 class Cfg:
     path: str
     net: Section
     layers: tuple[Section, ...]
     warnings: tuple[str, ...] = ()
     trained_with: Trainer | None = None  # whose reading of the sections counts, if not Darknet's
+    dialect: Dialect = Dialect()
+
+    def text(self) -> str:
+        def lines(section: Section) -> list[str]:
+            options = (f"{option.key}={option.value}" for option in section.options if option.value is not None)
+            return [f"[{section.name.replace('gaussian', 'Gaussian')}]", *options, ""]
+
+        return "\n".join(line for section in (self.net, *self.layers) for line in lines(section))
 
 
-def read_cfg(path: Path, trained_with: Trainer | None = None) -> Cfg:
-    check_choice("trained_with", trained_with, Trainer)
+def read_cfg(path: Path) -> Cfg:
     data = read_bytes(path, CfgError, limits.CFG_BYTES + 1)
     if impostor := identify_impostor(data[:512]):
         raise CfgError(f"{path}: {impostor}.")
@@ -65,7 +82,7 @@ def read_cfg(path: Path, trained_with: Trainer | None = None) -> Cfg:
             f"{path}: has {file_size(path, CfgError):,} bytes, over the limit of "
             f"{limits.CFG_BYTES:,} for a cfg. Is it the right file?"
         )
-    return replace(split_sections(decode_syntax(data), str(path)), trained_with=trained_with)
+    return split_sections(decode_syntax(data), str(path))
 
 
 def looks_like_weights(start: bytes) -> bool:

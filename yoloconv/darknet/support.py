@@ -38,7 +38,11 @@ def find_unsupported(cfg: Cfg) -> tuple[list[str], list[str]]:
     refusals = [
         f"{options.place(key)}: {reason}"
         for index, options in enumerate(readers)
-        for key, reason in (pytorch_yolov4.refusals(options) if cfg.trained_with else _reasons(options, index, readers))
+        for key, reason in (
+            pytorch_yolov4.refusals(options)
+            if cfg.trained_with == pytorch_yolov4.NAME
+            else _reasons(options, index, readers)
+        )
     ]
     return refusals, [warning for options in readers for warning in options.warnings]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from yoloconv.choices import (
     LARGE_TILE_FACTOR,
@@ -19,11 +20,12 @@ from yoloconv.darknet.layers import Size, SizeWH, size_wh
 from yoloconv.detection.detections import Detections
 from yoloconv.detection.images import Picture, allow_pixels, load_image
 from yoloconv.detection.pipeline import Pipeline
+from yoloconv.detection.resize import trial_pictures
 from yoloconv.detection.settings import Wishes
 from yoloconv.detection.tiles import TileWishes
 from yoloconv.errors import UsageError, warn
 from yoloconv.files import StrPath
-from yoloconv.models.given import Given
+from yoloconv.models.given import Anchors, Given
 from yoloconv.models.resolving import open_model
 from yoloconv.progress import Progress
 
@@ -33,7 +35,9 @@ class Detector:
 
     `model` is a .pb, SavedModel, .tflite, .onnx, .keras, .weights or .cfg file, or a bundled name such as
     "yolov3". Size, names, resize mode and NMS kind come from the model; the arguments override
-    them. Another tool's file needs `cfg`, and `weights` or else `input_range` and `channel_order`.
+    them. It may also be a trainer's checkpoint, for which `anchors` are those of the training.
+    Another tool's file is tried on a few pictures to see how to read it: give `images` if it finds only your own
+    objects. Raw heads need `cfg` or `anchors`. `weights`, or `input_range` and `channel_order`, say how it is fed.
     `top` is how many classes a classifier reports. `classes` keeps only those, by name or number, and `agnostic`
     lets a box suppress those of other classes. `tile` finds the small objects of large pictures.
     `engine` overrides the choice of the library that runs the model.
@@ -65,6 +69,8 @@ class Detector:
         tile_overlap: float | None = None,
         max_pixels: int = MAX_PIXELS,
         engine: EngineName | None = None,
+        anchors: Anchors | None = None,
+        images: Iterable[Picture] = (),
     ) -> None:
         if top < 1 or (threads is not None and threads < 1):
             raise UsageError("top and threads must be at least 1.")
@@ -73,7 +79,20 @@ class Detector:
             TileWishes(size_wh(tile_size), tile_overlap) if tile or (tile_size, tile_overlap) != (None, None) else None
         )
         larger = tiles.size_wh or LARGE_TILE_FACTOR if tiles else None
-        given = Given(model, cfg, names, size, trained_with, engine, larger, weights, input_range, channel_order)
+        given = Given(
+            model,
+            cfg,
+            names,
+            size,
+            trained_with,
+            engine,
+            larger,
+            anchors,
+            weights,
+            input_range,
+            channel_order,
+            partial(trial_pictures, images),
+        )
         opened = open_model(given, threads, progress)
         settings = wishes.settings_for(opened, tiles.tiling_for(opened) if tiles else None, names is not None)
         allow_pixels(max_pixels)

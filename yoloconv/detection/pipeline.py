@@ -6,6 +6,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
+from yoloconv.choices import THRESHOLD
 from yoloconv.contract.boxes import Candidates
 from yoloconv.contract.readings import ClassScores, Objects, Reading, Rows
 from yoloconv.contract.tensors import Array
@@ -18,6 +19,7 @@ from yoloconv.detection.suppression import score_rows, suppress
 from yoloconv.errors import warn
 from yoloconv.models.model import Model
 
+_MOST_OBJECTS = 1000
 _SHRINK_TO_MENTION = 4
 _ORDINARY_SIDE = 1024  # a small model is meant for pictures of this size, however much it shrinks them
 
@@ -56,8 +58,26 @@ class Pipeline:
 
     def _objects(self, reading: Reading, placement: Placement) -> Candidates:
         found = self.candidates(reading, placement)
-        is_open = isinstance(reading, Rows) or (isinstance(reading, Objects) and self.settings.agnostic)
+        if self.model.spec.fit and (absurdity := self._absurdity(reading, found)):
+            warn(
+                f"{self.model.label}: {absurdity}, so it is probably fed or read wrongly. Give --weights, or verify it."
+            )
+        is_open = isinstance(reading, Rows) or (
+            isinstance(reading, Objects) and (self.settings.agnostic or not reading.is_suppressed)
+        )
         return self.suppress(found) if is_open else found
+
+    def _absurdity(self, reading: Reading, found: Candidates) -> str:
+        if (found.boxes[:, 2:] < 0).any(axis=1).sum() > 0.1 * len(found.scores):
+            return "gives boxes that are inside out"
+        is_whole = self.model.spec.fit and self.model.spec.fit.table.is_whole
+        most = len(reading.values) / 2 if is_whole and isinstance(reading, Rows) else _MOST_OBJECTS
+        sure = found.boxes[found.scores > THRESHOLD]
+        return (
+            f"most of its boxes score above {THRESHOLD}"
+            if len(sure) > most and len(np.unique(sure, axis=0)) > most
+            else ""
+        )
 
     def _with_tiles(self, image: Array, in_whole: Candidates, tiling: tiles.Tiling) -> Candidates:
         model, image_wh = self.model.larger or self.model, (image.shape[1], image.shape[0])

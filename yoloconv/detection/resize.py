@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,13 @@ from numpy.typing import NDArray
 
 from yoloconv.choices import ResizeMode
 from yoloconv.contract.description import Description
+from yoloconv.darknet.bundled import DEMO_FOLDER
 from yoloconv.darknet.layers import Shape
 from yoloconv.darknet.weights import Floats
-from yoloconv.detection.images import check_channels, read_image, with_channels
+from yoloconv.detection.images import Picture, check_channels, load_image, read_image, with_channels
+from yoloconv.errors import ImageError, collecting_warnings
+
+_TRIAL_PICTURES = 11
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,17 @@ def network_inputs(paths: Iterable[Path], description: Description) -> Iterator[
     for path in paths:
         check_channels(image := read_image(path, description.channels), description.channels, path)
         yield fit(image, description.input_shape, description.resize)[0].round().astype(np.uint8)
+
+
+def trial_pictures(own: Iterable[Picture], network: Shape) -> Iterator[NDArray[np.uint8]]:
+    """The user's and then the demonstration's, for a model that shows nothing of itself until it finds an object."""
+    for picture in chain(islice(own, _TRIAL_PICTURES), sorted((DEMO_FOLDER / "samples").glob("*.jpg"))):
+        try:
+            with collecting_warnings():  # the run itself says what is wrong with a picture
+                pixels = fit(load_image(picture, network.channels), network, "stretch")[0]
+        except ImageError:
+            continue
+        yield pixels.round().astype(np.uint8)
 
 
 def _resize(image: NDArray[Any], width: int, height: int, window_xywh: tuple[int, int, int, int]) -> Floats:

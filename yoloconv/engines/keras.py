@@ -22,6 +22,7 @@ def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
 
 class KerasRunner:
     engine = "Keras"
+    size_input: str | None = None
 
     def __init__(self, model: Any, label: str, options: EngineOptions) -> None:
         self._model, self._label, self._verifying, self._lock = model, label, options.verifying, threading.Lock()

@@ -11,7 +11,7 @@ import numpy as np
 from yoloconv.choices import MOST_WORKERS
 from yoloconv.contract.tensors import Array, TensorDetails, TensorInfo
 from yoloconv.engines.pool import Pool
-from yoloconv.engines.runner import EngineOptions, Runner, stored_as, usable_cores
+from yoloconv.engines.runner import EngineOptions, Runner, size_for, stored_as, usable_cores
 from yoloconv.errors import ModelError, first_line, missing_package
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.tflite.suppression import MOST_THREADS
@@ -37,7 +37,9 @@ class LiteRtRunner:
         self._pool = Pool()
         self._tracer: Any = None
         unprepared = self._open(1, allocate=False)
-        self._input = unprepared.get_input_details()[0]
+        self._input, *others = sorted(unprepared.get_input_details(), key=lambda port: len(port["shape"]) != 4)
+        self._size = next((port for port in others if port["shape"].prod() == 2), None)
+        self.size_input = self._size and self._size["name"]
         self._outputs = {details["name"]: details for details in unprepared.get_output_details()}
         self.outputs = tuple(self._outputs)
         shape = tuple(None if size < 0 else size for size in self._input["shape_signature"].tolist())
@@ -86,6 +88,9 @@ class LiteRtRunner:
                 interpreter.resize_tensor_input(self._input["index"], pixels.shape)
                 interpreter.allocate_tensors()
             interpreter.set_tensor(self._input["index"], pixels)
+            if size := self._size:
+                port = TensorInfo(size["name"], np.dtype(size["dtype"]).name, tuple(size["shape"]))
+                interpreter.set_tensor(size["index"], size_for(port, batch))
             interpreter.invoke()
             arrays = [interpreter.get_tensor(details["index"]) for details in wanted]
         except (ValueError, RuntimeError) as cause:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from yoloconv.contract.tensors import Array
-from yoloconv.engines.runner import EngineOptions, Runner, stored_as
+from yoloconv.engines.runner import EngineOptions, Runner, size_for, stored_as, takes_size
 from yoloconv.errors import ModelError, first_line, missing_package, warn
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.onnx import reader
@@ -68,7 +68,9 @@ class OnnxRunner:
         self._lock, self._threads = threading.Lock(), 0
         self._session: Any = None
         inputs, self.outputs = reader.ports(file.content, file.label)
-        self.input = inputs[0]
+        self._size = next(filter(takes_size, inputs), None)
+        self.input = next((port for port in inputs if port is not self._size), inputs[0])
+        self.size_input = self._size.name if self._size else None
         # A session's threads are fixed, so on a CPU it waits until the number of callers is known.
         if options.verifying:
             self.prepare(1)
@@ -113,7 +115,8 @@ class OnnxRunner:
 
     def _run(self, session: Any, batch: Array, names: Sequence[str]) -> dict[str, Array]:
         try:
-            pixels = stored_as(batch, self.input.dtype)
-            return dict(zip(names, session.run(list(names), {self.input.name: pixels}), strict=True))
+            feeds = {self.input.name: stored_as(batch, self.input.dtype)}
+            feeds |= {self._size.name: size_for(self._size, batch)} if self._size else {}
+            return dict(zip(names, session.run(list(names), feeds), strict=True))
         except Exception as cause:
             raise ModelError(f"{self._label}: ONNX Runtime cannot run this model: {first_line(cause)}") from None

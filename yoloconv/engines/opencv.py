@@ -30,6 +30,7 @@ class OpenCvRunner:
     """A network serves one caller at a time, on all of OpenCV's threads."""
 
     engine = "OpenCV"
+    size_input: str | None = None
 
     def __init__(self, file: ModelFile, options: EngineOptions) -> None:
         if (description := file.description) is None:

@@ -28,6 +28,7 @@ def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
 
 class OpenVinoRunner:
     engine = "OpenVINO"
+    size_input: str | None = None
 
     def __init__(self, file: ModelFile, options: EngineOptions) -> None:
         self._label, self._threads, self._core = file.label, options.threads, openvino.Core()

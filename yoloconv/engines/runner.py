@@ -26,6 +26,7 @@ class Runner(Protocol):
     engine: str  # its name for the user
     input: TensorInfo
     outputs: tuple[str, ...]  # the model's own
+    size_input: str | None  # another tool's second input, for the picture's size
 
     def has(self, name: str) -> bool:
         """Whether `run` can return this tensor."""
@@ -38,6 +39,16 @@ class Runner(Protocol):
 
     def trace(self, batch: Array, names: Collection[str] | None) -> dict[str, Array]:
         """Those of the named inner tensors that exist, or all feature maps. Maps are channels last."""
+
+
+def takes_size(port: TensorInfo) -> bool:
+    return port.dtype != "bool" and port.shape is not None and port.shape[-1:] == (2,) and len(port.shape) <= 2
+
+
+def size_for(port: TensorInfo, batch: Array) -> Array:
+    """The height and width of the input itself, so that the boxes come back in its pixels."""
+    size_hw = batch.shape[2:] if batch.shape[1] <= 4 < batch.shape[3] else batch.shape[1:3]
+    return np.array([size_hw] * len(batch) if len(port.shape or ()) == 2 else size_hw, port.dtype)
 
 
 def stored_as(batch: Array, dtype: str) -> Array:

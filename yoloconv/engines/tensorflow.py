@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from yoloconv.contract.tensors import Array, TensorInfo
-from yoloconv.engines.runner import EngineOptions, Runner
+from yoloconv.engines.runner import EngineOptions, Runner, size_for, takes_size
 from yoloconv.errors import ModelError, first_line
 from yoloconv.files import read_bytes
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.tensorflow import reader, structure
 from yoloconv.formats.tensorflow.format import SavedModel, TextGraph
+from yoloconv.formats.tensorflow.layout import to_channels_last
 from yoloconv.formats.tensorflow.library import tf
 from yoloconv.formats.tensorflow.names import tensor_name
 
@@ -36,6 +37,8 @@ def _open_graph(file: ModelFile, options: EngineOptions) -> Runner:
     data = read_bytes(file.content, ModelError) if isinstance(file.content, Path) else file.content
     graph_def = reader.parse_graph_def(data, file.label, as_text=isinstance(file.format, TextGraph))
     del data
+    if not file.description:
+        to_channels_last(graph_def)
     nodes = structure.nodes_of(graph_def)
     outputs = structure.find_outputs(nodes)
     inputs = structure.find_inputs(nodes, outputs)
@@ -77,10 +80,8 @@ class TensorFlowRunner:
             raise ModelError(f"{file.label}: has {lacking}. `yoloconv inspect` lists its inputs and outputs.")
         # Another tool's graph may still have its training switch.
         self._switches = {switch: False for switch in map(self._tensor, inputs) if switch.dtype == tf.bool}
-        tensor = self._tensor(name)
-        self.input = TensorInfo(
-            name, tensor.dtype.name, None if tensor.shape.rank is None else tuple(tensor.shape.as_list())
-        )
+        self.input, self._size = self._port(name), next(filter(takes_size, map(self._port, inputs)), None)
+        self.size_input = self._size.name if self._size else None
 
     def has(self, name: str) -> bool:
         try:
@@ -95,8 +96,9 @@ class TensorFlowRunner:
     def run(self, batch: Array, names: Sequence[str]) -> dict[str, Array]:
         pixels = batch.round() if "int" in self.input.dtype else batch
         try:
+            size = {self._tensor(self._size.name): size_for(self._size, batch)} if self._size else {}
             fetches = {name: self._tensor(name) for name in names}
-            return dict(self._session.run(fetches, {self._tensor(self.input.name): pixels, **self._switches}))
+            return dict(self._session.run(fetches, {self._tensor(self.input.name): pixels, **self._switches, **size}))
         except reader.TENSORFLOW_ERRORS as cause:
             raise ModelError(f"{self._label}: TensorFlow cannot run this graph: {reader.gist(cause)}") from None
 
@@ -109,6 +111,10 @@ class TensorFlowRunner:
                 if op.type not in weights and op.outputs and op.outputs[0].shape.rank == 4
             ]
         return self.run(batch, [name for name in names if self.has(name)])
+
+    def _port(self, name: str) -> TensorInfo:
+        tensor = self._tensor(name)
+        return TensorInfo(name, tensor.dtype.name, None if tensor.shape.rank is None else tuple(tensor.shape.as_list()))
 
     def _tensor(self, name: str) -> Any:
         return self._session.graph.get_tensor_by_name(self._aliases.get(name, tensor_name(name)))

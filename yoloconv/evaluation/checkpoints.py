@@ -9,13 +9,23 @@ from pathlib import Path
 from yoloconv.darknet.weights import read_header
 from yoloconv.errors import UsageError, WeightsError
 from yoloconv.files import StrPath
+from yoloconv.trainers.checkpoints import checkpoint_files
 
 
 def find_checkpoints(folder: StrPath) -> list[Path]:
-    """Its .weights files in training order: by the images that each has seen, and then by the number in its name."""
-    found = [path for path in Path(folder).glob("[!.]*") if path.suffix.lower() == ".weights"]
+    """Its .weights files in training order: by the images that each has seen, and then by the number in its name.
+
+    A folder without any gives the checkpoints of other trainers, by the numbers in their names.
+    """
+    files = sorted(Path(folder).glob("[!.]*"))
+    found = [path for path in files if path.suffix.lower() == ".weights"]
+    if not found and (others := [path for path in files if path.is_file() and checkpoint_files(path)[:1] == [path]]):
+        return sorted(others, key=_place_by_name)
     if not found:
-        raise UsageError(f"{folder}: holds no .weights files, and is no SavedModel. Give the training's backup folder.")
+        raise UsageError(
+            f"{folder}: holds no .weights files or other checkpoints, and is no SavedModel. Give the training's "
+            "backup folder."
+        )
     numbers = {path: int(match[1]) if (match := re.search(r"(\d+)$", path.stem)) else math.inf for path in found}
     seen = {path: _images_seen(path) for path in found}
 
@@ -33,3 +43,9 @@ def _images_seen(path: Path) -> int | None:
         return read_header(path).images_seen
     except WeightsError:  # it is reported in its turn
         return None
+
+
+def _place_by_name(path: Path) -> tuple[float, str]:
+    """The epoch leads in ep003-loss9.2.h5, and ends loss=9.2.ckpt-30 and yolov3_ckpt_99. A name without one is last."""
+    match = re.match(r"ep(\d+)", path.stem) or re.search(r"(\d+)(\.tf)?$", path.stem)
+    return int(match[1]) if match else math.inf, path.name

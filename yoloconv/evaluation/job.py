@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from yoloconv.batch.machines import Cluster, machines_for
+from yoloconv.batch.stream import some_pictures
 from yoloconv.batch.threads import check_speed
 from yoloconv.choices import EVALUATION_THRESHOLD, THRESHOLD
 from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
@@ -44,7 +45,11 @@ def evaluate(
     check_speed(workers, batch)
     page = None if report is None else Report(report)
     with hearing_warnings() as heard:
-        detector = model if isinstance(model, Detector) else Detector(model, threshold=EVALUATION_THRESHOLD)
+        detector = (
+            model
+            if isinstance(model, Detector)
+            else Detector(model, threshold=EVALUATION_THRESHOLD, images=some_pictures(images))
+        )
         result = _measure(detector, images, labels, at, progress, (workers, batch, cluster))
     assert result.evidence
     conditions = tuple(pipeline_of(detector).settings.in_words())

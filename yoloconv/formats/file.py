@@ -30,7 +30,7 @@ class ModelFile:
         format = recognise(path)
         if not isinstance(format, ModelFormat):
             raise ModelError(
-                f"{path}: is a Darknet {format.name} file, where an exported model was expected. Convert it first."
+                f"{path}: is a {format.title} file, where an exported model was expected. Convert it first."
             )
         description, files = format.read_description(path), [format.main_file(path), *format.other_files(path)]
         return cls(format, path.absolute(), description, str(path), tuple(_stamp(file.absolute()) for file in files))

@@ -9,6 +9,8 @@ from yoloconv.choices import InputType, Outputs, Precision
 from yoloconv.contract.description import Description
 from yoloconv.contract.readings import Rows
 from yoloconv.contract.tensors import Array, TensorInfo
+from yoloconv.errors import ModelError
+from yoloconv.formats.flow import Step
 from yoloconv.formats.summary import Summary
 from yoloconv.graph.builder import SUPPRESSION_INPUTS
 from yoloconv.graph.ops import Graph
@@ -50,6 +52,12 @@ class ModelFormat(Format):
     def main_file(self, path: Path) -> Path:
         """The file that holds the graph, where a model can be a folder."""
         return path
+
+    def steps(self, content: Path | bytes, label: str) -> list[Step]:
+        """For recovering its weights."""
+        raise ModelError(
+            f"{label}: is a {self.title}, from which no weights can be taken. Export it to ONNX or TFLite."
+        )
 
     def other_files(self, path: Path) -> list[Path]:
         """Those that belong to the model besides the `main_file`, such as weights that are stored apart."""

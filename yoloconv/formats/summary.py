@@ -100,7 +100,8 @@ class Details(TypedDict, total=False):
     weights_bytes: int
     heads: list[dict[str, Any]]
     layers: list[LayerEntry]
-    # Weights
+    # Weights and checkpoints
+    trained_with: str
     version: str
     images_seen: int
     bytes: int

@@ -5,6 +5,7 @@ from pathlib import Path
 from yoloconv.choices import FormatName
 from yoloconv.errors import ModelError
 from yoloconv.files import read_bytes
+from yoloconv.formats.checkpoint import CHECKPOINT
 from yoloconv.formats.darknet.format import CFG, WEIGHTS
 from yoloconv.formats.format import ExportFormat, Format
 from yoloconv.formats.keras.format import Keras
@@ -13,6 +14,7 @@ from yoloconv.formats.tensorflow.format import FrozenGraph, MetaGraph, SavedMode
 from yoloconv.formats.tensorflow.names import SAVED_MODEL_FILE
 from yoloconv.formats.tflite.format import TfLite
 from yoloconv.signatures import identify_impostor
+from yoloconv.trainers.containers.tensorflow import index_of
 
 FORMATS: dict[FormatName, ExportFormat] = {
     "tflite": TfLite(),
@@ -21,14 +23,16 @@ FORMATS: dict[FormatName, ExportFormat] = {
     "pb": FrozenGraph(),
     "keras": Keras(),
 }
-_BINARY: tuple[Format, ...] = (*FORMATS.values(), MetaGraph(), WEIGHTS)
+_BINARY: tuple[Format, ...] = (*FORMATS.values(), MetaGraph(), WEIGHTS, CHECKPOINT)
 _TEXT: tuple[Format, ...] = (TextGraph(), CFG)
 
 
 def recognise(path: Path) -> Format:
+    if (path / SAVED_MODEL_FILE).is_file():
+        return FORMATS["savedmodel"]
+    if path.suffix != ".meta" and index_of(path):
+        return CHECKPOINT
     if path.is_dir():
-        if (path / SAVED_MODEL_FILE).is_file():
-            return FORMATS["savedmodel"]
         raise ModelError(f"{path}: is a folder without {SAVED_MODEL_FILE}, so not a SavedModel. Give a model file.")
     start = read_bytes(path, ModelError, 2**16)
     impostor = identify_impostor(start[:512])
@@ -38,6 +42,6 @@ def recognise(path: Path) -> Format:
     if impostor:
         raise ModelError(f"{path}: {impostor}.")
     raise ModelError(
-        f"{path}: is not a model file (.pb, .pbtxt, SavedModel, .tflite, .onnx, .keras, .cfg or .weights). "
-        "Is it the right one?"
+        f"{path}: is not a model file (.pb, .pbtxt, SavedModel, .tflite, .onnx, .keras, .cfg, .weights or a "
+        "checkpoint). Is it the right one?"
     )

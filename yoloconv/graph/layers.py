@@ -55,6 +55,8 @@ def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weigh
         case layers.Route():
             parts = [(other, other.shape[2] // layer.groups) for other in inputs]
             return b.concat([b.columns(x, n * layer.group_id, n * (layer.group_id + 1)) for x, n in parts], axis=2)
+        case layers.Upsample(bilinear=True):
+            return _bilinear(b, b.affine(x, layer.scale))
         case layers.Upsample() if layer.stride > 0:
             return b.upsample(b.affine(x, layer.scale), layer.stride)
         case layers.Upsample():
@@ -103,6 +105,16 @@ def _blur(b: Builder, x: Node, layer: layers.Convolutional | layers.Pool) -> Nod
     if layer.antialiasing == 2:
         return b.filter(x, np.full((2, 2), 0.25), layer.stride_yx)
     return b.filter(x, np.array([[1, 2, 1], [2, 4, 2], [1, 2, 1]]) / 16, layer.stride_yx, (1, 1))
+
+
+def _bilinear(b: Builder, x: Node) -> Node:
+    """Repeated values, blurred with their edges repeated."""
+    x = b.upsample(x, 2)
+    for axis in range(2):
+        first = b.slice(x, end=tuple(1 if other == axis else size for other, size in enumerate(x.shape)))
+        last = b.slice(x, tuple((x.shape[axis] - 1) * (other == axis) for other in range(3)))
+        x = b.concat([first, x, last], axis)
+    return b.filter(x, np.outer([1, 2, 1], [1, 2, 1]) / 16, (1, 1))
 
 
 def _pool(b: Builder, x: Node, layer: layers.Pool) -> Node:

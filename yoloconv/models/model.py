@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from yoloconv.choices import EngineName
 from yoloconv.contract.description import Description
 from yoloconv.contract.inputs import InputImage
@@ -14,7 +16,7 @@ from yoloconv.engines.runner import EngineOptions, Runner, usable_cores
 from yoloconv.engines.table import open_runner
 from yoloconv.errors import ModelError
 from yoloconv.formats.file import ModelFile
-from yoloconv.models.foreign.adapter import Adapter, Fit
+from yoloconv.models.foreign.adapter import Fit, run_one
 
 Runners = Callable[[ModelFile, EngineName], Runner]
 
@@ -46,13 +48,15 @@ class ModelSpec:
 
         Float exports of the same weights agree. What was rounded depends on more, such as its calibration.
         """
-        own = self.description
+        own, fit = self.description, self.fit
         return {
             **{key: getattr(own, key) for key in ("width", "height", "precision", "sources", "input_type")},
             "suppression": own.suppression and asdict(own.suppression),
             "trained_with": own.trained_with,
             "file_sha256": None if own.precision == "float32" else self.file.checksum(),
             "other_files_sha256": self.file.other_checksums(),
+            "pixels": fit and str(fit.convention),
+            "reading": fit and f"{fit.meaning}; {own.heads}",
             "best_class_only": own.output_kind.best_only,
             "tile_input": self.larger and (self.larger.description.width, self.larger.description.height),
         }
@@ -74,9 +78,9 @@ class Model:
         # A model that was converted in memory has the ends that suit its engine.
         stored = spec.file.description or spec.description
         self.description = replace(spec.description, layout=stored.layout, outputs=stored.outputs)
-        self.runner: Runner = Adapter(runner, spec.fit, spec.description) if spec.fit else runner
+        self.runner = runner
         self._kind = self.description.output_kind
-        self._roles = spec.fit.roles if spec.fit else tuple(self._kind.tensors) if all_outputs else self._kind.essential
+        self._roles = () if spec.fit else tuple(self._kind.tensors) if all_outputs else self._kind.essential
         for name in map(self.description.node, self._roles):
             if not self.runner.has(name):
                 raise ModelError(f"the output {name!r} is missing. `yoloconv inspect` lists the model's outputs.")
@@ -113,15 +117,23 @@ class Model:
                 yield {role: array[number] for role, array in split.items()}
 
     def read(self, images: Sequence[InputImage]) -> Iterator[Sequence[Reading]]:
+        if fit := self.spec.fit:
+            return ([fit.read(arrays, as_rows=True)] for arrays in self._foreign_outputs(fit, images))
         return map(self._kind.read, self.outputs(images))
 
     def read_above(self, images: Sequence[InputImage], threshold: float) -> Iterator[Reading]:
         """One reading for each image, which may lack the boxes that cannot score above the threshold."""
+        if fit := self.spec.fit:
+            return map(fit.read, self._foreign_outputs(fit, images))
         return (self._kind.read_above(arrays, threshold) for arrays in self.outputs(images))
 
     def trace(self, image: InputImage, names: Collection[str] | None) -> Mapping[str, Array]:
         """As `Runner.trace`, for one image."""
-        return {name: array[0] for name, array in self.runner.trace(self._batch([image]), names).items() if array.ndim}
+        batch = self.spec.fit.convention.apply(self._batch([image])) if self.spec.fit else self._batch([image])
+        return {name: array[0] for name, array in self.runner.trace(batch, names).items() if array.ndim and len(array)}
+
+    def _foreign_outputs(self, fit: Fit, images: Sequence[InputImage]) -> Iterator[dict[str, Array]]:
+        return (run_one(self.runner, fit.convention, np.asarray(image), fit.table.names) for image in images)
 
     def _batch(self, images: Sequence[InputImage]) -> Array:
         """A model with a fixed batch size gets the last image again until the batch is full."""

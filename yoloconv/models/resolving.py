@@ -16,6 +16,7 @@ from yoloconv.darknet.sections import read_cfg
 from yoloconv.engines.table import ENGINES, engine_for_file, engine_for_network
 from yoloconv.errors import NamesError, UsageError
 from yoloconv.files import StrPath, file_size
+from yoloconv.formats.checkpoint import CHECKPOINT
 from yoloconv.formats.darknet.format import CFG, WEIGHTS
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.format import Format, ModelFormat
@@ -26,9 +27,11 @@ from yoloconv.graph.interface import with_input
 from yoloconv.graph.lower import lower
 from yoloconv.models.foreign.opening import find_fit
 from yoloconv.models.given import Given
+from yoloconv.models.loading import load_model
 from yoloconv.models.model import Model, ModelSpec, Runners, runners_for
-from yoloconv.models.tuned import load_model
 from yoloconv.progress import Progress
+from yoloconv.trainers.anchors import read_anchors
+from yoloconv.trainers.checkpoints import checkpoint_files
 
 
 def open_model(given: Given, threads: int | None = None, progress: Progress | None = None) -> Model:
@@ -48,7 +51,14 @@ def resolve(given: Given, runners: Runners, progress: Progress | None = None) ->
     if format is CFG and given.cfg is not None:
         raise UsageError(f"{given.model}: is a cfg, and so is --cfg. Give the weights as the model.")
     files = (given.model, None) if format is CFG else (given.cfg, given.model)
-    darknet = load_model(*files, names=given.names, size=given.size, progress=progress, trained_with=given.trained_with)
+    darknet = load_model(
+        *files,
+        names=given.names,
+        size=given.size,
+        progress=progress,
+        trained_with=given.trained_with,
+        anchors=given.anchors,
+    )
     spec = _converted(darknet, given.engine or engine_for_network(darknet.network))
     size = _larger_size(given, spec.description, size_step(darknet.network))
     if size and (larger := _at_size(darknet, size)):
@@ -84,6 +94,8 @@ def _format_of(model: StrPath) -> Format:
     path = Path(model)
     if str(model) in ARCHITECTURES and not path.is_file() and not (path / SAVED_MODEL_FILE).exists():
         return CFG
+    if path.suffix == ".meta" and checkpoint_files(path):
+        return CHECKPOINT
     return WEIGHTS if path.suffix.lower() == ".weights" else recognise(path)
 
 
@@ -103,6 +115,8 @@ def _from_export(file: ModelFile, given: Given, runners: Runners) -> ModelSpec:
     """Faults in the small files are reported before an engine takes seconds to load."""
     if given.cfg is not None:
         read_cfg(find_cfg(given.cfg))
+    if given.anchors is not None:
+        read_anchors(given.anchors)
     if given.names is not None:
         file_size(find_names(given.names), NamesError)
     engine = engine_for_file(file, given.engine)
@@ -119,6 +133,8 @@ def _from_export(file: ModelFile, given: Given, runners: Runners) -> ModelSpec:
 
 def _as_asked(description: Description, given: Given) -> Description:
     _refuse_foreign_options(given)
+    if given.anchors is not None:
+        raise UsageError(f"{given.model}: has its anchors built in. Drop --anchors, or convert it again with them.")
     if given.trained_with not in (None, description.trained_with):
         raise UsageError(f"{given.model}: was converted without --trained-with. Convert it again with that option.")
     if description.size_step and (size := size_wh(given.size)):

@@ -1,9 +1,8 @@
-"""Load a Darknet model whose weights may be a Keras export that has been trained."""
+"""Take the weights out of one of our Keras exports that has been trained."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,6 @@ import numpy as np
 from yoloconv.contract.inputs import InputEncoding
 from yoloconv.contract.tensors import Array
 from yoloconv.darknet.layers import Layer, Network
-from yoloconv.darknet.loading import load_darknet
 from yoloconv.darknet.parser import parse, try_parse
 from yoloconv.darknet.sections import Cfg
 from yoloconv.darknet.weights import Floats, Weights
@@ -46,9 +44,6 @@ def read_keras(path: Path, cfg: Cfg) -> Weights:
     raise WeightsError(
         f"{path}: {layer.origin} (line {layer.origin.line} of the cfg) does not fit: {how}. {reader.REMEDY}"
     )
-
-
-load_model = partial(load_darknet, read_keras=read_keras)
 
 
 def _first_misfit(

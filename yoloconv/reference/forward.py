@@ -134,6 +134,12 @@ def _shortcut(layer: layers.Shortcut, inputs: Sequence[Floats], own: LayerWeight
 
 
 def _upsample(layer: layers.Upsample, x: Floats) -> Floats:
+    if layer.bilinear:
+        for axis in (1, 2):
+            places = (np.arange(2 * x.shape[axis], dtype=np.float32) / 2 - 0.25).clip(0, x.shape[axis] - 1)
+            before, after = (x.take(end.astype(int), axis) for end in (np.floor(places), np.ceil(places)))
+            x = before + (after - before) * (places % 1).reshape(-1, *[1] * (2 - axis))
+        return layer.scale * x
     if layer.stride > 0:
         return (layer.scale * x).repeat(layer.stride, 1).repeat(layer.stride, 2)
     channels, height, width = layer.shape

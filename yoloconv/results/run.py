@@ -22,6 +22,7 @@ _WORDS = {
     **dict.fromkeys(("sources", "file_sha256", "other_files_sha256"), "model"),
     "suppression": "built-in suppression",
     "best_class_only": "whether the model gives only each box's best class",
+    **dict.fromkeys(("pixels", "reading"), "how the model is fed and read"),
     "tile_input": "tiles",
 }
 
@@ -89,6 +90,8 @@ class Run:
         if earlier is None:
             raise UsageError(f"{path}: cannot resume without a readable {RUN_FILE}. Run without --resume.")
         recorded = dict.fromkeys(LATER_SETTINGS) | earlier["settings"]
+        if "reading" in (sources := recorded.get("sources") or {}):  # where release 0.2 kept it, in other words
+            recorded["pixels"] = sources.pop("reading").partition(";")[0]
         changed = [key for key, value in self._settings.items() if recorded.get(key, value) != value]
         if changed:
             listed = ", ".join(dict.fromkeys(_WORDS.get(key, key) for key in changed))

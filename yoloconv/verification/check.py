@@ -151,7 +151,7 @@ class _Comparison:
             return sentence + (" int8 moves single rows a long way, so drop --tolerance." if self._limits else "")
         if darknet and self._limits and not self._fault:
             self._fault = first_fault(self._model, darknet.network, darknet.weights, expected, self._limits)
-            if not self._fault:
+            if not self._fault and not self._model.spec.fit:
                 sentence += (
                     " No single layer differs from the NumPy reference, so small differences add up, or the chosen "
                     "reference itself differs. If that is acceptable, raise --tolerance."

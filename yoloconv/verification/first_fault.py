@@ -35,6 +35,7 @@ def first_fault(
     }
     limit = _LAYER_LIMITS[model.description.precision]
     faults: list[tuple[Layer, float]] = []
+    agreeing: list[Layer] = []
 
     def checking(layer: Layer, inputs: Sequence[Floats], weights: Weights) -> Floats:
         wanted = run_layer(layer, inputs, weights)
@@ -43,20 +44,31 @@ def first_fault(
         else:  # another tool's names say nothing, so any map of the right shape may be this layer
             weighted = isinstance(layer, layers.Convolutional)
             candidates = [found for found in maps.values() if weighted and found.shape == wanted.shape]
-        if faults or not candidates or not np.isfinite(wanted).all():
+        if (faults and ours) or not candidates or not np.isfinite(wanted).all():
             return wanted
         error, closest = min(((_error(found, wanted), found) for found in candidates), key=lambda pair: pair[0])
         if error > limit:
             faults.append((layer, error))
             return wanted
+        agreeing.append(layer)
+        faults.clear()  # in another tool's graph, a map that later ones agree with was only not to be seen
         return np.ascontiguousarray(closest)
 
     head_maps = run_maps(network, weights, expected.image, checking)
+    if not ours and not agreeing:
+        return None  # it may be fed otherwise, or keep its maps to itself
     if faults:
         layer, error = faults[0]
         how = f"by {error:.1e} of its largest value" if np.isfinite(error) else "with NaN, infinity or another shape"
         return layer, f"The first layer that differs is {layer.origin}, on line {layer.origin.line} of the cfg, {how}."
+    fit = model.spec.fit
+    if fit and (not fit.ending or fit.ending.needs_anchors or agreeing[-1] is not _last_convolution(network)):
+        return None  # the decoding is ours, or its input was not seen
     return decoding_fault(model, network, _with_rows(expected, result_of(network, head_maps)), limits)
+
+
+def _last_convolution(network: Network) -> Layer:
+    return next(layer for layer in reversed(network.live_layers) if isinstance(layer, layers.Convolutional))
 
 
 def decoded_from_own_maps(model: Model, network: Network, expected: Expected) -> Expected | None:
@@ -86,7 +98,9 @@ def decoding_fault(model: Model, network: Network, decoded: Expected, limits: tu
     head = network.heads[int(np.searchsorted(ends, wrong[0], side="right"))]
     return head, (
         f"The first layer that differs is {head.origin}, on line {head.origin.line} of the cfg: its "
-        "boxes do not follow from its input. Compare the anchors, mask, scale_x_y and new_coords."
+        f"{'scores' if scores[wrong[0]] > limits[0] else 'boxes'} do not follow from its input."
+        + " Compare the anchors, mask, scale_x_y and new_coords."
+        * bool(not scores[wrong[0]] > limits[0])
     )
 
 

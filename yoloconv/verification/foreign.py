@@ -9,15 +9,22 @@ from pathlib import Path
 import numpy as np
 
 from yoloconv.contract.description import Description
+from yoloconv.darknet.loading import DarknetModel
+from yoloconv.detection.resize import trial_pictures
 from yoloconv.engines.runner import Runner
-from yoloconv.errors import ModelError
+from yoloconv.engines.table import engine_for_file
+from yoloconv.errors import ModelError, WeightsError
 from yoloconv.formats.file import ModelFile
 from yoloconv.models.foreign.adapter import Fit
 from yoloconv.models.foreign.conventions import conventions, layout_of, size_of
-from yoloconv.models.foreign.trials import Trials
+from yoloconv.models.foreign.trials import Trials, gives_every_box, known_of, with_objects
+from yoloconv.models.matching import convolutions_in, matched
+from yoloconv.models.model import Model, ModelSpec
+from yoloconv.models.recovery import as_one_graph
 from yoloconv.verification.check import Terms, check
 from yoloconv.verification.mistakes import possible_mistakes
-from yoloconv.verification.references import Expected
+from yoloconv.verification.objects import check_objects
+from yoloconv.verification.references import Expected, from_numpy
 from yoloconv.verification.report import Found, Verification
 
 _CLEARLY_CLOSER = 0.2  # a mistake must leave at most this share of the distance
@@ -38,31 +45,35 @@ def check_foreign(
         shapes = list(runner.input.shape or ()), list(description.input_encoding.dims)
         failure = "The model's input has shape {}, and the reference takes {}, channels last.".format(*shapes)
         return Verification(False, terms.reference, failure=failure)
+    known, ways = (
+        known_of(description, first.row_count or len(first.values)),
+        conventions(runner.input, layout, description.channels, None, None),
+    )
     try:
-        trials = Trials(
-            runner,
-            description,
-            conventions(runner.input, layout, description.channels, None, None),
-            first.image,
-            first.row_count or len(first.values),
-        )
+        if not (description.is_classifier or gives_every_box(runner, known, ways[0], first.image)):
+            expected = _with_samples(expected, description, terms)
+            image, values = with_objects((each.image, each.values) for each in expected)
+            first = replace(first, image=image, values=values)
+        trials = Trials(runner, known, ways, first.image, description.is_classifier)
     except ModelError as error:
         return Verification(False, terms.reference, failure=f"The model cannot be compared: {error}")
 
     def checked(fit: Fit, expected: Iterable[Expected], terms: Terms) -> Verification:
-        result = check(file, runner, fit.described(description), expected, terms, fit)
-        way = fit.convention
-        outputs = tuple(port.name for port in fit.layout.ports)
-        found = Found(
-            runner.input.name, way.black_white, way.order, way.layout, outputs, f"takes {way} and gives {fit.layout}"
+        if fit.table.is_whole:
+            result = check(file, runner, description, expected, terms, fit)
+        else:
+            spec = ModelSpec(file, description, engine_for_file(file, None), fit=fit)
+            result = check_objects(Model(spec, runner), expected, terms)
+        way, text = fit.convention, f"takes {fit.convention} and gives {fit.meaning}"
+        return replace(
+            result, found=Found(runner.input.name, way.black_white, way.order, way.layout, fit.table.names, text)
         )
-        return replace(result, found=found)
 
     best, distance = trials.closest(first.values, first.row_index)
-    for fit in trials.closest_for_each_output(best.convention, first.values, first.row_index):
+    for fit in trials.closest_for_each_output(best, first.values, first.row_index):
         if not (result := checked(fit, expected, terms)).passed:
             break
-    if result.passed or not terms.darknet or terms.reference != "numpy":
+    if result.passed or not terms.darknet or terms.reference != "numpy" or result.objects == 0:
         return result
     network, weights = terms.darknet.network, terms.darknet.weights
     for mistake in possible_mistakes(network):
@@ -76,6 +87,37 @@ def check_foreign(
             verdict = "gives only NaN too, so that is likely the cause" if all_nan else "matches the model"
             advice = f"With a known mistake the reference {verdict}: {causes}. Convert the Darknet files with yoloconv."
             return replace(result, failure=f"{result.failure or ''} {advice}".strip(), mistakes=tuple(mistake.parts))
-    return replace(
-        result, failure=f"No usual input convention fits, and no known mistake explains it. {result.failure}"
+    cause = _other_weights(file, terms.darknet) or "No usual input convention fits, and no known mistake explains it."
+    return replace(result, failure=f"{cause} {result.failure}")
+
+
+def _with_samples(expected: Iterable[Expected], description: Description, terms: Terms) -> Iterable[Expected]:
+    """The built-in image shows a trained model no object, but the demonstration's pictures may."""
+    if not (terms.on_builtin_images and terms.darknet and terms.reference == "numpy"):
+        return expected
+    pictures = trial_pictures((), description.input_shape)
+    return [*expected, *from_numpy(terms.darknet.network, terms.darknet.weights, pictures)]
+
+
+def _other_weights(file: ModelFile, darknet: DarknetModel) -> str | None:
+    """Folding a batch norm scales each filter, so only their directions are compared."""
+    try:
+        graph = as_one_graph(file)
+        found = matched(
+            convolutions_in(graph.format.steps(graph.content, file.label), file.label), darknet.network, file.label
+        )
+    except (ModelError, WeightsError):
+        return None
+    others = []
+    for index, each in found.items():
+        ours, theirs = (
+            x.reshape(len(x), -1).astype(np.float64) for x in (darknet.weights[index]["kernel"], each.kernel.oihw)
+        )
+        lengths = np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs, axis=1)
+        others += [index] * bool((np.abs((ours * theirs).sum(axis=1)) < (1 - 1e-5) * lengths).mean() > 0.5)
+    if others in ([], [0]):  # the first may only take its channels in another order
+        return None
+    return (
+        f"The file holds other weights than those given: {len(others)} of its {len(found)} kernels differ, from "
+        f"{darknet.network.layers[others[0]].origin} on. `yoloconv convert FILE -o NAME.weights` recovers its own."
     )

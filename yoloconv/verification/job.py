@@ -7,6 +7,7 @@ from pathlib import Path
 
 from yoloconv.choices import Trainer
 from yoloconv.contract.description import Description, describe
+from yoloconv.darknet import pytorch_yolov4
 from yoloconv.darknet.layers import Size
 from yoloconv.darknet.loading import DarknetModel
 from yoloconv.darknet.names import numbered_names
@@ -17,9 +18,10 @@ from yoloconv.files import Paths, StrPath
 from yoloconv.formats.file import ModelFile
 from yoloconv.graph.free_size import other_size
 from yoloconv.models.foreign.conventions import layout_of, size_of
-from yoloconv.models.tuned import load_model
+from yoloconv.models.loading import FROM_CHECKPOINT, is_foreign, load_model
 from yoloconv.reference.synthetic import seeded
 from yoloconv.sources.finding import find_images
+from yoloconv.trainers.anchors import Anchors
 from yoloconv.verification import foreign, references
 from yoloconv.verification.check import Terms, check, open_exactly
 from yoloconv.verification.differences import differences
@@ -38,6 +40,7 @@ def verify(
     random_weights: bool = False,
     seed: int = 0,
     trained_with: Trainer | None = None,
+    anchors: Anchors | None = None,
 ) -> Verification:
     """Compare every row and column of an exported model's outputs with a reference.
 
@@ -61,11 +64,8 @@ def verify(
         size, _ = size_of(runner.input, layout_of(runner.input, file.format.name, file.label))
     darknet = None
     if not stored or cfg is not None or weights is not None:
-        random, trained_with = (
-            seeded(seed) if random_weights else None,
-            trained_with or (own.trained_with if own else None),
-        )
-        darknet = load_model(cfg, weights, size=size, random=random, trained_with=trained_with)
+        random, trained_with = seeded(seed) if random_weights else None, trained_with or _trainer(own, weights or cfg)
+        darknet = load_model(cfg, weights, size=size, random=random, trained_with=trained_with, anchors=anchors)
     runner = runner or open_exactly(file)  # last, so that faults in the Darknet files need not wait for it
     description = describe(darknet.network, darknet.names) if darknet else _bare_description(stored)
     terms = Terms(reference, tolerance, darknet, on_builtin_images=not (stored or paths))
@@ -89,6 +89,12 @@ def verify(
         return Verification(False, reference, failure=failure, differences=notes)
     result = check(file, runner, own, expected(own), terms)
     return replace(result if stored else at_another_size(result, file, runner, paths, terms), differences=notes)
+
+
+def _trainer(own: Description | None, weights: StrPath | None) -> Trainer | None:
+    """The one that the file records, unless the weights are Darknet files that were written from its checkpoint."""
+    is_rewritten = own and FROM_CHECKPOINT in own.sources and weights and not is_foreign(Path(weights))
+    return own.trained_with if own and (not is_rewritten or own.trained_with == pytorch_yolov4.NAME) else None
 
 
 def _bare_description(stored: references.Expected | None) -> Description:

@@ -1,9 +1,11 @@
 """What a model is compared with: the NumPy reference, or rows stored in an .npz file."""
 
+import os
 import pickle
 import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import IO
 
@@ -87,35 +89,38 @@ def from_npz(path: Path) -> Expected:
     try:
         with np.load(path) as stored:
             image, values = stored["image"], stored["rows"] if "rows" in stored else stored["probabilities"].ravel()
-            index, count = (stored["row_index"], int(stored["row_count"])) if "row_index" in stored else (None, None)
+            index, rows = (stored["row_index"], int(stored["row_count"])) if "row_index" in stored else (None, None)
             flat = "rows" not in stored
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as cause:
         raise UsageError(f"{path}: is not a usable reference ({first_line(cause)}). {layout}") from None
     fits = image.ndim == 3 and image.dtype == np.uint8 and values.dtype.kind == "f" and values.size > 0
     fits = fits and (flat or (values.ndim == 2 and values.shape[1] > 5))
-    if index is not None and count is not None:
+    if index is not None and rows is not None:
         fits = (
             fits
             and index.dtype.kind in "iu"
             and index.shape == values.shape[:1]
-            and 0 <= index.min() <= index.max() < count
+            and 0 <= index.min() <= index.max() < rows
         )
     if not fits:
         raise UsageError(f"{path}: its arrays have unexpected types or shapes. {layout}")
-    return Expected(image, values, index, count)
+    return Expected(image, values, index, rows)
 
 
 class Shared:
     """Results that are computed once and read several times. They wait on disk, at up to 10 MB an image."""
 
     def __init__(self, results: Iterator[Expected], spool: IO[bytes]) -> None:
-        self._results, self._spool, self._count = results, spool, 0
+        self._results, self._spool, self._starts = results, spool, list[int]()
 
     def __iter__(self) -> Iterator[Expected]:
-        self._spool.seek(0)
-        for _ in range(self._count):
-            yield pickle.load(self._spool)
-        for result in self._results:
-            pickle.dump(result, self._spool)
-            self._count += 1
-            yield result
+        for number in count():
+            if number < len(self._starts):
+                self._spool.seek(self._starts[number])
+                yield pickle.load(self._spool)
+            elif (result := next(self._results, None)) is None:
+                return
+            else:
+                self._starts.append(self._spool.seek(0, os.SEEK_END))
+                pickle.dump(result, self._spool)
+                yield result

@@ -31,7 +31,7 @@ class Found:
     """How another tool's file turned out to be meant, or else the closest reading of it."""
 
     input: str
-    input_range: tuple[int, int]
+    input_range: tuple[float, float]
     channel_order: str
     layout: str
     outputs: tuple[str, ...]
@@ -60,6 +60,7 @@ class Verification:
     engine: str | None = None
     found: Found | None = None
     mistakes: tuple[str, ...] = ()  # well-known ones that explain why another tool's file differs
+    objects: int | None = None  # how many were compared, where a file gives only the objects that it keeps
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, which has no NaN: an error that could not be measured is None."""
@@ -71,7 +72,9 @@ class Verification:
         what = f"all {self.boxes} boxes" if self.boxes else "all class probabilities"
         if self.boxes < self.boxes_in_model:
             what = f"{self.boxes} of the {self.boxes_in_model} boxes"
-        if self.agreement:
+        if self.objects is not None:
+            what = f"the {self.objects} objects that it keeps"
+        elif self.agreement:
             by = (
                 "its detections and the statistics of its rows"
                 if self.agreement.expected
@@ -83,6 +86,8 @@ class Verification:
         ]
         if self.found:
             lines.append(f"  {'it' if self.passed or self.mistakes else 'at its closest, it'} {self.found.text}")
+        if self.objects is not None:
+            lines.append("  this is a weaker check than one of every box, since the file drops the others")
         if (counts := self.agreement) and counts.expected:
             lines.append(
                 f"  detections agree: {counts.found} of the reference's {counts.expected} are found "
@@ -91,7 +96,7 @@ class Verification:
             )
         if self.images and self.score_limit is not None:
             lines.append(f"  worst score error {self.max_score_error:.1e} (limit {self.score_limit:g})")
-        if self.images and self.boxes and self.box_limit is not None:
+        if self.images and (self.boxes or self.objects) and self.box_limit is not None:
             lines.append(
                 f"  worst box error   {self.max_box_error:.1e} (limit {self.box_limit:g}, relative to 1 + |value|)"
             )

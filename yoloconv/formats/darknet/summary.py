@@ -13,11 +13,13 @@ from yoloconv.darknet.sections import read_cfg
 from yoloconv.darknet.weights import HEADER_BYTES, read_header
 from yoloconv.errors import WeightsError
 from yoloconv.formats.summary import Details, LayerEntry, Summary, by_count
+from yoloconv.trainers.editing import as_trained
+from yoloconv.trainers.ports import port_named
 
 
 def summarize_cfg(path: Path, size_wh: SizeWH | None, trained_with: Trainer | None = None) -> Summary:
     """Its inputs and outputs are those that an export would have."""
-    network = parse(read_cfg(path, trained_with), size_wh)
+    network = parse(as_trained(read_cfg(path), port_named(trained_with), None, size_wh), size_wh)
     channels, height, width = network.input_shape
     if network.heads:
         outputs = tuple(

@@ -6,6 +6,7 @@ from yoloconv import signatures
 from yoloconv.choices import Precision
 from yoloconv.contract.description import DESCRIPTION_KEY, Description
 from yoloconv.formats import snippets, wire
+from yoloconv.formats.flow import Step
 from yoloconv.formats.format import Abilities, ExportFormat, Int8Scheme
 from yoloconv.formats.onnx import programs
 from yoloconv.formats.summary import Summary
@@ -41,6 +42,11 @@ class Onnx(ExportFormat):
 
         stored = stored_types(path)
         return "int8" if stored & {"INT8", "UINT8"} else "fp16" if "FLOAT16" in stored else "float32"
+
+    def steps(self, content: Path | bytes, label: str) -> list[Step]:
+        from yoloconv.formats.onnx.flow import steps
+
+        return list(steps(content, label))
 
     def other_files(self, path: Path) -> list[Path]:
         from yoloconv.formats.onnx.reader import external_files

@@ -10,6 +10,7 @@ from yoloconv.contract.description import Description
 from yoloconv.errors import ModelError, UsageError
 from yoloconv.files import decode_syntax
 from yoloconv.formats import snippets, wire
+from yoloconv.formats.flow import Step
 from yoloconv.formats.format import Abilities, ExportFormat, ModelFormat
 from yoloconv.formats.summary import Summary
 from yoloconv.formats.tensorflow.names import DESCRIPTION_ATTRIBUTE, SAVED_MODEL_FILE, SIGNATURE, tensor_name
@@ -36,6 +37,14 @@ class FrozenGraph(ExportFormat):
         from yoloconv.formats.tensorflow import reader, summary
 
         return summary.summarize(self.name, reader.read_graph_def(path), list_nodes)
+
+    def steps(self, content: Path | bytes, label: str) -> list[Step]:
+        from yoloconv.formats.tensorflow import flow, reader
+
+        graph_def = (
+            reader.read_graph_def(content) if isinstance(content, Path) else reader.parse_graph_def(content, label)
+        )
+        return list(flow.steps(graph_def, label))
 
     def to_bytes(self, graph: Graph) -> bytes:
         from yoloconv.formats.tensorflow.writer import serialized_parts

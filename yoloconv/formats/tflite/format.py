@@ -7,6 +7,7 @@ from yoloconv.choices import Precision
 from yoloconv.contract.description import Description
 from yoloconv.contract.readings import Rows
 from yoloconv.formats import snippets
+from yoloconv.formats.flow import Step
 from yoloconv.formats.format import Abilities, ExportFormat, Int8Scheme, Trace
 from yoloconv.formats.summary import Summary
 from yoloconv.graph.ops import Graph
@@ -39,6 +40,12 @@ class TfLite(ExportFormat):
     def precision_of(self, path: Path) -> Precision:
         stored = {tensor["dtype"] for tensor in self.summarize(path, True).details["tensors"] if tensor["constant"]}
         return "int8" if stored & {"int8", "uint8"} else "fp16" if "float16" in stored else "float32"
+
+    def steps(self, content: Path | bytes, label: str) -> list[Step]:
+        from yoloconv.formats.tflite.flow import steps
+
+        assert isinstance(content, Path)
+        return steps(content)
 
     def to_bytes(self, graph: Graph) -> bytes:
         from yoloconv.formats.tflite.writer import to_flatbuffer

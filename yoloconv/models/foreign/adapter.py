@@ -1,48 +1,72 @@
-"""Make another tool's model look like one of ours."""
+"""One way to run another tool's model: how it takes pixels, and what its outputs mean."""
 
-from __future__ import annotations
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+import numpy as np
 
-from yoloconv.contract.description import Description
-from yoloconv.contract.tensors import Array, TensorInfo
+from yoloconv.contract.boxes import Candidates, centres
+from yoloconv.contract.readings import ClassScores, Objects, Reading, Rows
+from yoloconv.contract.tensors import Array
+from yoloconv.darknet.layers import Shape
 from yoloconv.engines.runner import Runner
+from yoloconv.errors import ModelError
 from yoloconv.models.foreign.conventions import Convention
-from yoloconv.models.foreign.layouts import OutputLayout
+from yoloconv.models.foreign.endings import Ending
+from yoloconv.models.foreign.tables import Table
 
 
 @dataclass(frozen=True)
 class Fit:
     convention: Convention
-    layout: OutputLayout
+    table: Table
+    ending: Ending | None  # None for a classifier
+    input_shape: Shape
+    classes: int | None  # None where only the class of each object comes out
 
     @property
-    def roles(self) -> tuple[str, ...]:
-        return tuple(port.role for port in self.layout.ports)
+    def meaning(self) -> str:
+        kept = (
+            "the objects that its suppression keeps: "
+            if self.table.is_suppressed
+            else "some boxes: " * (not self.table.is_whole)
+        )
+        how = f" ({self.table})" if str(self.table) else ""
+        return f"{', '.join(map(repr, self.table.names))} as {kept}{self.ending or 'class probabilities'}{how}"
 
-    def described(self, description: Description) -> Description:
-        return replace(description, outputs=self.layout.kind, renamed={})
+    def read(self, arrays: Mapping[str, Array], as_rows: bool = False) -> Reading:
+        """`as_rows` spreads each box's best score over a column for each class, which only a comparison needs."""
+        values = self.table.gather(arrays)
+        if self.ending is None:
+            return ClassScores(values.ravel())
+        values, box = self.ending.decode(values, self.table.heads, self.input_shape), self.ending.box
+        if self.ending.scores == "final":
+            return Rows.of_scores(values[:, :4], values[:, 4:], box)
+        if self.ending.scores != "best":
+            return Rows(values, box, "multiplied" if self.ending.scores == "multiplied" else "separate")
+        class_ids = np.nan_to_num(values[:, 5]).astype(np.int64).clip(min=0)
+        if self.classes and (class_ids[values[:, 4] > 0] >= self.classes).any():
+            raise ModelError(f"the model gives class {class_ids.max()}, but has {self.classes}. Give its own --names.")
+        if as_rows and self.table.is_whole and self.classes:
+            scores = (class_ids[:, None] == np.arange(self.classes)) * values[:, 4:5].clip(min=0)
+            return Rows.of_scores(values[:, :4], scores, box, "best")
+        found = Candidates(centres(values) if box == "corners" else values[:, :4], values[:, 4], class_ids)
+        filled = np.flatnonzero((found.scores > 0) & np.isfinite(found.boxes).all(axis=1))
+        return Objects(found.take(filled[np.argsort(-found.scores[filled], kind="stable")]), self.table.is_suppressed)
 
 
-class Adapter:
-    """A `Runner` that takes channels-last RGB from 0 to 255, and has outputs by our roles."""
+def best_of(reading: Reading) -> Candidates:
+    """Each box with its best class."""
+    if isinstance(reading, Objects):
+        return reading.found
+    assert isinstance(reading, Rows)
+    with np.errstate(all="ignore"):
+        rows = reading.final
+        return Candidates(rows[:, :4], (rows[:, 5:] * rows[:, 4:5]).max(axis=1), rows[:, 5:].argmax(axis=1))
 
-    def __init__(self, runner: Runner, fit: Fit, description: Description) -> None:
-        self._runner, self.fit, self._heads = runner, fit, description.heads
-        self.engine, self.outputs = runner.engine, fit.roles
-        batch = runner.input.shape[0] if runner.input.shape else None
-        self.input = TensorInfo(runner.input.name, "float32", (batch, *description.input_encoding.dims))
 
-    def has(self, name: str) -> bool:
-        return name in self.outputs
-
-    def prepare(self, callers: int) -> None:
-        self._runner.prepare(callers)
-
-    def run(self, batch: Array, names: Sequence[str]) -> dict[str, Array]:
-        arrays = self._runner.run(self.fit.convention.apply(batch), [port.name for port in self.fit.layout.ports])
-        return self.fit.layout.arrange(arrays, len(batch), self._heads)
-
-    def trace(self, batch: Array, names: Collection[str] | None) -> dict[str, Array]:
-        return self._runner.trace(self.fit.convention.apply(batch), names)
+def run_one(runner: Runner, convention: Convention, image: Array, names: Sequence[str]) -> dict[str, Array]:
+    """Outputs may lack a batch axis, so each image goes alone, or fills a fixed batch."""
+    size = (runner.input.shape or [1])[0] or 1
+    arrays = runner.run(convention.apply(np.stack([image] * size).astype(np.float32)), names)
+    return {name: x[: len(x) // size] if (x := np.asarray(array)).ndim else x for name, array in arrays.items()}

@@ -10,20 +10,25 @@ from yoloconv.choices import ChannelOrder, ForeignRange, Layout
 from yoloconv.contract.tensors import Array, TensorInfo
 from yoloconv.errors import ModelError
 
-_RANGES: dict[ForeignRange, tuple[int, int]] = {1: (0, 1), 255: (0, 255), -1: (-1, 1)}
+_RANGES: dict[ForeignRange, tuple[float, float]] = {
+    1: (0, 1),
+    255: (0, 255),
+    -1: (-1, 1),
+    -128: (-128 / 255, 127 / 255),
+}
 
 
 @dataclass(frozen=True)
 class Convention:
     layout: Layout
-    black_white: tuple[int, int]
+    black_white: tuple[float, float]
     order: ChannelOrder
     channels: int = 3
 
     def __str__(self) -> str:
         first = ", channels first" if self.layout == "nchw" else ""
         colours = {1: "gray", 3: self.order.upper()}.get(self.channels, f"{self.channels} channels")
-        return f"{colours} from {self.black_white[0]} to {self.black_white[1]}{first}"
+        return f"{colours} from {self.black_white[0]:.3g} to {self.black_white[1]:.3g}{first}"
 
     def apply(self, batch_nhwc: Array) -> Array:
         """From RGB of 0 to 255."""

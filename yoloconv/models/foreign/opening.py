@@ -2,105 +2,196 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from yoloconv.contract.description import Description, describe
+from yoloconv.contract.tensors import Array
+from yoloconv.darknet import limits
 from yoloconv.darknet.bundled import find_cfg
-from yoloconv.darknet.layers import size_wh
-from yoloconv.darknet.names import numbered_names
+from yoloconv.darknet.layers import Decoding, Shape, size_wh
+from yoloconv.darknet.names import find_names, listed_names, numbered_names
 from yoloconv.darknet.parser import parse
 from yoloconv.darknet.sections import read_cfg
 from yoloconv.engines.runner import Runner
 from yoloconv.errors import ModelError, UsageError, warn
 from yoloconv.formats.file import ModelFile
 from yoloconv.models.foreign import darkflow
-from yoloconv.models.foreign.adapter import Fit
+from yoloconv.models.foreign.adapter import Fit, run_one
 from yoloconv.models.foreign.conventions import Convention, conventions, layout_of, size_of
-from yoloconv.models.foreign.layouts import OutputLayout, Port
-from yoloconv.models.foreign.trials import Trials
+from yoloconv.models.foreign.endings import Ending
+from yoloconv.models.foreign.guessing import guess
+from yoloconv.models.foreign.tables import Known
+from yoloconv.models.foreign.trials import Trials, classifier_fits, gives_every_box, known_of, unreadable, with_objects
 from yoloconv.models.given import Given
-from yoloconv.models.tuned import load_model
+from yoloconv.models.loading import load_model
 from yoloconv.reference.forward import run
 from yoloconv.reference.synthetic import builtin_image
+from yoloconv.trainers.anchors import Pairs, in_pixels, masks_for, read_anchors
+from yoloconv.trainers.editing import as_trained
+from yoloconv.trainers.ports import port_named, port_of_export
 
 _CLOSE = 0.05  # a mean relative error. Rounding to int8 stays below it, and other weights are far above.
+_UNCOUNTED_CLASSES = 1000
 
 
 def find_fit(file: ModelFile, runner: Runner, given: Given) -> tuple[Fit, Description]:
-    layout = layout_of(runner.input, file.format.name, file.label)
-    fixed_size, channels = size_of(runner.input, layout)
-    if fixed_size and size_wh(given.size) not in (None, fixed_size):
-        raise UsageError("this model's input is fixed at {}x{}. Drop --size.".format(*fixed_size))
-    size = fixed_size or size_wh(given.size)
-    darknet = None
-    if given.weights is not None:
-        darknet = load_model(given.cfg, given.weights, size=size, trained_with=given.trained_with)
-        description: Description | None = describe(darknet.network, darknet.names)
-    elif given.cfg is not None:
-        network = parse(read_cfg(find_cfg(given.cfg), given.trained_with), size)
-        description = describe(network, numbered_names(network.classes))
-    else:
-        description = darkflow.description_beside(Path(given.model))
-    # These two names promise our own contract, as they do in tensorflow-yolo-v3.
-    promised = runner.input.name == "inputs" and runner.has("output_boxes") and layout == "nhwc" and not darknet
-    channels = channels or (description.channels if description else 3)
-    ways = conventions(
-        runner.input, layout, channels, given.input_range or (255 if promised else None), given.channel_order
-    )
-    if promised:
-        fit, description = _promised(file, runner, ways[0], description, size, channels)
-    elif description is None:
-        raise ModelError(
-            f"{file.label}: was not made by yoloconv and has no `inputs` and `output_boxes` nodes, so its outputs "
-            "have no known meaning. Give --cfg, and --weights if you have them."
-        )
-    else:
-        image = builtin_image(description.input_shape)
-        try:
-            trials = Trials(runner, description, ways if darknet else ways[:1], image)
-        except ModelError as error:
-            raise ModelError(f"{file.label}: {str(error).removeprefix(f'{file.label}: ')}") from None
-        fit = Fit(ways[0], trials.layouts[0])
-        if darknet:
-            fit, distance = trials.closest(run(darknet.network, darknet.weights, image))
-            doubt = "" if distance < _CLOSE else " Even so it differs from them: `yoloconv verify` says how."
-            warn(f"{file.label}: by the weights, it takes {fit.convention} and gives {fit.layout}.{doubt}")
+    try:
+        fit, description = _Opening(file, runner, given).fit()
+    except ModelError as error:
+        raise ModelError(f"{file.label}: {str(error).removeprefix(f'{file.label}: ')}") from None
+    return fit, replace(description, sources={"model_sha256": file.checksum()})
+
+
+class _Opening:
+    def __init__(self, file: ModelFile, runner: Runner, given: Given) -> None:
+        self._file, self._runner, self._given = file, runner, given
+        self._layout = layout_of(runner.input, file.format.name, file.label)
+        fixed_size, self._channels = size_of(runner.input, self._layout)
+        if fixed_size and size_wh(given.size) not in (None, fixed_size):
+            raise UsageError("this model's input is fixed at {}x{}. Drop --size.".format(*fixed_size))
+        self._size = fixed_size or size_wh(given.size)
+        self._maker = port_of_export(file.format.main_file(Path(given.model)))
+        self._port = port_named(given.trained_with) or self._maker
+        # These two names promise our own contract, as they do in tensorflow-yolo-v3.
+        self._is_promised = runner.input.name == "inputs" and runner.has("output_boxes") and self._layout == "nhwc"
+        self._notes: list[str] = []
+
+    def fit(self) -> tuple[Fit, Description]:
+        given = self._given
+        if given.weights is not None:
+            return self._by_weights()
+        if given.cfg is None:
+            stated = darkflow.description_beside(Path(given.model))
         else:
-            certain = len(ways) == 1 or (given.input_range and given.channel_order)
-            warn(
-                f"{file.label}: is {'given' if certain else 'assumed to take'} {fit.convention}, and is assumed "
-                f"to give {fit.layout}. Give --weights to find out, or else --input-range and --channel-order."
+            anchors = None if given.anchors is None else read_anchors(given.anchors)
+            cfg = as_trained(read_cfg(find_cfg(given.cfg)), port_named(given.trained_with), anchors, self._size)
+            network = parse(cfg, self._size)
+            stated = describe(network, numbered_names(network.classes))
+        fit, description = self._as_stated(stated) if stated else self._alone()
+        if size_input := self._runner.size_input:
+            self._notes.append(f"Its input {size_input!r} is assumed to take the height and width.")
+        if not fit.table.is_whole:
+            self._notes.append("Its own threshold applies before yours, and lowers the mAP.")
+        certain = len(self._ways(description)) == 1 or (given.input_range and given.channel_order)
+        warn(
+            f"{self._file.label}: is {'given' if certain else 'assumed to take'} {fit.convention}, and is assumed to "
+            f"give {fit.meaning}. {' '.join([*self._notes, ''])}"
+            "Give --weights to find out, or else --input-range and --channel-order."
+        )
+        return fit, description
+
+    def _ways(self, description: Description) -> list[Convention]:
+        given = self._given
+        return conventions(
+            self._runner.input,
+            self._layout,
+            self._channels or description.channels,
+            given.input_range,
+            given.channel_order,
+        )
+
+    def _pictures(self, shape: Shape) -> Iterator[Array]:
+        yield builtin_image(shape)
+        yield from self._given.pictures(shape)
+
+    def _by_weights(self) -> tuple[Fit, Description]:
+        given = self._given
+        darknet = load_model(
+            given.cfg, given.weights, size=self._size, trained_with=given.trained_with, anchors=given.anchors
+        )
+        description = describe(darknet.network, darknet.names)
+        known, ways = known_of(description), self._ways(description)
+        results = ((image, run(darknet.network, darknet.weights, image)) for image in self._pictures(known.input_shape))
+        is_whole = description.is_classifier or gives_every_box(
+            self._runner, known, ways[0], builtin_image(known.input_shape)
+        )
+        image, wanted = next(results) if is_whole else with_objects(results)
+        fit, distance = Trials(self._runner, known, ways, image, description.is_classifier).closest(wanted)
+        if distance >= 2 and not is_whole:
+            raise ModelError("gives only the objects that it finds, and found none in the pictures that were tried.")
+        doubt = "" if distance < _CLOSE else " Even so it differs from them: `yoloconv verify` says how."
+        warn(f"{self._file.label}: by the weights, it takes {fit.convention} and gives {fit.meaning}.{doubt}")
+        return fit, description
+
+    def _as_stated(self, description: Description) -> tuple[Fit, Description]:
+        known, way = known_of(description), self._ways(description)[0]
+        if not description.is_classifier:
+            return self._guess(known, description), description
+        arrays = run_one(self._runner, way, builtin_image(known.input_shape), self._runner.outputs)
+        for fit in classifier_fits(way, arrays, known):
+            return fit, description
+        raise ModelError(f"{unreadable(arrays, known)} Check the cfg.")
+
+    def _alone(self) -> tuple[Fit, Description]:
+        """With neither a cfg nor darkflow's .meta file."""
+        given, port = self._given, self._port
+        if self._size is None and not (port or given.anchors):
+            raise UsageError(f"{self._file.label}: does not record its input size. Give it with --size.")
+        if self._size is None:
+            self._notes.append("Its size is free, and 416 is used: --size gives another.")
+        anchors = None if given.anchors is None else read_anchors(given.anchors)
+        description = Description(*self._size or (416, 416), self._channels or 3, ())
+        if min(description.input_shape) < 1 or max(description.input_shape) > limits.INPUT_SIDE:
+            raise UsageError(f"--size is outside the limits of 1 to {limits.INPUT_SIDE:,} pixels a side.")
+        classes = None if given.names is None else len(listed_names(find_names(given.names)))
+        fit = self._guess(Known(description.input_shape, (), classes, (anchors and len(anchors)) or None), description)
+        needs_anchors = bool(fit.ending and fit.ending.needs_anchors)
+        if needs_anchors:
+            fit = replace(fit, table=replace(fit.table, heads=self._anchored(fit, anchors)))
+        if fit.classes is None:
+            self._notes.append("Its number of classes is unknown: --names gives it.")
+        letterbox = port.letterbox if port else self._runner.size_input is not None
+        maker = f", as {port.repository} does, which seems to have made it" if port else ""
+        self._notes.append(f"Pictures are {'letterboxed' if letterbox else 'stretched'}{maker}: --resize changes that.")
+        names, heads = numbered_names(fit.classes or _UNCOUNTED_CLASSES), fit.table.heads * needs_anchors
+        return fit, replace(description, names=names, heads=heads, resize="letterbox" if letterbox else "stretch")
+
+    def _anchored(self, fit: Fit, anchors: Pairs | None) -> tuple[Decoding, ...]:
+        heads, (_, height, width) = fit.table.heads[::-1], fit.input_shape  # the finest first
+        if anchors is None:
+            raise ModelError(
+                f"gives {fit.meaning}, so its boxes need the anchors. Give --cfg, or only --anchors as in the "
+                "training: "
+                "the largest go to the coarsest head, and the number of classes follows from the shapes."
             )
-    sources = {"model_sha256": file.checksum()}
-    if not promised or given.input_range or given.channel_order:
-        sources["reading"] = f"{fit.convention}; {fit.layout}; {description.heads}"  # so that --resume notices another
-    return fit, replace(fit.described(description), sources=sources)
-
-
-def _promised(
-    file: ModelFile,
-    runner: Runner,
-    convention: Convention,
-    from_cfg: Description | None,
-    size: tuple[int, int] | None,
-    channels: int,
-) -> tuple[Fit, Description]:
-    size = size or ((from_cfg.width, from_cfg.height) if from_cfg else None)
-    if size is None or min(size) < 1:
-        raise UsageError(f"{file.label}: does not record its input size. Give it with --size.")
-    blank = np.zeros(((runner.input.shape or [1])[0] or 1, size[1], size[0], channels), np.float32)
-    shape = runner.run(blank, ["output_boxes"])["output_boxes"].shape[1:]
-    if len(shape) != 2 or shape[1] <= 5:
-        raise ModelError(
-            f"{file.label}: `output_boxes` has shape {list(shape)} for each image, not [boxes, 5 + classes]."
+        if len(anchors) != (needed := sum(head.boxes_per_cell for head in heads)):
+            raise UsageError(
+                f"--anchors has {len(anchors)} pairs, but {self._file.label} has {needed}. Give those of the training."
+            )
+        if len(heads) == 1 and np.max(anchors) <= 1.5 * max(heads[0].grid_hw):
+            self._notes.append("The anchors are so small that they are taken for cells, and the head for YOLOv2's.")
+            return (replace(heads[0], kind="region", anchors_wh=anchors, softmax=True),)
+        anchors = in_pixels(anchors, [width / head.grid_hw[1] for head in heads], (width, height), self._port)
+        masks = masks_for(len(anchors), len(heads), self._port)
+        self._notes.append(
+            "From the finest head on, the masks are assumed to be "
+            f"{' and '.join(','.join(map(str, m)) for m in masks)}, "
+            f"with scale_x_y={heads[0].scale_x_y:g} and new_coords={heads[0].new_coords:d}: --cfg gives others."
         )
-    description = Description(*size, channels, numbered_names(shape[1] - 5))
-    if from_cfg:
-        description = replace(
-            description, resize=from_cfg.resize, nms_kind=from_cfg.nms_kind, beta_nms=from_cfg.beta_nms
+        return tuple(
+            replace(head, anchors_wh=tuple(anchors[n] for n in mask)) for head, mask in zip(heads, masks, strict=True)
+        )[::-1]
+
+    def _guess(self, known: Known, description: Description) -> Fit:
+        ways = self._ways(description)
+        if self._is_promised and not self._given.input_range:
+            ways.sort(key=lambda way: way.black_white != (0, 255))
+        # An integer input's own scale says what it takes.
+        ways = ways[:1] if "int" in self._runner.input.dtype else ways
+        return guess(self._runner, known, ways, self._pictures(known.input_shape), self._is_expected)
+
+    def _is_expected(self, fit: Fit) -> bool:
+        if self._is_promised:
+            return fit.table.names == ("output_boxes",) and fit.ending == Ending(
+                "decoded", "decoded", "separate", box="corners"
+            )
+        if not (self._maker and fit.ending):
+            return False
+        scores_fit = fit.ending.scores == "best" or (fit.ending.scores != "final") == self._maker.has_objectness
+        return scores_fit and (
+            fit.table.is_whole or (fit.ending.box, fit.ending.y_first) == ("corners", self._maker.filtered_y_first)
         )
-    port = Port("output_boxes", "output_boxes", shape)
-    return Fit(convention, OutputLayout("boxes", (port,), "rows with corners")), description

@@ -1,97 +1,144 @@
-"""Run another tool's model in each way that it may be meant, and see which fits."""
+"""Run another tool's model in each way that it may be meant, and see which comes closest to the reference."""
 
-from __future__ import annotations
-
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from yoloconv.contract.description import Description
-from yoloconv.contract.readings import Rows
+from yoloconv.contract.readings import ClassScores, Rows
 from yoloconv.contract.tensors import Array
 from yoloconv.engines.runner import Runner
 from yoloconv.errors import ModelError
-from yoloconv.models.foreign.adapter import Fit
+from yoloconv.models.foreign.adapter import Fit, best_of, run_one
 from yoloconv.models.foreign.conventions import Convention
-from yoloconv.models.foreign.layouts import OutputLayout, distance_from_cells, possible_layouts, read
+from yoloconv.models.foreign.endings import ENDINGS, Ending
+from yoloconv.models.foreign.evidence import Evidence
+from yoloconv.models.foreign.tables import Known, Port, Table, partial_tables, whole_tables
 
+Outputs = Mapping[str, Array]
 _OUR_NAMES = ("detections", "output_boxes")
+_SURE = 0.6
+
+
+def known_of(description: Description, rows: int | None = None) -> Known:
+    return Known(description.input_shape, description.heads, len(description.names), rows=rows)
+
+
+def output_names(runner: Runner) -> list[str]:
+    return list(dict.fromkeys([*runner.outputs, *filter(runner.has, _OUR_NAMES)]))
+
+
+def weigh(samples: Sequence[Outputs], known: Known, whole: bool) -> Iterator[tuple[Table, Evidence]]:
+    """Each table that the outputs may form. Their shapes are taken from the picture with the most objects."""
+    fullest = max(samples, key=lambda arrays: sum(x.size for x in arrays.values()))
+    shapes = {name: x.shape for name, x in fullest.items() if x.dtype.kind in "fiu"}
+    for table in whole_tables(shapes, known) if whole else partial_tables(shapes):
+        with suppress(ModelError, ValueError):  # its outputs do not have the same rows on every picture
+            rows = [table.gather(arrays) for arrays in samples]
+            if not whole or len({len(x) for x in rows}) == 1:
+                yield table, Evidence(table, rows, known)
+
+
+def unreadable(arrays: Outputs, known: Known) -> str:
+    listed = ", ".join(f"{name!r} {list(x.shape)}" for name, x in list(arrays.items())[:8])
+    heads = " and ".join("x".join(map(str, head.map_hwc)) for head in known.heads)
+    wanted = f" of {known.classes} classes" * bool(known.classes) + f", from heads of {heads}" * bool(heads)
+    return f"its outputs ({listed}) cannot be read as the boxes or scores{wanted} of a YOLO model."
 
 
 class Trials:
+    """On one image, for which the reference's result is known."""
+
     def __init__(
-        self,
-        runner: Runner,
-        description: Description,
-        conventions: Sequence[Convention],
-        image: Array,
-        rows: int | None = None,
+        self, runner: Runner, known: Known, conventions: Sequence[Convention], image: Array, is_classifier: bool
     ) -> None:
-        """`rows` is their number, where the description has no heads to tell it."""
-        rows = rows or sum(head.rows for head in description.heads)
-        self._description, self._images = description, (runner.input.shape or [1])[0] or 1
-        batch = np.stack([image] * self._images).astype(np.float32)
-        names = list(dict.fromkeys([*runner.outputs, *filter(runner.has, _OUR_NAMES)]))
-        self._outputs = {convention: runner.run(convention.apply(batch), names) for convention in conventions}
-        self._first = {name: np.asarray(x) for name, x in self._outputs[conventions[0]].items()}
-        self.layouts = self._plausible(possible_layouts(self._first, self._images, description, rows))
-        if not self.layouts:
-            listed = ", ".join(f"{name!r} {list(x.shape)}" for name, x in list(self._first.items())[:8])
-            heads = " and ".join("x".join(map(str, head.map_hwc)) for head in description.heads)
-            wanted = f"heads of {heads}, or {sum(head.rows for head in description.heads)} decoded rows"
-            raise ModelError(
-                f"its outputs ({listed}) are not {wanted if heads else 'one score for each class'} for "
-                f"{len(description.names)} classes. Check the cfg and --size. A model that ends in suppression "
-                "cannot be read: convert the Darknet files."
+        self._known = known
+        self._outputs = {way: run_one(runner, way, image, output_names(runner)) for way in conventions}
+        first = self._outputs[conventions[0]]
+        if is_classifier:
+            self.fits = [fit for way in conventions for fit in classifier_fits(way, first, known)]
+        else:  # a wrong file may have values that rule out every reading, and must still be compared
+            self.fits = (
+                self._fits(True, True) or self._fits(True, False) or self._fits(False, True) or self._fits(False, False)
             )
+        if not self.fits:
+            raise ModelError(f"{unreadable(first, known)} Check the cfg and --size.")
 
     def closest(self, wanted: Array, row_index: Array | None = None) -> tuple[Fit, float]:
         """`wanted` is the reference's result for the image. Ties go to what is more usual."""
-        fits = [Fit(convention, layout) for convention in self._outputs for layout in self.layouts]
-        distances = [self._distance(fit, wanted, row_index) for fit in fits]
-        return fits[int(np.argmin(distances))], min(distances)
+        distances = [self._distance(fit, wanted, row_index) for fit in self.fits]
+        return self.fits[int(np.argmin(distances))], min(distances)
 
-    def closest_for_each_output(self, convention: Convention, wanted: Array, row_index: Array | None) -> list[Fit]:
+    def closest_for_each_output(self, best: Fit, wanted: Array, row_index: Array | None) -> list[Fit]:
         """A file may give its rows twice, and both must be right."""
-        groups: dict[frozenset[str], list[Fit]] = {}
-        for layout in self.layouts:
-            key = frozenset(() if layout.kind in ("raw", "probabilities") else (port.name for port in layout.ports))
-            groups.setdefault(key, []).append(Fit(convention, layout))
-        return [min(fits, key=lambda fit: self._distance(fit, wanted, row_index)) for fits in groups.values()]
+        groups: dict[str, list[Fit]] = {}
+        for fit in self.fits:
+            is_other = fit.table.is_whole and len(fit.table.names) == 1 and fit.table.names[0] not in best.table.names
+            if is_other and fit.convention == best.convention and fit.ending and not fit.ending.needs_anchors:
+                groups.setdefault(fit.table.names[0], []).append(fit)
+        return [best, *(min(fits, key=lambda fit: self._distance(fit, wanted, row_index)) for fits in groups.values())]
 
-    def _plausible(self, layouts: list[OutputLayout]) -> list[OutputLayout]:
-        """Of the ways to read one output, those that put the most boxes in their cells."""
-        if not self._description.heads:
-            return layouts
-        readings = ((each, read(each, self._first, self._images, self._description)) for each in layouts)
-        astray = {each: distance_from_cells(rows, self._description) for each, rows in readings if rows}
+    def _fits(self, whole: bool, by_values: bool) -> list[Fit]:
         return [
-            each
-            for each, share in astray.items()
-            if each.kind == "raw"
-            or share <= 0.02 + min(astray[other] for other in astray if other.ports[0].name == each.ports[0].name)
+            Fit(way, table, ending, self._known.input_shape, self._known.classes)
+            for way, arrays in self._outputs.items()
+            for table, evidence in weigh([arrays], self._known, whole)
+            for ending in ENDINGS
+            if (evidence.allows(ending) if by_values else evidence.shapes_allow(ending) and _is_usual(table, ending))
         ]
 
     def _distance(self, fit: Fit, wanted: Array, row_index: Array | None) -> float:
         """A mean of capped errors, so that no single row decides. NaN is far from all but NaN."""
-        arrays = self._outputs[fit.convention]
-        if wanted.ndim == 1:
-            return _mean_error(fit.layout.arrange(arrays, self._images, ())["probabilities"][0], wanted, 1e-3)
-        if (rows := read(fit.layout, arrays, self._images, self._description)) is None:
+        try:
+            with np.errstate(all="ignore"):
+                reading = fit.read(self._outputs[fit.convention], as_rows=True)
+        except ModelError:
             return np.inf
-        rows = rows if row_index is None else replace(rows, values=rows.values[row_index])
-        with np.errstate(all="ignore"):
-            found, known = _best_scores(rows), _best_scores(Rows(wanted))
-            return _mean_error(rows.centred[:, :4], wanted[:, :4], 1) + _mean_error(found, known, 1e-2)
+        if isinstance(reading, ClassScores):
+            return float(_errors(reading.values, wanted, 1e-3).mean())
+        if fit.table.is_whole and isinstance(reading, Rows) and row_index is not None:
+            reading = replace(reading, values=reading.values[row_index])
+        found, known = best_of(reading), best_of(Rows(wanted))
+        if fit.table.is_whole:
+            return float(
+                _errors(found.boxes, known.boxes, 1).mean()
+                + _errors(found.scores.clip(0), known.scores.clip(0), 1e-2).mean()
+            )
+        found = found.take(np.argsort(-found.scores)[:8])
+        scores = wanted[:, 4] * wanted[:, 5 + found.class_ids].T
+        errors = _errors(found.boxes[:, None], known.boxes, 8).mean(axis=2) + _errors(
+            found.scores[:, None], scores, 1e-2
+        )
+        return float(errors.min(axis=1).mean()) if len(errors) else 2
 
 
-def _best_scores(rows: Rows) -> Array:
-    final = rows.final
-    return np.asarray((final[:, 5:] * final[:, 4:5]).max(axis=1).clip(min=0))
+def classifier_fits(convention: Convention, arrays: Outputs, known: Known) -> list[Fit]:
+    ports = (Port(name, x.size) for name, x in arrays.items() if x.size == known.classes)
+    return [Fit(convention, Table(((port,),), is_whole=True), None, known.input_shape, known.classes) for port in ports]
 
 
-def _mean_error(found: Array, wanted: Array, floor: float) -> float:
+def gives_every_box(runner: Runner, known: Known, convention: Convention, image: Array) -> bool:
+    tables = weigh([run_one(runner, convention, image, output_names(runner))], known, whole=True)
+    return any(evidence.shapes_allow(ending) for _, evidence in tables for ending in ENDINGS)
+
+
+def with_objects(results: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
+    """Of some images with the reference's rows: the first that clearly shows an object, or else the best."""
+    scored = []
+    for result in results:
+        scored.append((float(np.nan_to_num(best_of(Rows(result[1])).scores).max()), result))
+        if scored[-1][0] > _SURE:
+            break
+    return max(scored, key=lambda pair: pair[0])[1]
+
+
+def _is_usual(table: Table, ending: Ending) -> bool:
+    return not (table.head_order or ending.y_first or ending.units == "cells") and ending.centre in ("logit", "decoded")
+
+
+def _errors(found: Array, wanted: Array, floor: float) -> Array:
     with np.errstate(all="ignore"):
         errors = np.fmin(np.abs(found - wanted) / (floor + np.abs(wanted)), 1)
-    return float(np.where(np.isfinite(found) | np.isfinite(wanted), errors, 0).mean())
+    return np.where(np.isfinite(found) | np.isfinite(wanted), errors, 0)

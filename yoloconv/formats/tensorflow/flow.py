@@ -1,0 +1,77 @@
+"""The steps of a TensorFlow graph."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from yoloconv.errors import ModelError, first_line
+from yoloconv.formats.flow import Affine, Kernel, Norm, Step, arithmetic
+from yoloconv.formats.tensorflow import reader
+from yoloconv.formats.tensorflow.library import tf
+from yoloconv.formats.tensorflow.names import SIGNATURE
+
+_ARITHMETIC = {"Add": "add", "AddV2": "add", "BiasAdd": "add", "Sub": "sub", "Mul": "mul", "RealDiv": "div"}
+_KERNELS = ("Conv2D", "DepthwiseConv2dNative")
+_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+
+
+def frozen(folder: Path, label: str) -> bytes:
+    """A SavedModel as one graph, with its functions spelt out and its variables as constants."""
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+    try:
+        signatures = (model := tf.saved_model.load(str(folder))).signatures
+        function = convert_variables_to_constants_v2(signatures.get(SIGNATURE) or next(iter(signatures.values())))
+        del model  # only now, since it owns the variables
+    except (*reader.TENSORFLOW_ERRORS, OSError, StopIteration, AssertionError) as cause:
+        raise ModelError(
+            f"{label}: TensorFlow cannot freeze this SavedModel ({first_line(cause)}). Give its variables folder."
+        ) from None
+    return bytes(function.graph.as_graph_def().SerializeToString())
+
+
+def steps(graph_def: Any, label: str) -> Iterator[Step]:
+    graph = reader.import_graph(graph_def, label, disposable=True)
+    varying = {
+        op.outputs[0].name
+        for op in graph.get_operations()
+        if op.type == "Placeholder" and op.outputs[0].dtype != tf.bool
+    }
+    waiting, ops = list(varying), {}
+    while waiting:
+        for op in graph.get_tensor_by_name(waiting.pop()).consumers():
+            if op.name not in ops and op.type not in ("Shape", "ShapeN", "Size"):
+                ops[op.name] = op
+                waiting += [x.name for x in op.outputs]
+                varying.update(x.name for x in op.outputs)
+    weighted = (op for op in ops.values() if op.type in (*_KERNELS, *_NORMS, *_ARITHMETIC))
+    constants = {x.name for op in weighted for x in op.inputs if x.name not in varying and _is_fixed(x.op)}
+    try:
+        with reader.open_session(graph, optimize=False, gpu=False) as session:
+            known = session.run({name: name for name in constants})
+    except reader.TENSORFLOW_ERRORS as cause:
+        raise ModelError(f"{label}: its weights cannot be read: {reader.gist(cause)}. Is it frozen?") from None
+    for op in ops.values():
+        inputs = tuple(x.name for x in op.inputs if x.name in varying)
+        effect = _effect(op, [known.get(x.name) for x in op.inputs])
+        yield Step(
+            op.type, inputs, tuple(x.name for x in op.outputs), effect, op.type in ("MatMul", "Conv2DBackpropInput")
+        )
+
+
+def _is_fixed(op: Any, depth: int = 12) -> bool:
+    """Whether it follows from constants within a few steps, as a batch norm's factors do."""
+    if op.type == "Const":
+        return True
+    return depth > 0 and len(op.inputs) > 0 and all(_is_fixed(x.op, depth - 1) for x in op.inputs)
+
+
+def _effect(op: Any, values: list[Any]) -> Kernel | Affine | Norm | None:
+    if op.type in _KERNELS and values[1] is not None:
+        hwio = values[1] if op.type == "Conv2D" else values[1].reshape(*values[1].shape[:2], 1, -1)
+        return Kernel(hwio.transpose(3, 2, 0, 1))
+    if op.type in _NORMS and all(value is not None and value.size for value in values[1:]):
+        return Norm(values[1], values[2], values[3], values[4], op.get_attr("epsilon"))
+    if op.type in _ARITHMETIC:
+        return arithmetic(_ARITHMETIC[op.type], *values)
+    return Affine() if op.type == "Identity" else None

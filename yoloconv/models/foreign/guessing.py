@@ -1,0 +1,167 @@
+"""Without the weights, find what another tool's outputs mean from their values on a few pictures."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import islice, tee
+
+import numpy as np
+
+from yoloconv.contract.boxes import Candidates, corners
+from yoloconv.contract.tensors import Array
+from yoloconv.darknet.layers import Decoding
+from yoloconv.engines.runner import Runner
+from yoloconv.errors import ModelError
+from yoloconv.models.foreign.adapter import Fit, best_of, run_one
+from yoloconv.models.foreign.conventions import Convention
+from yoloconv.models.foreign.endings import ENDINGS
+from yoloconv.models.foreign.tables import Known
+from yoloconv.models.foreign.trials import Outputs, output_names, unreadable, weigh
+
+_FEW_PICTURES, _MOST_PICTURES = 2, 20
+_FOLLOWED = 20  # boxes of each picture
+
+
+class Guess:
+    """Under one convention for the pixels. `is_expected` marks the readings that the file's names speak for."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        known: Known,
+        way: Convention,
+        pictures: Iterator[Array],
+        is_expected: Callable[[Fit], bool],
+    ) -> None:
+        self._known, self._way = known, way
+        self._run = partial(run_one, runner, way, names=output_names(runner))
+        self._pictures = list(islice(pictures, _FEW_PICTURES))
+        self._samples = list(map(self._run, self._pictures))
+        self.fits = self._strongest(self._suggested(whole=True))
+        if not self.fits:  # only the objects come out, so there have to be some
+            self._pictures += islice(pictures, _MOST_PICTURES - _FEW_PICTURES)
+            self._samples += map(self._run, self._pictures[len(self._samples) :])
+            self.fits = self._strongest(self._suggested(whole=False))
+        expected = list(filter(is_expected, self.fits))
+        self.fits, self._is_vouched_for = expected or self.fits, bool(expected)
+
+    @property
+    def is_wild(self) -> bool:
+        """A model that takes 0 to 1 and is given 0 to 255 gives sizes of nothing or of infinity."""
+        sizes = np.vstack([found.boxes[:, 2:] for found in self._found(self.fits[0])])
+        return bool((~((sizes > 1e-2) & (sizes < 1e3 * max(self._known.input_shape)))).any(axis=1).mean() > 0.2)
+
+    @property
+    def liveliness(self) -> float:
+        """A model that takes 0 to 255 and is given 0 to 1 sees every picture as black."""
+        fit = self.fits[0]
+        found = [own if fit.table.is_whole else own.take(np.argsort(-own.scores)[:1]) for own in self._found(fit)]
+        with np.errstate(all="ignore"):
+            sizes = np.stack([np.log(own.boxes[:, 2:]) for own in found if len(own.scores)])
+            return float(np.median(np.nan_to_num(sizes.std(axis=0))))
+
+    def decide(self) -> Fit:
+        if not self.fits:
+            lacking = " If it gives only the objects that it finds, it found none in the pictures that were tried."
+            raise ModelError(f"{unreadable(self._samples[0], self._known)}{lacking} Check --cfg, --names and --size.")
+        distinct: list[Fit] = []
+        for fit in self.fits:
+            distinct += [] if any(self._agree(fit, other) for other in distinct) else [fit]
+        if len(distinct) == 1 and (distinct[0].table.heads or self._is_vouched_for):
+            return distinct[0]
+        moved = cache(lambda number: self._run(np.roll(self._pictures[number], self._shift, axis=1)))
+        votes = [self._following(fit, moved) for fit in distinct]
+        left = [fit for fit, count in zip(distinct, votes, strict=True) if 2 * count >= max(votes)]
+        if len(left) == 1 and max(votes):
+            return left[0]
+        readings = "\n".join(f"  {fit.meaning}" for fit in left[:6])
+        raise ModelError(
+            f"its values do not tell how to read it. They fit:\n{readings}\n"
+            "Give --names or --cfg, which tell the number of classes, or --weights, which settle it."
+        )
+
+    def _suggested(self, whole: bool) -> list[Fit]:
+        fits = []
+        for table, evidence in weigh(self._samples, self._known, whole):
+            for ending in (ending for ending in ENDINGS if evidence.allows(ending) and evidence.suggests(ending)):
+                heads = tuple(self._with_some_anchors(head, ending.size == "squashed") for head in table.heads)
+                width = sum(port.width for port in table.blocks[0])
+                classes = self._known.classes or (width - 4 if table.selection else ending.classes(width))
+                fits.append(Fit(self._way, replace(table, heads=heads), ending, self._known.input_shape, classes))
+        return fits
+
+    def _with_some_anchors(self, head: Decoding, new_coords: bool) -> Decoding:
+        """Until the reading is known. Any will do for telling readings apart."""
+        if self._known.heads:
+            return head
+        head = replace(head, anchors_wh=((16.0, 16.0),) * head.boxes_per_cell)
+        return replace(head, new_coords=True, scale_x_y=2.0) if new_coords else head
+
+    def _strongest(self, fits: list[Fit]) -> list[Fit]:
+        """Some evidence outweighs other: the end of the graph its middle, and more boxes in their cells fewer."""
+        tests: tuple[Callable[[Fit], int], ...] = (
+            lambda fit: fit.table.is_suppressed,
+            lambda fit: bool(fit.ending and not fit.ending.needs_anchors),
+            lambda fit: len(fit.table.names),
+            lambda fit: (
+                not self._known.anchors or sum(h.boxes_per_cell for h in fit.table.heads) == self._known.anchors
+            ),
+            lambda fit: fit.table.heads[0].boxes_per_cell == 3 if fit.table.heads else 0,
+        )
+        for test in tests if fits else ():
+            best = max(map(test, fits))
+            fits = [fit for fit in fits if test(fit) == best]
+        return fits
+
+    def _found(self, fit: Fit) -> list[Candidates]:
+        with np.errstate(all="ignore"):
+            return [best_of(fit.read(arrays)) for arrays in self._samples]
+
+    def _agree(self, one: Fit, other: Fit) -> bool:
+        def tables(fit: Fit) -> Array:
+            found = (own.take(np.argsort(-own.scores, kind="stable")[:_FOLLOWED]) for own in self._found(fit))
+            return np.sort(np.vstack([np.column_stack(own) for own in found]), axis=0)
+
+        first, second = tables(one), tables(other)
+        return first.shape == second.shape and np.allclose(first, second, 1e-3, 1e-3, equal_nan=True)
+
+    @property
+    def _shift(self) -> int:
+        """A whole cell of every head, so that the network sees the same again."""
+        width = self._known.input_shape.width
+        heads = self._known.heads or self.fits[0].table.heads
+        return max(width // head.grid_hw[1] for head in heads) if heads else 32 if width > 64 else 8
+
+    def _following(self, fit: Fit, moved: Callable[[int], Outputs]) -> int:
+        """How many boxes move to the right with the picture. Under a wrong reading they move down, grow or stay."""
+        count, found = 0, self._found(fit)
+        for number in sorted(range(len(found)), key=lambda n: -np.nan_to_num(found[n].scores).max(initial=0))[:4]:
+            with np.errstate(all="ignore"):
+                after = best_of(fit.read(moved(number)))
+                for box, score, class_id in zip(
+                    *found[number].take(np.argsort(-found[number].scores)[:_FOLLOWED]), strict=True
+                ):
+                    errors = np.abs(corners(after.boxes) - corners(box) - np.array([self._shift, 0] * 2)).max(axis=1)
+                    count += (
+                        (errors < 0.15 * self._shift)
+                        & (after.class_ids == class_id)
+                        & (np.abs(after.scores - score) < 0.2 * score)
+                    ).any()
+        return count
+
+
+def guess(
+    runner: Runner,
+    known: Known,
+    ways: Sequence[Convention],
+    pictures: Iterator[Array],
+    is_expected: Callable[[Fit], bool],
+) -> Fit:
+    """The first of `ways` is taken, unless the model plainly wants 0 to 255."""
+    first, second = tee(pictures)
+    usual = Guess(runner, known, ways[0], first, is_expected)
+    if (whole_bytes := replace(ways[0], black_white=(0, 255))) in ways[1:]:
+        other = Guess(runner, known, whole_bytes, second, is_expected)
+        if other.fits and not other.is_wild and (not usual.fits or usual.liveliness < 0.25 * other.liveliness):
+            return other.decide()
+    return usual.decide()

@@ -1,0 +1,1 @@
+"""Read the checkpoints of Keras, TensorFlow and PyTorch ports as a `Network` and its weights."""

@@ -1,0 +1,80 @@
+"""Compare a file that gives only the objects that it keeps."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from yoloconv.contract.boxes import Candidates, corners, iou
+from yoloconv.contract.description import Description
+from yoloconv.contract.readings import Rows
+from yoloconv.models.foreign.adapter import best_of
+from yoloconv.models.model import Model
+from yoloconv.verification.check import Terms
+from yoloconv.verification.references import Expected
+from yoloconv.verification.report import BOX_LIMITS, SCORE_LIMITS, Verification
+
+_SURE = 0.75  # a file that keeps nothing where the reference scores this much has lost it
+_COVERED = 0.1  # the IoU with a better box by which a suppression may have removed one
+
+
+def check_objects(model: Model, expectations: Iterable[Expected], terms: Terms) -> Verification:
+    """Each object must be one of the reference's boxes, and no box may be missing that scores above those kept."""
+    description = model.description
+    kind = "fp16" if description.precision != "float32" else "opencv" if terms.reference == "opencv" else "numpy"
+    limits = (
+        (SCORE_LIMITS[kind], BOX_LIMITS[kind]) if terms.tolerance is None else (terms.tolerance, 10 * terms.tolerance)
+    )
+    errors, lost, images = [np.zeros((0, 2))], 0, 0
+    for images, expected in enumerate(expectations, 1):  # noqa: B007
+        ((reading,),) = model.read([expected.image])
+        wanted = Rows(expected.values, scores="multiplied" if expected.multiplied else "separate")
+        found = best_of(reading)
+        found = found.take(np.argsort(-found.scores, kind="stable")[: (found.scores != 0).sum()])
+        errors.append(np.reshape([_errors(found, n, wanted, description) for n in range(len(found.scores))], (-1, 2)))
+        floor = found.scores.min() + 2 * limits[0] if len(found.scores) else _SURE
+        clear = best_of(wanted).take(best_of(wanted).scores > floor)
+        whole = np.tile([description.width, description.height], 2)
+        overlaps = iou(corners(clear.boxes).clip(0, whole)[:, None], corners(found.boxes).clip(0, whole))
+        lost += int((overlaps.max(axis=1, initial=0) < _COVERED).sum())
+    table = np.vstack(errors)
+    wrong, failure = int((~(table <= limits)).any(axis=1).sum()), None
+    if wrong or lost:
+        failure = (
+            f"{wrong} of its {len(table)} objects are none of the reference's boxes, and it lacks {lost} that score "
+            "higher."
+        )
+    elif not len(table):
+        failure = (
+            "It finds nothing in these images, so there is nothing to compare. Give --images that show its objects."
+        )
+    worst = table.max(axis=0, initial=0).tolist()
+    return Verification(
+        not failure,
+        terms.reference,
+        images,
+        0,
+        0,
+        worst[0],
+        worst[1],
+        *limits,
+        failure=failure,
+        engine=model.runner.engine,
+        objects=len(table),
+    )
+
+
+def _errors(found: Candidates, number: int, wanted: Rows, description: Description) -> tuple[float, float]:
+    """Of score and box, against the nearest of the reference's boxes. A file may clip its boxes to the picture."""
+    rows, box, score = wanted.final, corners(found.boxes[number]), found.scores[number]
+    scores, whole = (
+        rows[:, 4] * rows[:, 5 + found.class_ids[number]],
+        np.tile([description.width, description.height], 2),
+    )
+    with np.errstate(all="ignore"):
+        forms = [(found.boxes[number], rows[:, :4]), (box, corners(rows)), (box, corners(rows).clip(0, whole))]
+        box_errors = np.fmin.reduce([(np.abs(own - x) / (1 + np.abs(x))).max(axis=1) for own, x in forms])
+    # A soft suppression lowers the score of a box that overlaps a better one.
+    is_softened = (iou(box, corners(found.boxes[:number])) > 0).any()
+    score_errors = (score - scores).clip(min=0) if is_softened else np.abs(score - scores)
+    nearest = np.nan_to_num(box_errors + score_errors, nan=np.inf).argmin()
+    return float(score_errors[nearest]), float(box_errors[nearest])
