@@ -58,7 +58,7 @@ def test_each_ending_on_a_trained_model(end, raw, tmp_path):
     anchors = sorted((pair for own in raw.description.heads for pair in own.anchors_wh), key=np.prod)
     for options in ({"cfg": CFG}, {"anchors": anchors} if end.stage != "decoded" else {}):
         with pytest.warns(yoloconv.YoloconvWarning, match="assumed to take RGB from 0 to 1"):
-            assert_same_objects(yoloconv.Detector(path, **options)(SCENE), wanted)
+            assert_same_objects(yoloconv.Detector(path, resize="stretch", **options)(SCENE), wanted)
     result = yoloconv.verify(path, CFG, DEMO)
     assert result.passed and ("weaker check" in str(result)) == (end.layout in ("filtered", "objects", "indices")), (
         result
@@ -83,22 +83,26 @@ def test_each_ending_on_photographs(end, cli, tmp_path):
 @pytest.mark.parametrize("name", [path.name for path in sorted(EXAMPLES.glob("*.onnx"))])
 def test_files_that_others_wrote(name):
     assert yoloconv.verify(EXAMPLES / name, EXAMPLES / "m.cfg", EXAMPLES / "m.weights").passed
-    found = yoloconv.Detector(EXAMPLES / name, cfg=EXAMPLES / "m.cfg")(EXAMPLES / "p.png")
-    wanted = yoloconv.Detector(EXAMPLES / "m.weights")(EXAMPLES / "p.png")
+    found = yoloconv.Detector(EXAMPLES / name, cfg=EXAMPLES / "m.cfg", threshold=0.01)(EXAMPLES / "p.png")
+    wanted = yoloconv.Detector(EXAMPLES / "m.weights", threshold=0.01)(EXAMPLES / "p.png")
+    if name == "suppression-inside.onnx":  # it has a threshold of its own
+        found = found[:1]
+        wanted = wanted[: len(found)]
     assert_same_objects(found[:5], wanted[:5])
 
 
 def test_the_logits_of_a_new_coords_model():
     files = EXAMPLES / "new_coords.cfg", EXAMPLES / "m.weights"
     assert yoloconv.verify(EXAMPLES / "raw.onnx", *files).passed
-    found = yoloconv.Detector(EXAMPLES / "raw.onnx", cfg=files[0])(EXAMPLES / "p.png")
-    assert_same_objects(found, yoloconv.Detector(files[1], cfg=files[0])(EXAMPLES / "p.png"))
+    found = yoloconv.Detector(EXAMPLES / "raw.onnx", cfg=files[0], threshold=0.01)(EXAMPLES / "p.png")
+    assert_same_objects(found, yoloconv.Detector(files[1], cfg=files[0], threshold=0.01)(EXAMPLES / "p.png"))
 
 
 def test_what_is_missing_assumed_or_absurd_is_said(raw, cli, tmp_path):
     path = with_ending(raw, End("raw", "nchw"), tmp_path / "m.onnx")
     assert "or only --anchors" in cli("detect", path, SCENE, "-o", tmp_path / "out").err
-    noisy = cli("detect", EXAMPLES / "raw.onnx", SCENE, "--cfg", EXAMPLES / "m.cfg", "-o", tmp_path / "out")
+    eager = make_model(tmp_path, NET + CONV + head(), lambda weights: weights[1]["bias"].reshape(2, 8)[:, 4:].fill(5))
+    noisy = cli("detect", with_ending(raw_export(eager, tmp_path / "e.onnx"), End(), path), SCENE, "-o", tmp_path / "out", "--cfg", eager[0])
     assert "most of its boxes score above" in noisy.err
     whole_bytes = yoloconv.convert(DEMO, None, tmp_path / "b.onnx", outputs="raw", verify=False)[0]
     with pytest.warns(yoloconv.YoloconvWarning, match="assumed to take RGB from 0 to 255"):
@@ -140,7 +144,7 @@ def test_no_reading_is_wrong_without_a_refusal(data, raw, tmp_path_factory):
     options = data.draw(st.sampled_from([{"cfg": CFG}, {"anchors": anchors}]))
     try:
         with warnings.catch_warnings(action="ignore"):
-            detector = yoloconv.Detector(path, **options)
+            detector = yoloconv.Detector(path, resize="stretch", **options)
     except yoloconv.ModelError as error:
         assert "do not tell how to read it" in str(error) and "cfg" not in options
     else:

@@ -47,9 +47,10 @@ class Guess:
 
     @property
     def is_wild(self) -> bool:
-        """A model that takes 0 to 1 and is given 0 to 255 gives sizes of nothing or of infinity."""
-        sizes = np.vstack([found.boxes[:, 2:] for found in self._found(self.fits[0])])
-        return bool((~((sizes > 1e-2) & (sizes < 1e3 * max(self._known.input_shape)))).any(axis=1).mean() > 0.2)
+        """A model that takes 0 to 1 and is given 0 to 255 gives sizes and scores of all or nothing."""
+        boxes, scores, _ = map(np.concatenate, zip(*self._found(self.fits[0]), strict=True))
+        sane = ((boxes[:, 2:] > 1e-2) & (boxes[:, 2:] < 1e3 * max(self._known.input_shape))).all(axis=1)
+        return bool((sane & (scores > 1e-20) & (scores < 1)).mean() < 0.8)
 
     @property
     def liveliness(self) -> float:
@@ -102,6 +103,7 @@ class Guess:
         tests: tuple[Callable[[Fit], int], ...] = (
             lambda fit: fit.table.is_suppressed,
             lambda fit: bool(fit.ending and not fit.ending.needs_anchors),
+            lambda fit: bool(fit.ending and fit.ending.centre == "decoded"),
             lambda fit: len(fit.table.names),
             lambda fit: (
                 not self._known.anchors or sum(h.boxes_per_cell for h in fit.table.heads) == self._known.anchors

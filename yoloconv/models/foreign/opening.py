@@ -130,7 +130,7 @@ class _Opening:
         """With neither a cfg nor darkflow's .meta file."""
         given, port = self._given, self._port
         if self._size is None and not (port or given.anchors):
-            raise UsageError(f"{self._file.label}: does not record its input size. Give it with --size.")
+            raise UsageError(f"{self._file.label}: does not record its input size. Give --cfg, or --size.")
         if self._size is None:
             self._notes.append("Its size is free, and 416 is used: --size gives another.")
         anchors = None if given.anchors is None else read_anchors(given.anchors)
