@@ -15,7 +15,7 @@ PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocess
 CHECKED_MODELS := yolov3-tiny yolov4-tiny yolo-fastest-1.1-xl
 
 .PHONY: demo light test lint sweep accuracy bench bench-cluster train test-opencv5 test-lowest check-clients check-mediapipe check-old-tflite
-.PHONY: check-opencv4 check-opencv5 check-openvino check-ncnn check-web check-micro check-tf1 check-report check-light
+.PHONY: check-opencv4 check-opencv5 check-openvino check-ncnn check-web check-micro check-tf1 check-report check-light check-examples
 
 demo: .venv/installed
 	$(BIN)/yoloconv demo
@@ -45,7 +45,7 @@ lint: .venv/installed-dev
 
 sweep: .venv/installed-dev
 	$(PYTEST) -m sweep
-	YOLOCONV_TEST_EXAMPLES=10 $(PYTEST) tests/test_properties.py tests/test_result_folders.py
+	YOLOCONV_TEST_EXAMPLES=10 $(PYTEST) tests/test_properties.py tests/test_result_folders.py tests/test_endings.py
 
 accuracy: $(foreach m,$(CHECKED_MODELS) yolo-fastest-1.1,build/$(m).tflite build/$(m)-fp16.tflite build/$(m)-int8.tflite build/$(m)-int8.onnx)
 	$(BIN)/yoloconv eval $^ $(DATA)/coco/images
@@ -121,6 +121,9 @@ check-report: .envs/browser/installed .venv/installed-dev
 	$(REPORT)-failed.html build/backup weights/samples --cfg weights/shapes.cfg --names build/backup/long.names; test $$? = 1
 	.envs/browser/bin/python -m checks.report_page $(CHROMIUM) build/report-*.html
 
+check-examples: .venv/installed-dev $(patsubst %,.envs/%/installed,cpp web vela example-tools)
+	CHROMIUM=$(CHROMIUM) PYTHONPATH=$(CURDIR)/.envs/example-tools/packages $(PYTEST) tests/test_examples.py tests/other_languages.py
+
 # A training in which one checkpoint is cut off, with class names that begin alike.
 check-report: build/backup
 build/backup:
@@ -164,10 +167,21 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $(@D)/packages openvino
 	touch $@
 
+.envs/example-tools/installed: .venv/installed-dev
+	$(BIN)/python -m pip install --quiet --upgrade --target $(@D)/packages playwright pypdf
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --pre --target $(@D)/packages tflite-micro
+	touch $@
+
+.envs/cpp/installed:
+	$(CONDA) create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge 'onnxruntime-cpp=*=*cpu*' \
+		'libopencv=*=headless*' cxx-compiler cmake make
+	touch $@
+
 # Environments without yoloconv, as on a user's device.
 PACKAGES_opencv4-only := 'opencv-python-headless<5'
 PACKAGES_opencv5-only := 'opencv-python-headless>=5'
 PACKAGES_old-tflite := tflite-runtime==2.14.0 'numpy<2'
+PACKAGES_vela := ethos-u-vela
 PACKAGES_uv := uv
 PACKAGES_opencv46 := opencv-python-headless==4.6.0.66 'numpy<2'
 PACKAGES_browser := playwright pypdf

@@ -16,6 +16,7 @@ from yoloconv.cli.commands import COMMANDS
 from yoloconv.contract.targets import TARGETS
 from yoloconv.darknet.zoo import OFFICIAL
 from yoloconv.engines.table import ENGINES
+from yoloconv.examples.languages import LANGUAGES
 from yoloconv.formats.table import FORMATS
 from yoloconv.results.writers import WRITERS
 from yoloconv.trainers.ports import PORTS
@@ -36,6 +37,7 @@ USES = {  # a package may also import whatever these may
     "batch": ("sources", "results"),
     "quantization": ("engines",),
     "optimization": ("sources",),
+    "examples": ("sources",),
     "evaluation": ("batch",),
     "verification": ("sources",),
     "conversion": ("quantization", "verification"),
@@ -150,4 +152,5 @@ def test_the_tables_have_a_row_for_each_choice():
     assert set(ENGINES) == set(get_args(choices.EngineName))
     assert set(OFFICIAL) == set(get_args(choices.Architecture))
     assert set(PORTS) == set(get_args(choices.Trainer))
+    assert set(LANGUAGES) == set(get_args(choices.LanguageName))
     assert set(WRITERS) == set(get_args(choices.ResultFormat))

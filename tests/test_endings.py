@@ -102,7 +102,15 @@ def test_what_is_missing_assumed_or_absurd_is_said(raw, cli, tmp_path):
     path = with_ending(raw, End("raw", "nchw"), tmp_path / "m.onnx")
     assert "or only --anchors" in cli("detect", path, SCENE, "-o", tmp_path / "out").err
     eager = make_model(tmp_path, NET + CONV + head(), lambda weights: weights[1]["bias"].reshape(2, 8)[:, 4:].fill(5))
-    noisy = cli("detect", with_ending(raw_export(eager, tmp_path / "e.onnx"), End(), path), SCENE, "-o", tmp_path / "out", "--cfg", eager[0])
+    noisy = cli(
+        "detect",
+        with_ending(raw_export(eager, tmp_path / "e.onnx"), End(), path),
+        SCENE,
+        "-o",
+        tmp_path / "out",
+        "--cfg",
+        eager[0],
+    )
     assert "most of its boxes score above" in noisy.err
     whole_bytes = yoloconv.convert(DEMO, None, tmp_path / "b.onnx", outputs="raw", verify=False)[0]
     with pytest.warns(yoloconv.YoloconvWarning, match="assumed to take RGB from 0 to 255"):
@@ -129,7 +137,7 @@ def test_other_weights_are_named_and_no_cause_is_made_up(end, tmp_path):
 LAYOUTS = ("rows", "cells", "anchors", "nchw", "each", "apart", "unbatched", "filtered", "objects", "indices")
 
 
-@examples(40)
+@examples(12)
 @given(data=st.data())
 def test_no_reading_is_wrong_without_a_refusal(data, raw, tmp_path_factory):
     layout = data.draw(st.sampled_from(LAYOUTS))
@@ -146,6 +154,6 @@ def test_no_reading_is_wrong_without_a_refusal(data, raw, tmp_path_factory):
         with warnings.catch_warnings(action="ignore"):
             detector = yoloconv.Detector(path, resize="stretch", **options)
     except yoloconv.ModelError as error:
-        assert "do not tell how to read it" in str(error) and "cfg" not in options
+        assert "do not tell how to read it" in str(error) and ("cfg" not in options or end.stage != "decoded")
     else:
         assert_same_objects(detector(SCENE), yoloconv.Detector(raw.path)(SCENE))

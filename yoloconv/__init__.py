@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from yoloconv.evaluation.figures import Evaluation
     from yoloconv.evaluation.job import evaluate
     from yoloconv.evaluation.report import Report
+    from yoloconv.examples.job import Example, example
     from yoloconv.formats.summary import Summary
     from yoloconv.inspection import inspect
     from yoloconv.optimization.job import Optimization, optimize
@@ -56,6 +57,7 @@ else:
         "evaluation.figures": ("Evaluation",),
         "evaluation.job": ("evaluate",),
         "evaluation.report": ("Report",),
+        "examples.job": ("Example", "example"),
         "formats.summary": ("Summary",),
         "contract.suppression": ("Suppression",),
         "inspection": ("inspect",),
@@ -85,6 +87,7 @@ __all__ = [
     "Detector",
     "DownloadError",
     "Evaluation",
+    "Example",
     "Export",
     "ImageError",
     "LabelError",
@@ -108,6 +111,7 @@ __all__ = [
     "download",
     "draw",
     "evaluate",
+    "example",
     "find_checkpoints",
     "inspect",
     "optimize",

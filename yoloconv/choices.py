@@ -34,6 +34,7 @@ ResizeMode = Literal["stretch", "letterbox", "crop"]
 NmsKind = Literal["default", "greedynms", "diounms"]
 EngineName = Literal["litert", "onnxruntime", "openvino", "tensorflow", "opencv", "keras"]
 ResultFormat = Literal["darknet", "coco", "yolo", "csv"]
+LanguageName = Literal["python", "cpp", "web", "micro"]
 
 THRESHOLD: Final = 0.25  # this and the next are those of Darknet's `detector test`
 IOU_THRESHOLD: Final = 0.45

@@ -1,6 +1,7 @@
 """`yoloconv convert`."""
 
 import argparse
+import shlex
 import textwrap
 from typing import Any, get_args
 
@@ -172,6 +173,11 @@ def run(arguments: Arguments) -> int:
         if number:
             say()
         _report(export)
+    if models := [export.path for export in exports if export.outputs]:
+        say(
+            f"\nFor a whole program that gives the right boxes:\n\n    yoloconv example {shlex.quote(str(models[0]))} "
+            "-o example"
+        )
     return 0
 
 

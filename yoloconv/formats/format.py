@@ -10,6 +10,7 @@ from yoloconv.contract.description import Description
 from yoloconv.contract.readings import Rows
 from yoloconv.contract.tensors import Array, TensorInfo
 from yoloconv.errors import ModelError
+from yoloconv.formats import snippets
 from yoloconv.formats.flow import Step
 from yoloconv.formats.summary import Summary
 from yoloconv.graph.builder import SUPPRESSION_INPUTS
@@ -43,7 +44,7 @@ class ModelFormat(Format):
         """How to load and run the file. Paths and names go in as literals, never as code."""
 
     def python(self, path: Path, summary: Summary) -> str:
-        return "\n".join(["import numpy as np", *self.python_lines(path, summary)])
+        return "\n".join(["import numpy as np", *snippets.picture_lines(summary), *self.python_lines(path, summary)])
 
     def precision_of(self, path: Path) -> Precision:
         """Of another tool's file."""

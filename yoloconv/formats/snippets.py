@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from yoloconv.contract.description import Description
 from yoloconv.contract.tensors import TensorInfo
+from yoloconv.darknet.bundled import DEMO_FOLDER
 from yoloconv.formats.summary import Summary
 
 
@@ -16,11 +17,33 @@ def examples(summary: Summary) -> list[tuple[TensorInfo, str]]:
     ]
 
 
+def picture_lines(summary: Summary) -> list[str]:
+    """For one of our files: from a picture to `image`, and to the `batch` that it takes."""
+    if not (own := summary.description) or own.channels not in (1, 3):
+        return []
+    path, count = str(DEMO_FOLDER / "samples" / "scene-1.jpg"), f" * {own.batch}" * ((own.batch or 1) > 1)
+    if own.input_type == "encoded":
+        return [f"batch = [open({path!r}, 'rb').read()]{count}  # put your picture here"]
+    lines = [
+        "import cv2",
+        f"image = cv2.imread({path!r}{', cv2.IMREAD_GRAYSCALE' * (own.channels == 1)})  # put your picture here",
+    ]
+    if own.output_kind.made_for_opencv:
+        return lines
+    pixels = f"cv2.resize(image, {own.width, own.height})[..., {'None' if own.channels == 1 else '::-1'}]"
+    pixels += ".transpose(2, 0, 1)" * (own.layout == "nchw")
+    pixels += {"int8": " - 128.0", "uint8": ""}.get(own.input_type, " / 255" * (own.input_range == 1))
+    remark = f"only roughly: the model wants Darknet's own {own.resize}"
+    return [*lines, f"batch = np.array([{pixels}]{count}, {own.input_type!r})  # {remark}"]
+
+
 def feeds(summary: Summary, key: Callable[[str], str] = str) -> str:
     return "{" + ", ".join(f"{key(tensor.name)!r}: {value}" for tensor, value in examples(summary)) + "}"
 
 
 def _example(tensor: TensorInfo, description: Description | None) -> str:
+    if description and description.channels in (1, 3):
+        return "batch"
     if description and description.size_step:
         return f"np.zeros({[description.batch or 1, *description.input_encoding.dims]}, {tensor.dtype!r})"
     if tensor.dtype == "string":

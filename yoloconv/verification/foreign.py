@@ -73,6 +73,9 @@ def check_foreign(
     for fit in trials.closest_for_each_output(best, first.values, first.row_index):
         if not (result := checked(fit, expected, terms)).passed:
             break
+    if result.passed and result.objects is None and (selecting := trials.with_selection(best)):
+        kept = checked(selecting, _with_samples(expected, description, terms), terms)
+        return kept if kept.objects else result
     if result.passed or not terms.darknet or terms.reference != "numpy" or result.objects == 0:
         return result
     network, weights = terms.darknet.network, terms.darknet.weights

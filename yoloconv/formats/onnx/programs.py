@@ -42,7 +42,8 @@ def label_files(path: Path, description: Description) -> dict[Path, bytes]:
 
 def opencv_lines(path: Path, description: Description) -> list[str]:
     size, swap = (description.width, description.height), description.channels == 3
-    lines = ["import cv2", f"image = np.zeros((480, 640, {description.channels}), 'uint8')  # as from cv2.imread"]
+    blank = ["import cv2", f"image = np.zeros((480, 640, {description.channels}), 'uint8')"]
+    lines = [] if description.channels in (1, 3) else blank
     if description.resize == "letterbox":
         lines.append(f"# This model expects letterboxed pictures: pad yours to {size[0]}:{size[1]} first.")
     if settings := description.suppression:

@@ -14,6 +14,7 @@ from yoloconv.models.foreign.tables import Known, Table
 _SLACK = 1e-3  # half precision and int8 can step just outside a range
 _MOST_ASTRAY = 0.02
 _ENOUGH_ROWS = 8
+_MOST_KEPT = 300  # of a picture. More rows than this are mostly background, as in a whole table.
 
 
 def _within(values: Array, low: float = 0, high: float = 1) -> bool:
@@ -104,7 +105,7 @@ class Evidence:
         )
 
     def _suggests_scores(self, ending: Ending) -> bool:
-        x, is_whole = self._all, self._table.is_whole
+        x, is_whole = self._all, self._table.is_whole or len(self._all) > _MOST_KEPT * len(self._samples)
         if x.shape[1] == 5 or not len(x):
             return True
         first, others = np.nanmedian(x[:, 4]), np.nanmedian(self._best_class)

@@ -67,6 +67,7 @@ class Table:
     count: str | None = None  # the output that says how many rows are filled
     selection: str | None = None  # the output that lists the image, class and row of each object
     is_suppressed: bool = False
+    block_rows: Dims = ()  # where each head has an output
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -112,7 +113,8 @@ def whole_tables(shapes: Shapes, known: Known) -> Iterator[Table]:
             if count == sum(head.rows for head in heads):
                 usual = tuple(range(len(heads)))
                 orders = permutations(usual) if len(heads) <= 3 else (usual, usual[::-1])
-                for order, first in product(orders, {False, any(head.boxes_per_cell > 1 for head in heads)}):
+                fitting = (own for own in orders if table.block_rows in ((), tuple(heads[n].rows for n in own)))
+                for order, first in product(fitting, {False, any(head.boxes_per_cell > 1 for head in heads)}):
                     order = () if order == usual else order
                     yield replace(table, heads=heads, is_whole=True, head_order=order, anchors_first=first)
     for axes in _MAPS:
@@ -160,7 +162,8 @@ def _lists(shapes: Shapes) -> Iterator[tuple[Table, int]]:
             (pair for pair in matrices if (pair[0].width, pair[0].axes) == (width, axes)), key=lambda p: p[1]
         )
         if len({count for _, count in alike}) > 1:
-            yield Table(tuple((port,) for port, _ in alike), "an output for each head"), sum(n for _, n in alike)
+            counts = tuple(count for _, count in alike)
+            yield Table(tuple((port,) for port, _ in alike), "an output for each head", block_rows=counts), sum(counts)
     for boxes, count in (pair for pair in matrices if pair[0].width == 4):
         others = [port for port, rows in matrices if rows == count and port.name != boxes.name]
         for objectness, scores in permutations(others, 2):

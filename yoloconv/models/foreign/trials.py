@@ -80,6 +80,13 @@ class Trials:
                 groups.setdefault(fit.table.names[0], []).append(fit)
         return [best, *(min(fits, key=lambda fit: self._distance(fit, wanted, row_index)) for fits in groups.values())]
 
+    def with_selection(self, fit: Fit) -> Fit | None:
+        """Where a file gives every box, and also lists those that its suppression keeps."""
+        for table, _ in weigh([self._outputs[fit.convention]], self._known, whole=False):
+            if table.selection and table.blocks == fit.table.blocks and fit.ending:
+                return replace(fit, table=table, ending=replace(fit.ending, scores="best"))
+        return None
+
     def _fits(self, whole: bool, by_values: bool) -> list[Fit]:
         return [
             Fit(way, table, ending, self._known.input_shape, self._known.classes)

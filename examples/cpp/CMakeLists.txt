@@ -1,0 +1,15 @@
+cmake_minimum_required(VERSION 3.18)
+project(detect CXX)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+find_package(OpenCV REQUIRED COMPONENTS core imgcodecs)
+find_path(ONNXRUNTIME_HEADERS onnxruntime_cxx_api.h PATH_SUFFIXES onnxruntime onnxruntime/core/session REQUIRED)
+find_library(ONNXRUNTIME onnxruntime REQUIRED)
+
+add_executable(detect detect.cpp)
+target_compile_features(detect PRIVATE cxx_std_17)
+target_include_directories(detect SYSTEM PRIVATE ${ONNXRUNTIME_HEADERS})
+target_link_libraries(detect PRIVATE ${OpenCV_LIBS} ${ONNXRUNTIME})
+configure_file(model.onnx model.onnx COPYONLY)

@@ -1,0 +1,133 @@
+"""The `example` job."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from yoloconv.choices import LanguageName, check_choice
+from yoloconv.darknet.bundled import DEMO_FOLDER, EXAMPLES_FOLDER
+from yoloconv.detection.detector import Detector, pipeline_of
+from yoloconv.errors import ModelError, UsageError, VerificationError
+from yoloconv.examples.facts import constants_of, micro_constants, traits_of, traits_of_head
+from yoloconv.examples.filling import filled
+from yoloconv.examples.languages import LANGUAGES
+from yoloconv.files import Paths, StrPath, staged
+from yoloconv.formats.file import ModelFile
+from yoloconv.formats.format import ExportFormat, ModelFormat
+from yoloconv.formats.table import recognise
+from yoloconv.sources.finding import find_images
+
+SCORE_LIMIT, PIXEL_LIMIT = 0.01, 1.5
+_RUN = "import sys, detect; detect.THRESHOLD = float(sys.argv[1]); sys.exit(detect.main(sys.argv[2:]))"
+
+
+@dataclass(frozen=True)
+class Example:
+    """A project that `example` wrote."""
+
+    folder: Path
+    files: tuple[Path, ...]
+    commands: str  # that run it, in that folder
+    checked: str  # what was run, and what was not
+
+
+def example(
+    model: StrPath, output: StrPath, *, language: LanguageName = "python", images: Paths | None = None
+) -> Example:
+    """Write a project into the folder `output` that runs one of our exports, and needs nothing from yoloconv.
+
+    The Python program is first compared with `detect` on `images`, or on a bundled picture. No file is overwritten.
+    """
+    check_choice("language", language, LanguageName)
+    row, path, folder = LANGUAGES[language], Path(model), Path(output)
+    file = ModelFile.open(path) if isinstance(recognise(path), ModelFormat) else None
+    if not (file and (own := file.description) and isinstance(file.format, ExportFormat)):
+        raise UsageError(f"{path}: is no export of yoloconv. Make one first: yoloconv convert {path} {row.options}")
+    traits = traits_of(own, file.format.name)
+    if not row.suits(traits) or (
+        own.outputs == "raw" and any(traits_of_head(h) != traits_of_head(own.heads[0]) for h in own.heads)
+    ):
+        raise UsageError(
+            f"{path}: does not suit --language {language}, which takes {row.takes}. Make one from its weights with: "
+            f"yoloconv convert CFG WEIGHTS {row.options}"
+        )
+    name = f"model{file.format.suffix}"
+    constants = constants_of(own, name) | (micro_constants(file) if language == "micro" else {})
+    traits |= {"arena"} if constants.get("arena") else set()
+    sources = [source for source in sorted((EXAMPLES_FOLDER / language).iterdir()) if source.is_file()]
+    texts = {source.name: filled(source.read_text("utf-8"), traits, constants, source.suffix) for source in sources}
+    texts["names.txt"] = "".join(f"{each}\n" for each in own.names)
+    for taken in (folder / each for each in (*texts, name) if os.path.lexists(folder / each)):
+        raise UsageError(f"{taken}: is there already, and is not overwritten. Choose a new folder.")
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        for each, text in texts.items():
+            Path(scratch, each).write_text(text, "utf-8", "backslashreplace")
+        (copy := file.format.main_file(Path(scratch, name))).parent.mkdir(exist_ok=True)
+        copy.write_bytes(file.format.contents(path) if file.format.suffix else file.format.main_file(path).read_bytes())
+        checked = row.not_run or _compared(
+            path, Path(scratch), find_images(images) or [DEMO_FOLDER / "samples/scene-1.jpg"]
+        )
+        made = [each.relative_to(scratch) for each in sorted(Path(scratch).rglob("*")) if each.is_file()]
+        for each in made:
+            shutil.move(scratch / each, stack.enter_context(staged(folder / each)))
+    if language == "micro":
+        arena = constants["arena"]
+        checked += (
+            f" Its arena needs {arena:,} bytes." if arena else " To have its arena measured, install tflite-micro."
+        )
+    return Example(folder, tuple(folder / each for each in made), row.commands, checked)
+
+
+def same_objects(found: Sequence[dict[str, Any]], wanted: Sequence[dict[str, Any]]) -> bool:
+    """Of two lists as in detections.jsonl. Objects of nearly equal scores may come in either order."""
+
+    def alike(a: dict[str, Any], b: dict[str, Any]) -> bool:
+        is_near = (
+            abs(a["score"] - b["score"]) <= SCORE_LIMIT and np.abs(np.subtract(a["box"], b["box"])).max() <= PIXEL_LIMIT
+        )
+        return bool(is_near) and (a["class_id"], a["name"]) == (b["class_id"], b["name"])
+
+    return len(found) == len(wanted) and all(any(alike(a, b) for a in found) for b in wanted)
+
+
+def _compared(model: Path, project: Path, pictures: Sequence[Path]) -> str:
+    """If the pictures show none of the model's objects, its faintest boxes are compared."""
+    detector = Detector(model)
+    if detector.description.channels == 4 and pictures[0].is_relative_to(DEMO_FOLDER):
+        return "It was not run, for lack of a picture with four channels. Give one with --images."
+    results, threshold = list(map(detector, pictures)), pipeline_of(detector).settings.threshold
+    if not any(results) and not detector.description.suppression:
+        scores = np.unique(Detector(model, threshold=1e-4)(pictures[0]).scores)[-6:]
+        threshold = float(scores[:2].mean()) if len(scores) > 1 else threshold
+        results = list(map(Detector(model, threshold=threshold), pictures))
+    command = [sys.executable, "-B", "-c", _RUN, str(threshold), *(str(picture.absolute()) for picture in pictures)]
+    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1", "PYTHONSAFEPATH": ""}
+    done = subprocess.run(command, cwd=project, env=environment, capture_output=True, text=True, errors="replace")
+    if done.returncode:
+        raise ModelError(
+            f"nothing was written, because the program fails: {done.stderr.strip().rpartition(chr(10))[2][:300]}"
+        )
+    count = 0
+    for picture, result, line in zip(pictures, results, done.stdout.splitlines(), strict=True):
+        wanted = [each._asdict() for each in result if not each.name.startswith("dont_show")]
+        if not same_objects(json.loads(line)["detections"], wanted):
+            raise VerificationError(
+                f"nothing was written, because the program finds other objects than `detect` in {picture}."
+            )
+        count += len(wanted)
+    if not count:
+        return "It ran, but neither it nor `detect` found an object to compare. Give pictures with --images."
+    return (
+        f"It was run on {len(pictures)} picture{'s' * (len(pictures) > 1)}, and gave the same {count} objects as "
+        f"`detect`, at a threshold of {threshold:.2g}."
+    )
