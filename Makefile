@@ -15,7 +15,7 @@ PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocess
 CHECKED_MODELS := yolov3-tiny yolov4-tiny yolo-fastest-1.1-xl
 
 .PHONY: demo light test lint sweep accuracy bench bench-cluster train test-opencv5 test-lowest check-clients check-mediapipe check-old-tflite
-.PHONY: check-opencv4 check-opencv5 check-openvino check-ncnn check-web check-micro check-tf1 check-report check-light check-examples
+.PHONY: check-opencv4 check-opencv5 check-openvino check-ncnn check-web check-micro check-tf1 check-report check-light check-examples check-supervision
 
 demo: .venv/installed
 	$(BIN)/yoloconv demo
@@ -108,6 +108,10 @@ check-micro: .envs/micro/installed $(call exports,$(CHECKED_MODELS),-raw-int8.tf
 check-old-tflite: .envs/old-tflite/installed $(CHECKED_MODELS:%=build/%.tflite)
 	@$(call agree,old-tflite,tflite_runtime,$(CHECKED_MODELS),.tflite)
 
+check-supervision: .envs/supervision/installed .venv/installed
+	$(BIN)/yoloconv detect weights/shapes.weights weights/samples -o build/labelled --format voc dataset
+	.envs/supervision/bin/python -m checks.supervision_loads weights/samples build/labelled
+
 check-mediapipe: .envs/mediapipe/installed build/yolov4-tiny-nms.tflite build/yolov4-tiny-nms-int8.tflite
 	.envs/mediapipe/bin/python -m checks.mediapipe_dog $(DATA)/photos/dog.jpg $(filter %.tflite,$^)
 
@@ -182,6 +186,7 @@ PACKAGES_opencv4-only := 'opencv-python-headless<5'
 PACKAGES_opencv5-only := 'opencv-python-headless>=5'
 PACKAGES_old-tflite := tflite-runtime==2.14.0 'numpy<2'
 PACKAGES_vela := ethos-u-vela
+PACKAGES_supervision := supervision
 PACKAGES_uv := uv
 PACKAGES_opencv46 := opencv-python-headless==4.6.0.66 'numpy<2'
 PACKAGES_browser := playwright pypdf

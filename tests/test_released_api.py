@@ -45,6 +45,8 @@ def test_flags(command, today):
     old_flags, new_flags = RELEASED["commands"][command], today["commands"][command]
     for flag, old in old_flags.items():
         new = new_flags[flag]
+        if (command, flag) == ("eval", "--size"):  # it may now be repeated
+            new = new | {"action": new["action"].replace("Append", "Store")}
         assert new | {"choices": None} == old | {"choices": None}, flag
         assert new["choices"] is None or set(old["choices"]) <= set(new["choices"]), flag
     assert not any(new["required"] for flag, new in new_flags.items() if flag not in old_flags)

@@ -30,7 +30,7 @@ def blank_weights(path, size):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (zipped("archive/data.pkl"), "PyTorch checkpoint. Export"),
+        (zipped("archive/data.pkl"), "PyTorch checkpoint, not a Darknet file"),
         (zipped("yolov3.weights"), "zip archive"),
         (b"\x80\x02\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19.", "PyTorch"),
         (TINY.encode("utf-16"), "Are the two swapped"),

@@ -2,6 +2,7 @@
 
 import string
 from dataclasses import dataclass
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -117,3 +118,18 @@ def _scribble(random: np.random.Generator, image: Pixels, count: int, thickest: 
         else:
             word = "".join(random.choice(list(string.ascii_letters + string.digits), random.integers(2, 7)))
             cv2.putText(image, word, (x, y), cv2.FONT_HERSHEY_SIMPLEX, random.uniform(0.4, 0.9), colour, 1, cv2.LINE_AA)
+
+
+def write_scenes(folder: Path, count: int, stream: int = TRAINING, brightness: float = 1) -> Path:
+    """With YOLO labels beside them."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(count):
+        scene = make_scene(stream, number)
+        pixels = (scene.image_rgb[..., ::-1] * brightness).astype(np.uint8)
+        cv2.imwrite(
+            str(folder / f"scene-{number}.jpg"), pixels, [cv2.IMWRITE_JPEG_QUALITY, 88 if brightness == 1 else 100]
+        )
+        boxes = scene.boxes_xyxy
+        fractions = np.hstack([(boxes[:, :2] + boxes[:, 2:] + 1) / 2, boxes[:, 2:] - boxes[:, :2] + 1]) / 416
+        np.savetxt(folder / f"scene-{number}.txt", np.column_stack([scene.class_ids, fractions]), "%d" + " %.5f" * 4)
+    return folder

@@ -8,13 +8,13 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import cv2
 import keras
 import numpy as np
 from numpy.typing import NDArray
 
 import yoloconv
-from training.scenes import CLASSES, SAMPLES, TRAINING, Scene, make_scene
+from training.loss import loss
+from training.scenes import CLASSES, SAMPLES, TRAINING, Scene, make_scene, write_scenes
 from yoloconv.darknet import layers
 from yoloconv.darknet.bundled import DEMO_FOLDER
 from yoloconv.darknet.parser import parse
@@ -71,13 +71,6 @@ def targets(network: layers.Network, scene: Scene) -> NDArray[np.float32]:
     return np.concatenate(grids)
 
 
-def loss(wanted: Any, logits: Any) -> Any:
-    entropy = keras.ops.binary_crossentropy(wanted[..., :-2], logits, from_logits=True)
-    size_error = keras.ops.abs(logits[..., 2:4] - wanted[..., 2:4])
-    per_box = keras.ops.sum(entropy[..., :2] + size_error, -1) + keras.ops.sum(entropy[..., 5:], -1)
-    return keras.ops.sum(per_box * wanted[..., -2] + entropy[..., 4] * wanted[..., -1], axis=1)
-
-
 def train(model: Any, steps: int) -> None:
     network = parse(read_cfg(CFG), (SIDE, SIDE))
 
@@ -96,22 +89,12 @@ def train(model: Any, steps: int) -> None:
     trainer.fit(batches(), steps_per_epoch=steps, shuffle=False)
 
 
-def write_samples(folder: Path, scenes: int = 8) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for number in range(scenes):
-        scene = make_scene(SAMPLES, number)
-        cv2.imwrite(str(folder / f"scene-{number}.jpg"), scene.image_rgb[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 88])
-        boxes = scene.boxes_xyxy
-        fractions = np.hstack([(boxes[:, :2] + boxes[:, 2:] + 1) / 2, boxes[:, 2:] - boxes[:, :2] + 1]) / 416
-        np.savetxt(folder / f"scene-{number}.txt", np.column_stack([scene.class_ids, fractions]), "%d" + " %.5f" * 4)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=4500)
     parser.add_argument("--folder", type=Path, default=DEMO_FOLDER)
     arguments = parser.parse_args()
-    write_samples(arguments.folder / "samples")
+    write_scenes(arguments.folder / "samples", 8, SAMPLES)
     with tempfile.TemporaryDirectory() as scratch:
         model = untrained(path := Path(scratch, "shapes.keras"))
         train(model, arguments.steps)

@@ -33,7 +33,7 @@ Precision = Literal["float32", Quantize]
 ResizeMode = Literal["stretch", "letterbox", "crop"]
 NmsKind = Literal["default", "greedynms", "diounms"]
 EngineName = Literal["litert", "onnxruntime", "openvino", "tensorflow", "opencv", "keras"]
-ResultFormat = Literal["darknet", "coco", "yolo", "csv"]
+ResultFormat = Literal["darknet", "coco", "yolo", "csv", "voc", "dataset"]
 LanguageName = Literal["python", "cpp", "web", "micro"]
 
 THRESHOLD: Final = 0.25  # this and the next are those of Darknet's `detector test`

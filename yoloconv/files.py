@@ -10,11 +10,13 @@ import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from yoloconv.errors import UsageError, YoloconvError, warn
 
 StrPath = str | os.PathLike[str]
 Paths = StrPath | Iterable[StrPath]
+_YAML_BYTES = 2**20
 
 logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # it logs a warning for every empty file
 
@@ -116,3 +118,16 @@ def staged(target: Path) -> Iterator[Path]:
         for folder in created:
             with suppress(OSError):  # not empty, so in use
                 folder.rmdir()
+
+
+def read_yaml(path: Path, error: type[YoloconvError]) -> dict[str, Any]:
+    """Every value stays text, so that a class may be called `no` or `1`. Nothing in it is expanded or run."""
+    import yaml
+
+    try:
+        stored = yaml.load(read_text(path, error, _YAML_BYTES), yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError) as cause:
+        raise error(f"{path}: is not valid YAML ({' '.join(str(cause).split())[:200]}). Correct it.") from None
+    if not isinstance(stored, dict):
+        raise error(f"{path}: has no keys such as names and val. Give the data set's data.yaml.")
+    return stored

@@ -1,14 +1,20 @@
 """The names in a result folder."""
 
+import hashlib
 import os
+import re
 from pathlib import PurePath, PurePosixPath
 
 JOURNAL_FILE = "detections.jsonl"
 RUN_FILE = "yoloconv-run.json"  # marks a folder of results
 PICTURES_FOLDER = "pictures"
 LABELS_FOLDER = "labels"
+VOC_FOLDER = "voc"
+DATASET_FOLDER = "dataset"
+CROPS_FOLDER = "crops"
 SET_ASIDE_FOLDER = "set-aside"
 RECORDINGS_FOLDER = "earlier-recordings"
+PICTURE_FOLDERS = PICTURES_FOLDER, DATASET_FOLDER, CROPS_FOLDER, SET_ASIDE_FOLDER, RECORDINGS_FOLDER  # never sources
 
 _STEM_BYTES = 250  # file systems allow 255, and a suffix of up to four letters follows
 
@@ -38,3 +44,17 @@ def picture_name(output_name: str, is_video: bool) -> str:
     if is_video:
         return str(path.with_suffix(".mp4"))
     return str(path if path.suffix.lower() in (".jpg", ".jpeg", ".png") else path.with_suffix(".png"))
+
+
+def flat_stem(output_name: str, frame: int | None) -> str:
+    """For tools that want all their files in one folder. A checksum keeps apart what a slash or a frame did."""
+    stem = str(PurePosixPath(output_name).with_suffix(""))
+    if "/" not in stem and frame is None and len(os.fsencode(stem)) < 200:
+        return stem
+    mark = hashlib.sha256(os.fsencode(stem)).hexdigest()[:8]
+    return f"{stem.replace('/', '-')[-48:].lstrip('.')}-{mark}" + ("" if frame is None else f"-{frame:06d}")
+
+
+def crop_name(stem: str, number: int, class_name: str) -> str:
+    folder = re.sub(r"[^\w -]", "_", class_name)[:48].strip() or "_"
+    return f"{CROPS_FOLDER}/{folder}/{stem}-{number}.jpg"

@@ -66,12 +66,16 @@ def detect(
     reconnect: float = RECONNECT_SECONDS,
     on_record: Callable[[dict[str, Any]], None] | None = None,
     cluster: Cluster | None = None,
+    crops: bool = False,
+    skip_empty: bool = False,
 ) -> DetectionRun:
     """Detect in files, folders, globs, list files, videos, URLs and cameras, and write the results into `output`.
 
     Pass a `Detector` as `model` to set thresholds and the like. `formats` adds any of "darknet",
-    "coco", "yolo" and "csv" to detections.jsonl, and `on_record` gets each of its records as it is written.
+    "coco", "yolo", "csv", "voc" and "dataset" to detections.jsonl, and `on_record` gets each of its records as it
+    is written.
     An unreadable source is skipped and listed in the result. Ctrl-C is the normal end of live sources.
+    `crops` saves each object, and `skip_empty` writes pictures only where there is one.
     `cluster` is a Dask scheduler's address, or a client.
     """
     path, wanted = Path(output), check_formats(formats)
@@ -85,6 +89,8 @@ def detect(
     pipeline = pipeline_of(detector)
     settings = pipeline.resume_key() | sampling.resume_key() | {"pictures": pictures}
     settings["style"] = asdict(style) if pictures and style != Style() else None
+    annotator = Annotator(style if pictures else None, crops, "dataset" in wanted, skip_empty)
+    settings |= {"crops": crops or None, "dataset": annotator.dataset or None, "skip_empty": skip_empty or None}
     with closing(machines_for(pipeline, sampling, workers, batch, cluster)) as machines:
         machines.check(found)
         with owned(path) as folder:
@@ -92,7 +98,7 @@ def detect(
             waiting, started = run.start(resume), time.perf_counter()
             tally = _Tally(len(waiting), detector, progress)
             try:
-                with closing(machines.stream(waiting, Annotator(style if pictures else None))) as items:
+                with closing(machines.stream(waiting, annotator)) as items:
                     _record(items, run, Pictures(folder), tally, on_record)
             except BaseException as stop:
                 if not tally.live:

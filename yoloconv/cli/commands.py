@@ -12,7 +12,7 @@ import yoloconv
 COMMANDS = {
     "convert": "Convert a Darknet model to a .pb, SavedModel, .tflite, .onnx or .keras, and verify it.",
     "verify": "Compare every box of an exported model with a reference.",
-    "example": "Write a program that runs an exported model: in Python, in C++, as a web page, or for a microcontroller.",
+    "example": "Write a program that runs an exported model, in Python, in C++, on the web or on a microcontroller.",
     "detect": "Find objects in pictures, videos and live streams.",
     "eval": "Measure the mAP of one or more models on labelled images.",
     "inspect": "Show the inputs, outputs and ops of a model file from any tool.",

@@ -39,6 +39,8 @@ class Arguments:
     no_verify: bool
     trained_with: choices.Trainer | None
     anchors: str | None
+    classes: list[str] | None
+    partial: bool
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -103,6 +105,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_resize(group)
     options.add_trained_with(group)
     options.add_anchors(group)
+    group.add_argument(
+        "--classes", action="append", metavar="A,B", help="keep only these, numbered from 0 in this order"
+    )
+    group.add_argument(
+        "--partial", action="store_true", help="take the layers that fit and start the rest afresh, for training"
+    )
     options.add_random_weights(group, "use seeded weights, to try an architecture before training it")
     group = parser.add_argument_group("precision, for TFLite and ONNX")
     group.add_argument(
@@ -167,6 +175,8 @@ def run(arguments: Arguments) -> int:
             layout=arguments.layout,
             trained_with=arguments.trained_with,
             anchors=arguments.anchors,
+            classes=arguments.classes,
+            partial=arguments.partial,
             input_range=arguments.input_range,
         )
     for number, export in enumerate(exports):

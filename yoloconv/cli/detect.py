@@ -14,6 +14,7 @@ from yoloconv.cli import options
 from yoloconv.cli.terminal import ProgressBar, note, one_line, say, say_table
 
 WORD_LISTS = {"--format": ("jsonl", *get_args(choices.ResultFormat))}
+_MOST_BOXES, _MOST_CLASSES = 30, 10
 _FILE_NAME = re.compile(r"(?i).+\.(jpe?g|png|bmp|webp|tiff?|gif|mp4|avi|mov|mkv|csv|jsonl?|txt|xml)")
 
 
@@ -25,6 +26,9 @@ class Arguments(options.DetectorArguments):
     no_pictures: bool
     resume: bool
     top: int
+    size: tuple[int, int] | None
+    crops: bool
+    skip_empty: bool
     json: bool
     no_labels: bool
     no_scores: bool
@@ -57,6 +61,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"beside detections.jsonl, also write: {choices.listed(choices.ResultFormat)}",
     )
     parser.add_argument("--no-pictures", action="store_true", help="write no annotated pictures or video")
+    parser.add_argument("--crops", action="store_true", help="save each object as a picture of its own")
+    parser.add_argument("--skip-empty", action="store_true", help="write pictures only where something was found")
     parser.add_argument("--resume", action="store_true", help="continue an interrupted run in FOLDER")
     parser.add_argument(
         "--top",
@@ -91,12 +97,12 @@ def run(arguments: Arguments) -> int:
             f"-o takes a folder, and {arguments.output} is named like a file. Use -o {Path(arguments.output).stem}: "
             "the annotated copies go to pictures/ in it. For a folder of that very name, end it with a slash."
         )
-    detector = options.open_detector(arguments.model, arguments, arguments.sources, top=arguments.top)
-    live = False
+    detector = options.open_detector(arguments.model, arguments, arguments.sources, arguments.size, top=arguments.top)
+    live, first = False, list[dict[str, Any]]()
 
     def on_record(record: dict[str, Any]) -> None:
         nonlocal live
-        live = live or "time" in record
+        live, first[:] = live or "time" in record, first or record["detections"]
         if arguments.json:
             print(json.dumps(record), flush=True)
 
@@ -122,25 +128,39 @@ def run(arguments: Arguments) -> int:
                 reconnect=arguments.reconnect,
                 on_record=on_record,
                 cluster=arguments.cluster,
+                crops=arguments.crops,
+                skip_empty=arguments.skip_empty,
             )
     except KeyboardInterrupt:
         if not live:
             note("Run the same command with --resume to continue.")
         raise
     with redirect_stdout(sys.stderr) if arguments.json else nullcontext():
-        _say_summary(result, detector, arguments)
+        _say_summary(result, detector, first, arguments)
     return 1 if result.failures else 0
 
 
-def _say_summary(result: "yoloconv.DetectionRun", detector: "yoloconv.Detector", arguments: Arguments) -> None:
+def _say_summary(
+    result: "yoloconv.DetectionRun", detector: "yoloconv.Detector", first: list[dict[str, Any]], arguments: Arguments
+) -> None:
     classifier = detector.description.is_classifier
     if classifier and not arguments.json:
         _say_top_classes(result.folder)
     speed = f" ({result.images / result.seconds:.1f} images a second, {detector.engine})" if result.images else ""
     found = "" if classifier else f": {sum(result.objects.values())} objects"
     say(f"{result.images} image{'s' if result.images != 1 else ''} in {result.seconds:.1f} s{speed}{found}")
-    if not classifier:
-        say_table(result.objects.items(), right=[1])
+    if not classifier and result.images == 1 and first:
+        rows = [(found["name"], f"{found['score']:.2f}", *map(round, found["box"])) for found in first]
+        say_table([("", "score", "x0", "y0", "x1", "y1"), *rows[:_MOST_BOXES]], right=range(1, 6))
+        if rows[_MOST_BOXES:]:
+            say(f"  and {len(rows) - _MOST_BOXES} more")
+    elif not classifier:
+        counts = list(result.objects.items())
+        rest = counts[_MOST_CLASSES:]
+        say_table(
+            [*counts[:_MOST_CLASSES], *[(f"{len(rest)} other classes", sum(n for _, n in rest))] * bool(rest)],
+            right=[1],
+        )
     if result.dropped:
         say(f"{result.dropped} frames were dropped, because the model could not keep up.")
     if result.already_done:
@@ -148,8 +168,9 @@ def _say_summary(result: "yoloconv.DetectionRun", detector: "yoloconv.Detector",
     if result.failures:
         say(f"{len(result.failures)} could not be read: see the warnings above.")
     say(f"Results:  {result.folder / 'detections.jsonl'}")
-    if not arguments.no_pictures and result.images + result.already_done:
-        say(f"Pictures: {result.folder / 'pictures'}")
+    for label, name in (("Pictures:", "pictures"), ("Crops:   ", "crops"), ("Data set:", "dataset/data.yaml")):
+        if (result.folder / name).exists():
+            say(f"{label} {result.folder / name}")
 
 
 def _say_top_classes(folder: Path) -> None:

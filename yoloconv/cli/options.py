@@ -38,7 +38,7 @@ def add_json(parser: Any) -> None:
 
 
 def add_names(parser: Any) -> None:
-    parser.add_argument("--names", metavar="FILE", help="class names: a .names or .data file, or `coco`")
+    parser.add_argument("--names", metavar="FILE", help="class names: a .names, .data or data.yaml file, or `coco`")
 
 
 def add_trained_with(parser: Any) -> None:
@@ -90,7 +90,6 @@ def add_verification(parser: Any) -> None:
 class DetectorArguments:
     cfg: str | None
     names: str | None
-    size: tuple[int, int] | None
     resize: choices.ResizeMode | None
     threshold: float | None
     iou: float | None
@@ -112,13 +111,16 @@ class DetectorArguments:
     batch: int | None
 
 
-def add_detector(parser: argparse.ArgumentParser, threshold: float) -> None:
+def add_detector(parser: argparse.ArgumentParser, threshold: float, several_sizes: bool = False) -> None:
     group = parser.add_argument_group(
         "model", "These override what the model says of itself, and supply it for another tool's file."
     )
     group.add_argument("--cfg", help=f"the cfg of weights or of another tool's file: a path, or {BUNDLED}")
     add_names(group)
-    add_size(group, "the input size, for Darknet files or a graph that records none")
+    about = "the input size, for Darknet files or a graph that records none" + "; may be repeated" * several_sizes
+    group.add_argument(
+        "--size", type=size, action="append" if several_sizes else "store", metavar="416|WxH", help=about
+    )
     add_resize(group)
     group.add_argument("--threshold", type=float, metavar="T", help=f"keep scores above this (default {threshold})")
     group.add_argument(
@@ -183,6 +185,7 @@ def open_detector(
     model: str,
     arguments: DetectorArguments,
     sources: Sequence[str],
+    size: tuple[int, int] | None,
     *,
     threshold: float | None = None,
     top: int = choices.TOP_CLASSES,
@@ -193,7 +196,7 @@ def open_detector(
             model,
             cfg=arguments.cfg,
             names=arguments.names,
-            size=arguments.size,
+            size=size,
             threshold=threshold if arguments.threshold is None else arguments.threshold,
             iou_threshold=arguments.iou,
             resize=arguments.resize,

@@ -1,6 +1,7 @@
 """The description that every exported file carries, so that it can be run with nothing else."""
 
 import json
+import re
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, cast, get_args
 
@@ -20,6 +21,7 @@ from yoloconv.version import __version__
 
 FORMAT_VERSION = 2  # the latest that can be read
 DESCRIPTION_KEY = "yoloconv"  # its name in the metadata of a .tflite or .onnx
+KEPT_CLASSES = "kept_classes"  # a key of `sources`
 
 KindName = Literal[Outputs, Target, "probabilities"]
 # The first release knew none of these keys. They are stored only where they are not at their defaults.
@@ -79,6 +81,12 @@ class Description:
     def program(self) -> Program | None:
         """The one that it was made for."""
         return TARGETS.get(cast(Target, self.outputs))
+
+    @property
+    def cut_from(self) -> tuple[tuple[int, ...], int] | None:
+        """Where only some classes were kept: their numbers in the whole model, and how many that has."""
+        found = re.fullmatch(r"(\d+(?:,\d+)*) of (\d+)", str(self.sources.get(KEPT_CLASSES)))
+        return (tuple(map(int, found[1].split(","))), int(found[2])) if found else None
 
     @property
     def is_classifier(self) -> bool:

@@ -30,6 +30,7 @@ from yoloconv.conversion.request import Request
 from yoloconv.darknet.layers import Size
 from yoloconv.darknet.loading import DarknetModel
 from yoloconv.detection.resize import network_inputs
+from yoloconv.detection.settings import class_ids
 from yoloconv.engines.table import ENGINES
 from yoloconv.errors import CfgError, UsageError, VerificationError
 from yoloconv.files import Paths, StrPath, as_paths, refuse_overwriting, staged
@@ -39,6 +40,7 @@ from yoloconv.graph.free_size import lower_free, rounded_up, size_step
 from yoloconv.graph.interface import with_input
 from yoloconv.graph.lower import lower
 from yoloconv.graph.ops import Graph
+from yoloconv.models.cutting import with_only
 from yoloconv.models.loading import load_model
 from yoloconv.progress import Progress, begin
 from yoloconv.quantization.fp16 import to_fp16
@@ -78,6 +80,8 @@ def convert(
     input_range: InputRange | None = None,
     trained_with: Trainer | None = None,
     anchors: Anchors | None = None,
+    classes: Iterable[int | str] | int | str | None = None,
+    partial: bool = False,
 ) -> list[Export]:
     """Convert a Darknet model to each path in `output`, whose suffix picks the format.
 
@@ -137,7 +141,9 @@ def convert(
         progress=progress,
         trained_with=trained_with,
         anchors=anchors,
+        partial=partial,
     )
+    darknet = darknet if classes is None else with_only(darknet, class_ids(classes, darknet.names))
     if request.any_size:  # its usual size has to be one of those that it promises to take
         step, (_, height, width) = size_step(darknet.network), darknet.network.input_shape
         with suppress(CfgError):  # then it is refused below, with the layer

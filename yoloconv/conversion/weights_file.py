@@ -21,6 +21,7 @@ from yoloconv.files import read_bytes, refuse_overwriting, staged
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.table import FORMATS
 from yoloconv.graph.lower import lower
+from yoloconv.models.loading import PARTIAL
 from yoloconv.reference.forward import run
 from yoloconv.verification.check import Terms, check, open_exactly
 from yoloconv.verification.job import expectations
@@ -36,6 +37,7 @@ def write(darknet: DarknetModel, path: Path, pictures: Sequence[Path], terms: Te
     """The files take their places when `stack` closes. Without `terms`, they are not verified."""
     plain, scratch = _as_darknet_reads_it(darknet, path, pictures), stack.enter_context(staged(path))
     seen = next((read_header(file).images_seen for file in darknet.files if is_weights_path(file)), 0)
+    seen *= PARTIAL not in darknet.checksums  # or Darknet would take the training for finished
     write_weights(scratch, plain.network, plain.weights, seen)
     companions = {} if _is_described(plain) else _companions(plain, path)
     written = {other: stack.enter_context(staged(other)) for other in companions}
@@ -90,7 +92,7 @@ def _is_described(darknet: DarknetModel) -> bool:
         return network and ([layer.shape for layer in network.layers], [head.decoding for head in network.heads])
 
     given, (_, height, width) = Path(darknet.cfg.path), darknet.network.input_shape
-    if given.resolve().parent == bundled.CFG_FOLDER:
+    if darknet.whole or given.resolve().parent == bundled.CFG_FOLDER:
         return False
     as_given = replace(read_cfg(given), trained_with=darknet.cfg.trained_with, dialect=darknet.cfg.dialect)
     return facts(try_parse(as_given, (width, height))) == facts(darknet.network)

@@ -10,6 +10,8 @@ from yoloconv.darknet.sections import Cfg, read_cfg
 from yoloconv.darknet.weights import Header, describe_mismatch, layer_at, read_header
 from yoloconv.errors import WeightsError
 
+_PARTIAL = "To start a training from them, add --partial to `convert`."
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -26,7 +28,7 @@ def fitting_architectures(header: Header) -> list[Fit]:
     for name in ARCHITECTURES:
         cfg = read_cfg(bundled_cfg(name))
         network = try_parse(cfg)
-        if network and (classes := _fitting_classes(cfg, network, header)):
+        if network and (classes := fitting_classes(cfg, network, header)):
             fits.append(Fit(name, classes, with_classes(cfg, network, classes)))
     return fits
 
@@ -45,13 +47,13 @@ def _likely_cause(cfg: Cfg, network: Network, header: Header) -> str:
             "It lacks just the values of the implicit layers, which YOLOR's own save_weights leaves out. The model "
             "is wrong without them. Save it again from the .pt, with each implicit layer's floats in its turn."
         )
-    if classes := _fitting_classes(cfg, network, header):
+    if classes := fitting_classes(cfg, network, header):
         edited = try_parse(with_classes(cfg, network, classes), _size_wh(network))
         widths = dict.fromkeys(str(head.shape.channels) for head in edited.heads) if edited else {}
         how = f"classes={classes} in every head and filters={' or '.join(widths)} in the layer before each"
         return (
             f"These weights fit this cfg with classes={classes}. Use the cfg they were trained with, or set "
-            f"{how if widths else f'{classes} outputs in the last layer with weights'}."
+            f"{how if widths else f'{classes} outputs in the last layer with weights'}. {_PARTIAL}"
         )
     if fits := fitting_architectures(header):
         return (
@@ -66,18 +68,24 @@ def _likely_cause(cfg: Cfg, network: Network, header: Header) -> str:
     if end and end[1] and header.payload_bytes:
         return (
             "This is a backbone-only file, such as darknet53.conv.74: a starting point for training, which "
-            "detects nothing. Use the weights that the training wrote to its backup folder."
+            "detects nothing. Use the weights that the training wrote to its backup folder. " + _PARTIAL
         )
     if end:
-        return "The copy or download was cut off, or the weights were trained with another cfg. Check both."
-    return "The weights were trained with another cfg, or this cfg has lost layers. Use the cfg of the training."
+        return (
+            "The copy or download was cut off, or the weights were trained with another cfg. Check both. For a "
+            "backbone, see --partial."
+        )
+    return (
+        "The weights were trained with another cfg, or this cfg has lost layers. Use the cfg of the training. For "
+        "other classes, see --partial."
+    )
 
 
 def _size_wh(network: Network) -> tuple[int, int]:
     return network.input_shape.width, network.input_shape.height
 
 
-def _fitting_classes(cfg: Cfg, network: Network, header: Header) -> int | None:
+def fitting_classes(cfg: Cfg, network: Network, header: Header) -> int | None:
     """Each further class adds the same number of parameters, so one trial gives the slope."""
     larger = try_parse(with_classes(cfg, network, network.classes + 1), _size_wh(network))
     if larger is None or larger.parameters <= network.parameters:

@@ -14,6 +14,7 @@ from yoloconv.darknet.layers import Network, Size, SizeWH, size_wh
 from yoloconv.darknet.names import find_names, numbered_names, read_names
 from yoloconv.darknet.options import Options
 from yoloconv.darknet.parser import parse, try_parse
+from yoloconv.darknet.partial import read_partly
 from yoloconv.darknet.sections import Cfg, looks_like_weights, read_cfg
 from yoloconv.darknet.weights import Weights, read_header, read_weights
 from yoloconv.darknet.zoo import OFFICIAL, download
@@ -32,6 +33,8 @@ class DarknetModel:
     files: tuple[Path, ...]  # all that were read
     checksums: dict[str, str]  # for the description
     cfg: Cfg
+    whole: "DarknetModel | None" = None  # what it was cut from, against which it is verified
+    kept: tuple[int, ...] = ()  # those of its classes
 
     @property
     def cfg_size_wh(self) -> SizeWH:
@@ -41,7 +44,11 @@ class DarknetModel:
 
     def at_size(self, size: SizeWH) -> "DarknetModel":
         """For a network whose weights do not depend on it. The cfg's warnings have been given already."""
-        return replace(self, network=try_parse(self.cfg, size) or parse(self.cfg, size))
+        return replace(
+            self,
+            network=try_parse(self.cfg, size) or parse(self.cfg, size),
+            whole=self.whole and self.whole.at_size(size),
+        )
 
     def values_sha256(self) -> str:
         """Of the numbers alone, in whatever kind of file they came."""
@@ -81,6 +88,7 @@ def load_darknet(
     progress: Progress | None = None,
     edit: Callable[[Cfg, bool], Cfg] = lambda cfg, is_stock: cfg,
     read_keras: Callable[[Path, Cfg], Weights] | None = None,
+    partial: bool = False,
 ) -> DarknetModel:
     """Either of `cfg` and `weights` may be missing. With `read_keras`, the weights may be a Keras model.
 
@@ -103,14 +111,20 @@ def load_darknet(
     read_keras = read_keras if weights_path and _is_keras(weights_path) else None
     if random is None and not read_keras:
         weights_path = weights_path or _weights_for(cfg_path, progress)
-        check_pair(weights_path, sections, network)
+        if not partial:
+            check_pair(weights_path, sections, network)
     asked_names = None if names is None else _read_names(names, network)
 
     checksums = {"cfg_sha256": sha256_of(cfg_path)}
     if weights_path:
         with ThreadPoolExecutor(1) as pool:
             checksum = pool.submit(sha256_of, weights_path)
-            values = read_keras(weights_path, sections) if read_keras else read_weights(weights_path, network)
+            if read_keras:
+                values = read_keras(weights_path, sections)
+            else:
+                values = (
+                    read_partly(weights_path, sections, network) if partial else read_weights(weights_path, network)
+                )
         checksums["weights_sha256"] = checksum.result()
     else:
         assert random

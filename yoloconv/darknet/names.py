@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,9 +10,10 @@ from yoloconv.darknet import limits
 from yoloconv.darknet.bundled import COCO_NAMES
 from yoloconv.darknet.written_paths import find_written
 from yoloconv.errors import NamesError, warn
-from yoloconv.files import StrPath, read_bytes, read_lines
+from yoloconv.files import StrPath, read_bytes, read_lines, read_yaml
 from yoloconv.signatures import identify_impostor
 
+YAML_SUFFIXES = (".yaml", ".yml")
 _DARKNET_SPELLING = {"motorcycle": "motorbike", "airplane": "aeroplane", "couch": "sofa", "tv": "tvmonitor"}
 
 
@@ -48,10 +50,26 @@ def find_names(given: StrPath) -> Path:
 def listed_names(path: Path) -> list[str]:
     if impostor := identify_impostor(read_bytes(path, NamesError, 512)):
         raise NamesError(f"{path}: {impostor}.")
+    if path.suffix.lower() in YAML_SUFFIXES:
+        return _names_in_yaml(path)
     names = [line.strip() for line in read_lines(path, NamesError, limits.NAMES_BYTES)]
     while names and not names[-1]:
         names.pop()
     return names
+
+
+def _names_in_yaml(path: Path) -> list[str]:
+    stored = read_yaml(path, NamesError)
+    names = stored.get("names")
+    if isinstance(names, dict):
+        names = [names.get(str(number)) for number in range(len(names))]
+    if not (names and isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise NamesError(
+            f"{path}: its `names` is neither a list of names nor a map from 0, 1, 2 and so on. Correct it."
+        )
+    if stored.get("nc", str(len(names))) != str(len(names)):
+        raise NamesError(f"{path}: its `nc` is not the number of its {len(names)} names. Correct one of them.")
+    return [name.strip() for name in names]
 
 
 def read_names(given: StrPath, classes: int, *, allow_surplus: bool = False) -> tuple[str, ...]:
@@ -75,9 +93,10 @@ def numbered_names(classes: int) -> tuple[str, ...]:
 
 def are_cocos(names: Sequence[str]) -> bool:
     """Whether these are COCO's 80 classes in order, in COCO's spelling or Darknet's."""
+    return len(names) == 80 and list(map(plain_name, names)) == list(map(plain_name, read_names(COCO_NAMES, 80)))
 
-    def plain(name: str) -> str:
-        letters = re.sub(r"[\s_-]", "", name.casefold())
-        return _DARKNET_SPELLING.get(letters, letters)
 
-    return len(names) == 80 and list(map(plain, names)) == list(map(plain, read_names(COCO_NAMES, 80)))
+def plain_name(name: str) -> str:
+    """The same for two spellings of one class."""
+    letters = re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", name).casefold())
+    return _DARKNET_SPELLING.get(letters, letters)

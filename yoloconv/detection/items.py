@@ -45,6 +45,7 @@ class Item:
     dropped: int = 0  # frames of a live source, since the item before
     detections: Detections | None = None
     annotated: bytes | None = None  # the file of a picture's annotated copy
+    extras: dict[str, bytes] = field(default_factory=dict)  # further files of the result folder, by name
     error: str | None = None
 
     @property

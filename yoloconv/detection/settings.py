@@ -12,7 +12,18 @@ from yoloconv.errors import UsageError, warn
 from yoloconv.models.model import Model
 
 # Settings that the first release lacked. A run that does not record one had none.
-LATER_SETTINGS = ("trained_with", "tiles", "classes", "agnostic", "stride", "max_frames", "style")
+LATER_SETTINGS = (
+    "trained_with",
+    "tiles",
+    "classes",
+    "agnostic",
+    "stride",
+    "max_frames",
+    "style",
+    "crops",
+    "dataset",
+    "skip_empty",
+)
 
 
 @dataclass(frozen=True)
@@ -89,7 +100,7 @@ class Wishes:
             )
         description = replace(own, resize=self.resize or own.resize, nms_kind=self.nms_kind or own.nms_kind)
         iou = IOU_THRESHOLD if self.iou_threshold is None else self.iou_threshold
-        classes = None if self.classes is None else class_ids(self.classes, own.names)
+        classes = None if self.classes is None else tuple(sorted(class_ids(self.classes, own.names)))
         return Settings(
             description, threshold, iou, self.top, names_given, tiling, classes, self.agnostic, self.max_pixels
         )
@@ -97,14 +108,14 @@ class Wishes:
 
 def class_ids(wanted: Iterable[int | str] | int | str, names: Sequence[str]) -> tuple[int, ...]:
     """Text is a name, or else a number, or else a list of those with commas."""
-    found: set[int] = set()
+    found: list[int] = []
     for entry in wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]:
         if isinstance(entry, str) and entry.strip() in names:
-            found.update(number for number, name in enumerate(names) if name == entry.strip())
+            found.extend(number for number, name in enumerate(names) if name == entry.strip())
         elif isinstance(entry, str) and "," in entry:
-            found.update(class_ids([part for part in entry.split(",") if part.strip()], names))
+            found.extend(class_ids([part for part in entry.split(",") if part.strip()], names))
         elif str(entry).strip().isdecimal() and int(entry) < len(names):
-            found.add(int(entry))
+            found.append(int(entry))
         else:
             near = get_close_matches(str(entry).lower(), names, 3) or names[:3]
             raise UsageError(
@@ -113,4 +124,4 @@ def class_ids(wanted: Iterable[int | str] | int | str, names: Sequence[str]) -> 
             )
     if not found:
         raise UsageError("the list of classes is empty. Name a class, or drop --classes.")
-    return tuple(sorted(found))
+    return tuple(dict.fromkeys(found))

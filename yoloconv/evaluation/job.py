@@ -7,17 +7,20 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from yoloconv.batch.machines import Cluster, machines_for
 from yoloconv.batch.stream import some_pictures
 from yoloconv.batch.threads import check_speed
 from yoloconv.choices import EVALUATION_THRESHOLD, THRESHOLD
+from yoloconv.datasets.classes import match_classes, names_to_show
+from yoloconv.datasets.reading import read_dataset
+from yoloconv.datasets.truths import Dataset
 from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
 from yoloconv.errors import ImageError, LabelError, UsageError, hearing_warnings, warn
 from yoloconv.evaluation.figures import Evaluation
-from yoloconv.evaluation.labels import names_for, read_dataset
 from yoloconv.evaluation.report import Report
 from yoloconv.evaluation.tally import Tally, coco_limit
-from yoloconv.evaluation.truths import Truths
 from yoloconv.files import StrPath
 from yoloconv.progress import Progress, begin
 from yoloconv.sources.sampling import Sampling
@@ -35,7 +38,8 @@ def evaluate(
     report: StrPath | None = None,
     cluster: Cluster | None = None,
 ) -> Evaluation:
-    """Measure accuracy on a folder, glob or list of images with YOLO labels, a .data file, or COCO JSON.
+    """Measure accuracy on a folder, glob or list of images with YOLO labels, or on a data set: its root, a
+    data.yaml, a .data file, Pascal VOC, keras-yolo3's annotation text, or COCO JSON.
 
     `labels` is a folder of label files or a COCO JSON file, where they are not in the usual places.
     A `Detector` passed as `model` keeps its own threshold, which should be about 0.005. `at` is the
@@ -76,10 +80,7 @@ def _measure(
     at = (floor if floor > EVALUATION_THRESHOLD else THRESHOLD) if at is None else at
     if not floor <= at < 1:
         raise UsageError(f"--at is {at}. Use a score from the threshold, {floor}, up to 1.")
-    names = detector.names if pipeline.settings.names_given else names_for(Path(images), detector.names)
-    dataset = read_dataset(Path(images), None if labels is None else Path(labels), names, progress)
-    if (chosen := pipeline.settings.classes) is not None:
-        dataset = replace(dataset, truths=Truths([t for t in own if t.class_id in chosen] for own in dataset.truths))
+    dataset, names, chosen = _labelled(Path(images), None if labels is None else Path(labels), detector, progress)
     begin(progress, "", "image")
     tally, failures = Tally(names, floor, at, coco_limit(dataset.truths)), []
     with ExitStack() as stack:
@@ -92,7 +93,7 @@ def _measure(
                 failures.append(str(item.error))
                 warn(f"skipped: {item.error}")
             else:
-                tally.add(item.source.path, item.detections, truths)
+                tally.add(item.source.path, item.detections[np.isin(item.detections.class_ids, chosen)], truths)
                 notice_shrinking(detector, item.detections.image_wh)
             if progress:
                 progress(tally.images + len(failures), len(dataset.sources))
@@ -100,9 +101,27 @@ def _measure(
     if not tally.images:
         raise ImageError(f"{images}: none of its images could be read. The first: {failures[0]}")
     if not tally.has_objects:
-        which = " of those classes" if chosen else ""
+        which = " of those classes" if len(chosen) < len(names) else ""
         raise LabelError(f"{images}: the labels hold no objects{which}, so there is nothing to measure.")
     result = tally.result(str(images), chosen)
     return replace(
         result, images_per_second=speed, model_bytes=pipeline.model.spec.size_bytes, failures=tuple(failures)
     )
+
+
+def _labelled(
+    images: Path, labels: Path | None, detector: Detector, progress: Progress | None
+) -> tuple[Dataset, tuple[str, ...], list[int]]:
+    """With the model's class numbers. Also the names of the classes, and the numbers of those that count."""
+    kept, whole = detector.description.cut_from or ((), len(detector.names))
+    dataset = read_dataset(images, labels, whole, progress)
+    numbers = match_classes(dataset, detector.names)
+    if kept and dataset.names is None:
+        is_whole = any(truth.class_id >= len(kept) for own in dataset.truths for truth in own)
+        numbers = {old: new for new, old in enumerate(kept)} if is_whole else numbers
+        which = f"the {whole} classes that the model was cut from" if is_whole else "the model's own classes"
+        warn(f"{images}: has no class names, so its numbers are taken for those of {which}. A classes.txt would tell.")
+    if (asked := pipeline_of(detector).settings.classes) is not None:
+        numbers = {theirs: ours for theirs, ours in numbers.items() if ours in asked}
+    names = names_to_show(dataset, detector.names)
+    return replace(dataset, truths=dataset.truths.renumbered(numbers)), names, sorted(set(numbers.values()))

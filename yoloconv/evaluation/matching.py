@@ -9,8 +9,8 @@ import numpy as np
 
 from yoloconv.contract.boxes import corners, iou
 from yoloconv.contract.tensors import Array
+from yoloconv.datasets.truths import Truth
 from yoloconv.detection.detections import Detections
-from yoloconv.evaluation.truths import Truth
 
 SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}  # COCO's, in square pixels
 IOU_LANES = 10
@@ -40,7 +40,8 @@ def match(found: Detections, truths: Sequence[Truth], most: int | None) -> Match
     areas = boxes[:, 2] * boxes[:, 3]
     boxes[:, 2:] += boxes[:, :2]
     class_ids, crowds = np.array([t.class_id for t in truths], int), np.array([t.crowd for t in truths], bool)
-    counted, found_at = _in_lanes(areas) & ~crowds[:, None], np.zeros(len(truths), np.float32)
+    ignored = crowds | np.array([t.difficult for t in truths], bool)
+    counted, found_at = _in_lanes(areas) & ~ignored[:, None], np.zeros(len(truths), np.float32)
     clipped, unclipped = found.boxes_xyxy, corners(found.relative_boxes) * size_whwh
     outcomes = np.zeros(len(found), OUTCOME)
     outcomes["score"], outcomes["class_id"] = found.scores, found.class_ids
@@ -51,10 +52,10 @@ def match(found: Detections, truths: Sequence[Truth], most: int | None) -> Match
         for part in np.array_split(ours, len(ours) * len(theirs) // 2**18 + 1):  # bounds the memory for a crowd
             overlaps = _overlaps(clipped[part], boxes[theirs], crowds[theirs])
             for row in np.flatnonzero((overlaps >= 0.5).any(axis=1)):
-                _coco_rule(outcomes[part[row]], overlaps[row], taken, counted[theirs], crowds[theirs])
+                _coco_rule(outcomes[part[row]], overlaps[row], taken, counted[theirs], ignored[theirs])
             overlaps = _overlaps(unclipped[part], boxes[theirs], crowds[theirs])
             for row in np.flatnonzero((overlaps > 0.5).any(axis=1)):
-                _darknet_rule(outcomes[part[row]], overlaps[row], theirs, crowds[theirs], found_at)
+                _darknet_rule(outcomes[part[row]], overlaps[row], theirs, ignored[theirs], found_at)
     for class_id in np.flatnonzero(np.bincount(found.class_ids) > most) if most else ():
         outcomes["ignored"][np.flatnonzero(found.class_ids == class_id)[most:]] = _BITS.sum()
     return Matched(outcomes, boxes, class_ids, counted, found_at)

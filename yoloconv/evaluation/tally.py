@@ -11,11 +11,11 @@ import numpy as np
 
 from yoloconv.contract.boxes import iou
 from yoloconv.contract.tensors import Array
+from yoloconv.datasets.truths import Truth
 from yoloconv.detection.detections import Detections
 from yoloconv.evaluation.curves import Counts, coco_precisions, darknet_average_precision
 from yoloconv.evaluation.figures import BadPicture, ClassAccuracy, DarknetFigures, Evaluation, Evidence, SizeAccuracy
 from yoloconv.evaluation.matching import IOU_LANES, OUTCOME, SIZES, Matched, match
-from yoloconv.evaluation.truths import Truth
 
 _WORST_PICTURES = 12
 _COCO_DETECTIONS = 100

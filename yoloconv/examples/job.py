@@ -78,8 +78,8 @@ def example(
             path, Path(scratch), find_images(images) or [DEMO_FOLDER / "samples/scene-1.jpg"]
         )
         made = [each.relative_to(scratch) for each in sorted(Path(scratch).rglob("*")) if each.is_file()]
-        for each in made:
-            shutil.move(scratch / each, stack.enter_context(staged(folder / each)))
+        for relative in made:
+            shutil.move(scratch / relative, stack.enter_context(staged(folder / relative)))
     if language == "micro":
         arena = constants["arena"]
         checked += (

@@ -11,7 +11,7 @@ import numpy as np
 from yoloconv.choices import Trainer
 from yoloconv.darknet.bundled import find_cfg
 from yoloconv.darknet.layers import Size, SizeWH, size_wh
-from yoloconv.darknet.loading import DarknetModel, RandomWeights, beside, load_darknet, with_names
+from yoloconv.darknet.loading import DarknetModel, RandomWeights, beside, is_weights, load_darknet, with_names
 from yoloconv.darknet.parser import parse
 from yoloconv.darknet.sections import Cfg, read_cfg
 from yoloconv.errors import ModelError, UsageError, warn
@@ -27,6 +27,7 @@ from yoloconv.trainers.convolutions import with_sure_class
 from yoloconv.trainers.editing import as_trained, finest_first, with_head_anchors
 from yoloconv.trainers.ports import Port, port_named
 
+PARTIAL = "partial"  # a key of the checksums, where some layers were started afresh
 FROM_CHECKPOINT = "weights_file"  # a key of the checksums, where that was none of Darknet's
 
 
@@ -40,9 +41,12 @@ def load_model(
     progress: Progress | None = None,
     trained_with: Trainer | None = None,
     anchors: Anchors | None = None,
+    partial: bool = False,
 ) -> DarknetModel:
     """Either of `cfg` and `weights` may be missing."""
     port, pairs = port_named(trained_with), None if anchors is None else read_anchors(anchors)
+    if partial and (cfg is None or random or (weights is None and (is_weights(Path(cfg)) or is_foreign(Path(cfg))))):
+        raise UsageError("--partial needs the cfg of the new model, and then the weights to start from.")
     if cfg is not None and weights is None and is_foreign(Path(cfg)):
         cfg, weights = None, cfg
     if weights is None or not is_foreign(path := Path(weights)):
@@ -51,9 +55,21 @@ def load_model(
             return as_trained(sections, port, pairs, size_wh(size), is_stock)
 
         darknet = load_darknet(
-            cfg, weights, names=names, size=size, random=random, progress=progress, edit=edit, read_keras=read_keras
+            cfg,
+            weights,
+            names=names,
+            size=size,
+            random=random,
+            progress=progress,
+            edit=edit,
+            read_keras=read_keras,
+            partial=partial,
         )
-        return _finished(darknet, port)
+        return replace(darknet, checksums=darknet.checksums | {PARTIAL: "yes"}) if partial else _finished(darknet, port)
+    if partial:
+        raise UsageError(
+            f"{path}: --partial takes Darknet's weights. Convert this to those first, with -o NAME.weights."
+        )
     if random:
         raise UsageError("both a weights file and --random-weights were given. Drop one of them.")
     cfg_path = (beside(path, ".cfg") if path.name else None) if cfg is None else find_cfg(cfg)

@@ -1,6 +1,7 @@
 """Make and write the annotated copies of pictures and videos."""
 
 import errno
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -9,11 +10,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 
+from yoloconv.contract.tensors import Array
 from yoloconv.detection.detections import Detections
 from yoloconv.detection.drawing import Style, draw_styled
+from yoloconv.detection.images import read_geometry
 from yoloconv.detection.items import Item, Source
 from yoloconv.errors import ImageError, first_line
-from yoloconv.layout import picture_name
+from yoloconv.layout import DATASET_FOLDER, crop_name, flat_stem, picture_name
 from yoloconv.results.folder import Folder
 
 if TYPE_CHECKING:
@@ -32,22 +35,50 @@ class Annotator:
     """The part that any thread or machine can do. Without a style, there are no pictures."""
 
     style: Style | None
+    crops: bool = False
+    dataset: bool = False
+    skip_empty: bool = False
+
+    @property
+    def needs_pixels(self) -> bool:
+        return bool(self.style or self.crops or self.dataset)
 
     def __call__(self, item: Item) -> None:
         assert item.detections is not None
         item.detections, pixels, item.pixels = shown(item.detections), item.pixels, None
-        if self.style is None or pixels is None:
+        is_skipped = self.skip_empty and not len(item.detections)
+        if pixels is not None and not is_skipped:
+            with _blamed(item):
+                item.extras = dict(self._extras(item, item.detections, pixels))
+        if self.style is None or pixels is None or (is_skipped and item.frame is None):
             return
         drawn = draw_styled(pixels, item.detections, self.style)
         if item.frame is not None:
             item.pixels = drawn
             return
         with _blamed(item):
-            suffix = Path(picture_name(item.source.name, is_video=False)).suffix
-            written, data = cv2.imencode(suffix, cv2.cvtColor(drawn, cv2.COLOR_RGB2BGR))
-            if not written:
-                raise ImageError("its annotated copy is too large for its format. Use --no-pictures.")
-            item.annotated = data.tobytes()
+            item.annotated = _encoded(drawn, Path(picture_name(item.source.name, is_video=False)).suffix)
+
+    def _extras(self, item: Item, detections: Detections, pixels: Array) -> Iterator[tuple[str, bytes]]:
+        stem, path = flat_stem(item.source.name, item.frame), Path(item.source.path)
+        for number, found in enumerate(detections if self.crops else (), 1):
+            x0, y0 = (min(int(start), side - 1) for start, side in zip(found.box[:2], detections.image_wh, strict=True))
+            x1, y1 = max(math.ceil(found.box[2]), x0 + 1), max(math.ceil(found.box[3]), y0 + 1)
+            yield crop_name(stem, number, found.name), _encoded(pixels[y0:y1, x0:x1], ".jpg")
+        if self.dataset:  # with the very pixels that were labelled, and upright, since some tools ignore EXIF
+            is_file = (
+                item.frame is None and not item.source.address and path.suffix.lower() in (".jpg", ".jpeg", ".png")
+            )
+            is_plain = is_file and read_geometry(path) == (detections.image_wh, 1)
+            suffix, data = (path.suffix.lower(), path.read_bytes()) if is_plain else (".png", _encoded(pixels, ".png"))
+            yield f"{DATASET_FOLDER}/images/{stem}{suffix}", data
+
+
+def _encoded(pixels_rgb: Array, suffix: str) -> bytes:
+    written, data = cv2.imencode(suffix, cv2.cvtColor(pixels_rgb, cv2.COLOR_RGB2BGR))
+    if not written:
+        raise ImageError("its annotated copy is too large for its format. Use --no-pictures.")
+    return bytes(data.tobytes())
 
 
 class _Video(NamedTuple):
@@ -67,6 +98,8 @@ class Pictures:
             with _blamed(item):
                 if item.annotated is not None:
                     self._folder.write(picture_name(item.source.name, is_video=False), [item.annotated])
+                for name, data in item.extras.items():
+                    self._folder.write(name, [data])
                 self._add_frame(item)
         except ImageError as error:
             item.detections, item.error = None, str(error)

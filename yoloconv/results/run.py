@@ -12,12 +12,24 @@ from yoloconv.choices import ResultFormat
 from yoloconv.detection.items import Source
 from yoloconv.detection.settings import LATER_SETTINGS
 from yoloconv.errors import UsageError, warn
-from yoloconv.layout import JOURNAL_FILE, PICTURES_FOLDER, RUN_FILE, name_key, picture_name, unique_name
+from yoloconv.layout import (
+    CROPS_FOLDER,
+    DATASET_FOLDER,
+    JOURNAL_FILE,
+    PICTURES_FOLDER,
+    RUN_FILE,
+    crop_name,
+    flat_stem,
+    name_key,
+    picture_name,
+    unique_name,
+)
 from yoloconv.results.folder import Folder
 from yoloconv.results.journal import Entry, Journal
-from yoloconv.results.writers import WRITERS
+from yoloconv.results.writers import FIRST_WRITERS, WRITERS
 
 FORMAT_VERSION = 1
+_MADE_FROM_PIXELS = f"{CROPS_FOLDER}/", f"{DATASET_FOLDER}/images/"
 _WORDS = {
     **dict.fromkeys(("sources", "file_sha256", "other_files_sha256"), "model"),
     "suppression": "built-in suppression",
@@ -56,7 +68,7 @@ class Run:
                 name for name in earlier.get("formats", ()) if name in WRITERS and name not in self._formats
             ]
         # Pictures go only at the end: if this run fails, it is better to have the old ones than none.
-        folder.remove(lambda name: not name.startswith(f"{PICTURES_FOLDER}/"))
+        folder.remove(lambda name: not name.startswith((f"{PICTURES_FOLDER}/", *_MADE_FROM_PIXELS * resume)))
         if resume:
             self.journal.keep(done.values(), folder.scratch())
         elif earlier and not self.journal.path.is_symlink() and not self.journal.path.is_dir():
@@ -80,10 +92,25 @@ class Run:
         else:
             self.journal.keep(ordered, self._folder.scratch())
         shown = {picture_name(entry.output_name, entry.is_video) for entry in ordered if self._settings["pictures"]}
+        if any(self._settings[key] for key in ("crops", "dataset", "skip_empty")):
+            shown = set(self._picture_names())
         self._folder.remove(lambda name: name not in shown)
         for format in self._formats:
-            for name, chunks in WRITERS[format](self.journal, self._settings["names"]):
+            only_found = format == "dataset" and self._settings["skip_empty"]
+            records = (record for record in self.journal if record["detections"]) if only_found else self.journal
+            for name, chunks in WRITERS[format](records, self._settings["names"]):
                 self._folder.write(name, chunks)
+
+    def _picture_names(self) -> Iterator[str]:
+        """Of all the pictures that the journal accounts for."""
+        for record in self.journal:
+            found, stem = record["detections"], flat_stem(record["output_name"], record.get("frame"))
+            is_skipped = self._settings["skip_empty"] and not found
+            if self._settings["pictures"] and ("frame" in record or not is_skipped):
+                yield picture_name(record["output_name"], "frame" in record)
+            if self._settings["dataset"] and not is_skipped:
+                yield from (f"{DATASET_FOLDER}/images/{stem}{suffix}" for suffix in (".jpg", ".jpeg", ".png"))
+            yield from (crop_name(stem, number, each["name"]) for number, each in enumerate(found, 1))
 
     def _done(self, earlier: dict[str, Any] | None) -> dict[str, Entry]:
         path = self._folder.path
@@ -124,7 +151,7 @@ class Run:
         with suppress(OSError, UsageError, KeyError):  # what cannot be shown to be ours counts as the user's
             for entry in self.journal.entries().values() if settings["pictures"] else ():
                 self._folder.adopt(picture_name(entry.output_name, entry.is_video))
-            for format, write in WRITERS.items():
+            for format, write in FIRST_WRITERS.items():
                 for name, chunks in write(self.journal, settings["names"]):
                     if self._folder.adopt(name, chunks):
                         formats.append(format)

@@ -6,19 +6,22 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, cast
+from xml.etree.ElementTree import Element, indent, tostring
 
 from yoloconv.choices import ResultFormat, listed
 from yoloconv.darknet.names import are_cocos, numbered_names
 from yoloconv.errors import UsageError, warn
-from yoloconv.layout import LABELS_FOLDER
+from yoloconv.layout import DATASET_FOLDER, LABELS_FOLDER, VOC_FOLDER, flat_stem
 from yoloconv.results.journal import Record
 from yoloconv.results.spreadsheets import as_text
 
 Files = Iterator[tuple[str, Iterable[bytes]]]  # each one's name in the folder, and its content
 Writer = Callable[[Iterable[Record], Sequence[str]], Files]  # from the records and the class names
 
+_NOT_IN_XML = re.compile("[\\x00-\\x08\\x0b-\\x1f\\ud800-\\udfff\\ufffe\\uffff]")
 _COCO_IDS = [number for number in range(1, 91) if number not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
 
 
@@ -87,36 +90,116 @@ def _image_ids(records: Iterable[Record]) -> Sequence[int]:
     return ids
 
 
+def _label_lines(record: Record) -> Iterator[bytes]:
+    width, height = record["width"], record["height"]
+    for found in record["detections"]:
+        x0, y0, x1, y1 = found["box"]
+        box = ((x0 + x1) / 2 / width, (y0 + y1) / 2 / height, (x1 - x0) / width, (y1 - y0) / height)
+        yield f"{found['class_id']} {' '.join(f'{value:.6f}' for value in box)}\n".encode()
+
+
+def _stem(folder: str, record: Record) -> str:
+    stem = PurePosixPath(folder, record["output_name"]).with_suffix("")
+    return f"{stem}/{record['frame']:06d}" if "frame" in record else str(stem)
+
+
+def _listed(names: Sequence[str]) -> list[bytes]:
+    return [f"{name}\n".encode(errors="backslashreplace") for name in names]
+
+
 def _yolo(records: Iterable[Record], names: Sequence[str]) -> Files:
+    names_file = f"{LABELS_FOLDER}/classes.txt"
     for record in records:
-        stem = PurePosixPath(LABELS_FOLDER, record["output_name"]).with_suffix("")
-        lines, width, height = [], record["width"], record["height"]
-        for found in record["detections"]:
-            x0, y0, x1, y1 = found["box"]
-            box = ((x0 + x1) / 2 / width, (y0 + y1) / 2 / height, (x1 - x0) / width, (y1 - y0) / height)
-            lines.append(f"{found['class_id']} {' '.join(f'{value:.6f}' for value in box)}\n".encode())
-        yield f"{stem}/{record['frame']:06d}.txt" if "frame" in record else f"{stem}.txt", lines
+        yield (name := f"{_stem(LABELS_FOLDER, record)}.txt"), list(_label_lines(record))
+        names_file = "classes.txt" if name.casefold() == names_file else names_file  # a picture has taken its place
+    yield names_file, _listed(names)
 
 
-def _csv(records: Iterable[Record], names: Sequence[str]) -> Files:
+def _dataset(records: Iterable[Record], names: Sequence[str]) -> Files:
+    """Its pictures were written during the run."""
+    import yaml
+
+    for record in records:
+        yield (
+            f"{DATASET_FOLDER}/labels/{flat_stem(record['output_name'], record.get('frame'))}.txt",
+            _label_lines(record),
+        )
+    listed = yaml.safe_dump(
+        {"train": "images", "val": "images", "nc": len(names), "names": list(names)},
+        allow_unicode=True,
+        sort_keys=False,
+    )
+    yield (
+        f"{DATASET_FOLDER}/data.yaml",
+        [f"# Model-labelled: correct the labels before you train on them.\n{listed}".encode()],
+    )
+
+
+def _voc(records: Iterable[Record], names: Sequence[str]) -> Files:
+    def element(tag: str, content: object) -> Element:
+        made = Element(tag)
+        if isinstance(content, list):
+            made.extend(element(*pair) for pair in content)
+        else:
+            made.text = _NOT_IN_XML.sub("?", str(content))
+        return made
+
+    def entry(found: Record) -> tuple[str, object]:
+        box = list(zip(("xmin", "ymin", "xmax", "ymax"), map(round, found["box"]), strict=True))
+        return "object", [("name", found["name"]), ("truncated", 0), ("difficult", 0), ("bndbox", box)]
+
+    for record in records:
+        size = [("width", record["width"]), ("height", record["height"]), ("depth", 3)]
+        picture = [
+            ("filename", PurePosixPath(record["output_name"]).name),
+            ("path", record["real_path"]),
+            ("size", size),
+        ]
+        indent(root := element("annotation", [*picture, *map(entry, record["detections"])]))
+        yield f"{_stem(VOC_FOLDER, record)}.xml", [tostring(root, "utf-8"), b"\n"]
+    yield f"{VOC_FOLDER}/classes.txt", _listed(names)
+
+
+def _csv(records: Iterable[Record], names: Sequence[str], end: int | None = None) -> Files:
     def encoded(rows: Iterable[Sequence[object]]) -> bytes:
-        csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+        csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerows(row[:end] for row in rows)
         return text.getvalue().encode(errors="backslashreplace")
 
     def chunks() -> Iterator[bytes]:
         yield "\ufeff".encode()  # without the byte order mark, Excel reads UTF-8 as a legacy encoding
-        yield encoded([["image", "frame", "class_id", "name", "score", "x0", "y0", "x1", "y1"]])
+        yield encoded([["image", "frame", "class_id", "name", "score", "x0", "y0", "x1", "y1", "seconds"]])
         for record in records:
             place = [as_text(record["image"]), record.get("frame", "")]
             yield encoded(
-                [*place, found["class_id"], as_text(found["name"]), found["score"], *found["box"]]
+                [
+                    *place,
+                    found["class_id"],
+                    as_text(found["name"]),
+                    found["score"],
+                    *found["box"],
+                    record.get("seconds", ""),
+                ]
                 for found in record["detections"]
             )
 
     yield "detections.csv", chunks()
 
 
-WRITERS: dict[ResultFormat, Writer] = {"darknet": _darknet, "coco": _coco, "yolo": _yolo, "csv": _csv}
+WRITERS: dict[ResultFormat, Writer] = {
+    "darknet": _darknet,
+    "coco": _coco,
+    "yolo": _yolo,
+    "csv": _csv,
+    "voc": _voc,
+    "dataset": _dataset,
+}
+# As the first release wrote them, by which its files are known again.
+FIRST_WRITERS: dict[ResultFormat, Writer] = {
+    "darknet": _darknet,
+    "coco": _coco,
+    "yolo": _yolo,
+    "csv": partial(_csv, end=-1),
+}
 
 
 def check_formats(formats: Iterable[str]) -> list[ResultFormat]:

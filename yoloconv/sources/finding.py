@@ -15,7 +15,7 @@ from yoloconv.detection.images import IMAGE_SUFFIXES
 from yoloconv.detection.items import Source
 from yoloconv.errors import UsageError, warn, without_passwords
 from yoloconv.files import Paths, StrPath, as_paths, read_lines
-from yoloconv.layout import PICTURES_FOLDER, RUN_FILE, SET_ASIDE_FOLDER, unique_name
+from yoloconv.layout import PICTURE_FOLDERS, RUN_FILE, unique_name
 from yoloconv.progress import Progress, counted
 from yoloconv.sources.addresses import as_address, file_name_for, is_url
 
@@ -149,7 +149,7 @@ class _Search:
                 folders.clear()
                 continue
             visited.add(real)
-            results = (PICTURES_FOLDER, SET_ASIDE_FOLDER) if RUN_FILE in files and folder != top else ()
+            results = PICTURE_FOLDERS if RUN_FILE in files and folder != top else ()
             # Hidden entries are thumbnails, checkpoints and macOS's "._" companions.
             folders[:] = sorted(entry for entry in folders if entry[0] != "." and entry not in ("__MACOSX", *results))
             yield from filter(self._wanted, (folder / file for file in sorted(files) if file[0] != "."))

@@ -41,7 +41,7 @@ _ULTRALYTICS = Port(
         "its batch-norm epsilon is assumed to be 1e-4. For code from before 14 March 2020, use --trained-with "
         "ultralytics-2019"
     ),
-    marks=(b"module_list.0.Conv2d",),
+    marks=(b"module_list", b"Conv2d"),
     has_objectness=False,
 )
 _HUNGLC = Port(

@@ -17,6 +17,7 @@ from yoloconv.errors import UsageError
 from yoloconv.files import Paths, StrPath
 from yoloconv.formats.file import ModelFile
 from yoloconv.graph.free_size import other_size
+from yoloconv.models.cutting import with_only
 from yoloconv.models.foreign.conventions import layout_of, size_of
 from yoloconv.models.loading import FROM_CHECKPOINT, is_foreign, load_model
 from yoloconv.reference.synthetic import seeded
@@ -66,6 +67,8 @@ def verify(
     if not stored or cfg is not None or weights is not None:
         random, trained_with = seeded(seed) if random_weights else None, trained_with or _trainer(own, weights or cfg)
         darknet = load_model(cfg, weights, size=size, random=random, trained_with=trained_with, anchors=anchors)
+        if own and own.cut_from and own.cut_from[1] == darknet.network.classes > max(own.cut_from[0]):
+            darknet = _cut_as(own, darknet)
     runner = runner or open_exactly(file)  # last, so that faults in the Darknet files need not wait for it
     description = describe(darknet.network, darknet.names) if darknet else _bare_description(stored)
     terms = Terms(reference, tolerance, darknet, on_builtin_images=not (stored or paths))
@@ -89,6 +92,15 @@ def verify(
         return Verification(False, reference, failure=failure, differences=notes)
     result = check(file, runner, own, expected(own), terms)
     return replace(result if stored else at_another_size(result, file, runner, paths, terms), differences=notes)
+
+
+def _cut_as(own: Description, darknet: DarknetModel) -> DarknetModel:
+    """Classes that were only put in another order are as many, so there the checksum tells the whole model."""
+    assert own.cut_from
+    is_whole = len(own.names) < own.cut_from[1] or own.sources.get("weights_sha256") == darknet.checksums.get(
+        "weights_sha256"
+    )
+    return with_only(darknet, own.cut_from[0]) if is_whole else darknet
 
 
 def _trainer(own: Description | None, weights: StrPath | None) -> Trainer | None:
@@ -130,6 +142,13 @@ def expectations(
     darknet: DarknetModel, description: Description, paths: Sequence[Path], reference: str = "numpy"
 ) -> Iterator[references.Expected]:
     """The reference's results on the pictures, or on built-in ones if there are none."""
+    if darknet.whole:
+        columns = [*range(5), *(5 + number for number in darknet.kept)]
+        yield from (
+            replace(each, values=each.values[:, columns])
+            for each in expectations(darknet.whole, description, paths, reference)
+        )
+        return
     network, weights = darknet.network, darknet.weights
     builtin = references.on_builtin_images(network, weights, tame=description.precision != "float32")
     compute = references.from_numpy

@@ -154,7 +154,7 @@ class Coordinator:
 
     def _drawn(self, items: list[Item], finish: Finish | None) -> Iterator[Item]:
         """A video's frames are decoded again here, if there is to be an annotated copy."""
-        wanted = [items[0].source] if isinstance(finish, Annotator) and finish.style else []
+        wanted = [items[0].source] if isinstance(finish, Annotator) and finish.needs_pixels else []
         with closing(reader_for(self._pipeline, self._sampling).items(wanted)) as frames:
             for item in items:
                 if finish and item.detections is not None:

@@ -148,7 +148,7 @@ class Evidence:
             return False
         if not heads:
             inside = (np.abs(boxes[usable][:, :2] / size_wh - 0.5) < 0.65).all(axis=1)
-            return bool(inside.mean() >= 1 - _MOST_ASTRAY and boxes[usable].max() > 2)
+            return bool(inside.mean() >= 1 - _MOST_ASTRAY and np.median(boxes[usable][:, :2].max(axis=1)) > 2)
         cells_xy, cell_wh = cells_of(heads, shape)
         usable &= ~is_clipped | (ending.box == "centres")
         offsets, cells = (

@@ -5,16 +5,14 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from yoloconv.contract.inputs import TURNS
 from yoloconv.darknet.written_paths import find_written
-from yoloconv.detection.images import read_geometry
+from yoloconv.datasets.pixels import Labelled, upright
+from yoloconv.datasets.truths import Dataset, Truth, Truths
 from yoloconv.detection.items import Source
 from yoloconv.errors import LabelError, first_line, warn
-from yoloconv.evaluation.truths import Dataset, Truth, Truths
 from yoloconv.files import read_text
 from yoloconv.progress import Progress
 from yoloconv.sources.finding import find_sources
@@ -22,37 +20,34 @@ from yoloconv.sources.finding import find_sources
 _JSON_BYTES = 2**32
 
 
-@dataclass(frozen=True)
-class _Image:
-    file_name: str
-    size_wh: tuple[float, float]
-    truths: list[Truth]
-
-
-def read_coco(path: Path, images: Path | None, names: Sequence[str], progress: Progress | None = None) -> Dataset:
+def read_coco(path: Path, images: Path | None, progress: Progress | None = None) -> Dataset:
     """`images` is where the pictures are, if the user said so."""
-    listed = _read(path, names)
+    listed, names = _read(path)
     pairs = _beside(listed, path) if images is None else _among(listed, path, images, progress)
-    owners: dict[str, _Image] = {}
+    owners: dict[str, Labelled] = {}
     for source, image in pairs:
         if (other := owners.setdefault(source.real_path, image)) is not image:
             raise LabelError(
                 f"{path}: its images {other.file_name!r} and {image.file_name!r} are the same file, {source.path}. "
                 "List each picture once."
             )
-    return Dataset([source for source, _ in pairs], Truths(_upright(image, source, path) for source, image in pairs))
+    return Dataset(
+        [source for source, _ in pairs], Truths(upright(image, source, path) for source, image in pairs), names, path
+    )
 
 
-def _read(path: Path, names: Sequence[str]) -> list[_Image]:
+def _read(path: Path) -> tuple[list[Labelled], tuple[str, ...]]:
     place = "the top level"
     try:
         stored = json.loads(read_text(path, LabelError, _JSON_BYTES))
         for part in ("images", "categories"):
             _check_ids(stored[part], part, path)
-        class_ids = _match_categories(stored, names, path)
+        categories = sorted(stored["categories"], key=lambda entry: (len(str(entry["id"])), entry["id"]))
+        class_ids = {entry["id"]: number for number, entry in enumerate(categories)}
+        names = tuple(str(entry["name"]).strip() for entry in categories)
         place = "the list of images"
         images = {
-            entry["id"]: _Image(str(entry["file_name"]), (float(entry["width"]), float(entry["height"])), [])
+            entry["id"]: Labelled(str(entry["file_name"]), (float(entry["width"]), float(entry["height"])), [])
             for entry in stored["images"]
         }
         for number, annotation in enumerate(stored["annotations"]):
@@ -75,7 +70,7 @@ def _read(path: Path, names: Sequence[str]) -> list[_Image]:
         raise LabelError(f"{path}: lists no images, so there is nothing to measure. Export the data set again.")
     if stored["annotations"] and all(float(value) <= 1 for entry in stored["annotations"] for value in entry["bbox"]):
         raise LabelError(f"{path}: all its boxes lie within 0 to 1. COCO's bbox is left, top, width, height in pixels.")
-    return list(images.values())
+    return list(images.values()), names
 
 
 def _check_ids(entries: Iterable[dict[str, Any]], part: str, path: Path) -> None:
@@ -87,8 +82,13 @@ def _check_ids(entries: Iterable[dict[str, Any]], part: str, path: Path) -> None
             )
 
 
-def _beside(listed: Sequence[_Image], path: Path) -> list[tuple[Source, _Image]]:
-    files = find_written([image.file_name for image in listed], path, first=[path.parent / "images"])
+def _beside(listed: Sequence[Labelled], path: Path) -> list[tuple[Source, Labelled]]:
+    split, root = path.stem.rpartition("_")[2], path.absolute().parent.parent  # annotations/instances_val2017.json
+    first = [
+        path.parent / "images",
+        *[root / split, root / "images" / split] * (path.absolute().parent.name == "annotations"),
+    ]
+    files = find_written([image.file_name for image in listed], path, first=first)
     for image, file in zip(listed, files, strict=True):
         if not os.path.isfile(file):  # noqa: PTH113 (the name may be too long for pathlib)
             raise LabelError(
@@ -101,8 +101,8 @@ def _beside(listed: Sequence[_Image], path: Path) -> list[tuple[Source, _Image]]
 
 
 def _among(
-    listed: Sequence[_Image], path: Path, images: Path, progress: Progress | None
-) -> list[tuple[Source, _Image]]:
+    listed: Sequence[Labelled], path: Path, images: Path, progress: Progress | None
+) -> list[tuple[Source, Labelled]]:
     sources = {source.real_path: source for source in find_sources(images, videos=False, progress=progress)}
     folders = list(dict.fromkeys(Path(os.path.abspath(source.path)).parent for source in sources.values()))  # noqa: PTH100
     top, home = Path(os.path.commonpath(folders)), Path(os.path.abspath(path)).parent  # noqa: PTH100
@@ -128,58 +128,3 @@ def _among(
     if len(pairs) < max(len(sources), len(listed)):
         warn(f"only {len(pairs)} images are both in {images} ({len(sources)}) and in {path} ({len(listed)}).")
     return pairs
-
-
-def _upright(image: _Image, source: Source, path: Path) -> list[Truth]:
-    """Some labelling tools ignore the EXIF rotation, which shows in the size that they record."""
-    if (geometry := read_geometry(Path(source.path))) is None:
-        return image.truths
-    (width, height), orientation = geometry
-    stated_w, stated_h = image.size_wh
-    if (stated_w, stated_h) == (width, height):
-        if orientation in TURNS and (orientation < 5 or width == height) and image.truths:
-            warn(f"{source.path}: has an EXIF rotation, and its boxes in {path} are taken to be upright.")
-        return image.truths
-    if orientation >= 5 and math.isclose(stated_w * width, stated_h * height, rel_tol=0.01):
-        warn(f"{source.path}: was labelled in {path} without its EXIF rotation, so its boxes are turned with it.")
-        return [truth._replace(box_xywh=_turned(truth.box_xywh, orientation)) for truth in image.truths]
-    if (stated_h, stated_w) == (width, height):
-        raise LabelError(
-            f"{path}: gives {image.file_name!r} as {stated_w:g}x{stated_h:g}, but {source.path} is {width}x{height} "
-            "and has no EXIF rotation. Was it turned, or are the two numbers exchanged? Correct one of them."
-        )
-    warn(f"{source.path}: has another size than {path} gives. Its boxes are scaled, as for a resized copy.")
-    return image.truths
-
-
-def _turned(box_xywh: tuple[float, ...], orientation: int) -> tuple[float, ...]:
-    exchange, rows, columns = TURNS[orientation]
-    x, y, width, height = (box_xywh[index] for index in ((1, 0, 3, 2) if exchange else range(4)))
-    return 1 - x - width if columns else x, 1 - y - height if rows else y, width, height
-
-
-def _match_categories(stored: dict[str, Any], names: Sequence[str], path: Path) -> dict[Any, int]:
-    """By name where that works, and else by order: COCO's "motorcycle" is Darknet's "motorbike"."""
-    categories = {entry["id"]: str(entry["name"]).strip().casefold() for entry in stored["categories"]}
-    counts = Counter(name.casefold() for name in names)
-    by_name = {name.casefold(): index for index, name in enumerate(names) if counts[name.casefold()] == 1}
-    used = {annotation["category_id"] for annotation in stored["annotations"]}
-    unknown = [name for key, name in categories.items() if key in used and name not in by_name]
-    if not unknown:
-        return {key: by_name[name] for key, name in categories.items() if name in by_name}
-    ordered = {key: index for index, key in enumerate(sorted(categories, key=lambda key: (len(str(key)), key)))}
-    if len(ordered) == len(names) and all(
-        by_name.get(categories[key], index) == index for key, index in ordered.items()
-    ):
-        pairs = [
-            f"{categories[key]} = {names[index]}" for key, index in ordered.items() if categories[key] not in by_name
-        ]
-        warn(
-            f"{path}: its categories are paired with the model's classes by order, since their names differ: "
-            f"{', '.join(pairs[:20])}{', ...' if len(pairs) > 20 else ''}. If that is wrong, give --names."
-        )
-        return ordered
-    raise LabelError(
-        f"{path}: its category {unknown[0]!r} is not a class of the model, and the two lists do not match "
-        "by order either. Give names that match with --names."
-    )

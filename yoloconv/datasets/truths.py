@@ -1,24 +1,25 @@
 """Ground truth, from whichever kind of file."""
 
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from struct import Struct
 from typing import NamedTuple
 
 from yoloconv.detection.items import Source
 
-_PACKED = Struct("<i4d?")
+_PACKED = Struct("<i4d??")
 
 
 class Truth(NamedTuple):
     class_id: int
     box_xywh: tuple[float, ...]  # left, top, width and height, in fractions of the upright image
     crowd: bool = False
+    difficult: bool = False  # as with a crowd, neither finding nor missing it counts
 
 
 class Truths:
-    """Those of each picture in turn, in 37 bytes for an object. One that is listed twice is kept once."""
+    """Those of each picture in turn, in 38 bytes for an object. One that is listed twice is kept once."""
 
     def __init__(self, pictures: Iterable[Iterable[Truth]]) -> None:
         self._packed, self._ends = bytearray(), array("q")
@@ -27,13 +28,23 @@ class Truths:
             distinct = dict.fromkeys(listed)
             self.first_with_repeats = self.first_with_repeats if self.repeats else number
             self.repeats += len(listed) - len(distinct)
-            self._packed += b"".join(_PACKED.pack(class_id, *box, crowd) for class_id, box, crowd in distinct)
+            self._packed += b"".join(_PACKED.pack(class_id, *box, *flags) for class_id, box, *flags in distinct)
             self._ends.append(len(self._packed))
+
+    def renumbered(self, numbers: Mapping[int, int]) -> "Truths":
+        """Objects of any other class are left out."""
+        result = Truths(
+            [t._replace(class_id=numbers[t.class_id]) for t in own if t.class_id in numbers] for own in self
+        )
+        result.repeats, result.first_with_repeats = self.repeats, self.first_with_repeats
+        return result
 
     def __iter__(self) -> Iterator[list[Truth]]:
         start = 0
         for end in self._ends:
-            yield [Truth(values[0], values[1:5], values[5]) for values in _PACKED.iter_unpack(self._packed[start:end])]
+            yield [
+                Truth(values[0], values[1:5], *values[5:]) for values in _PACKED.iter_unpack(self._packed[start:end])
+            ]
             start = end
 
 
@@ -41,3 +52,5 @@ class Truths:
 class Dataset:
     sources: list[Source]
     truths: Truths
+    names: tuple[str, ...] | None = None  # of its classes, if it has any
+    named_by: object = None  # the file that gave them
