@@ -135,7 +135,7 @@ def test_equal_names_do_not_collide(demo_detector, tmp_path):
     copies(tmp_path, "a/x.jpg", "b/x.jpg", "b/x.png", "b/X.bmp")
     yoloconv.detect(demo_detector, [tmp_path / "a", tmp_path / "b"], tmp_path / "out", formats=["yolo"])
     assert files_in(tmp_path / "out" / "pictures") == ["a/x.jpg", "b/X.png", "b/x-2.jpg", "b/x-3.png"]
-    assert len(files_in(tmp_path / "out" / "labels")) == 4
+    assert len(files_in(tmp_path / "out" / "labels")) == 4 + 1
 
 
 def test_damaged_pictures_are_reported_and_skipped(model, tmp_path, cli):

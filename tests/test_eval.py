@@ -10,10 +10,10 @@ import pytest
 from bs4 import BeautifulSoup
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from yoloconv.evaluation.labels import read_dataset
 
 import yoloconv
 from tests.support import DEMO, FAULTS, SAMPLES, SHARED, needs_shared, python, trained
+from yoloconv.datasets.reading import read_dataset
 from yoloconv.datasets.truths import Truth
 from yoloconv.evaluation.matching import match
 from yoloconv.evaluation.tally import Tally

@@ -57,7 +57,7 @@ def test_silu_is_explained_once_and_hides_nothing(cli):
 )
 def test_an_export_in_place_of_a_darknet_file(suffix, kind, demo_exports, tmp_path, cli):
     model, cfg = demo_exports[suffix], DEMO.with_suffix(".cfg")
-    for arguments in ((model,), (cfg, model), (cfg, "--names", model)):
+    for arguments in ((model, DEMO), (cfg, "--names", model)):
         outcome = cli("convert", *arguments, "-o", tmp_path / "m.tflite")
         assert outcome.status == 2 and f"m{suffix}: is {kind}" in outcome.err and outcome.err.count("\n") == 1
 

@@ -7,6 +7,8 @@ from yoloconv.darknet.names import numbered_names, plain_name
 from yoloconv.datasets.truths import Dataset
 from yoloconv.errors import LabelError, warn
 
+_MOSTLY = 0.75
+
 
 def match_classes(dataset: Dataset, model: Sequence[str]) -> dict[int, int]:
     """The model's number for each class of the set that it has."""
@@ -20,6 +22,18 @@ def match_classes(dataset: Dataset, model: Sequence[str]) -> dict[int, int]:
     for number in (number for number in by_name if ours.count(theirs[number]) > 1):
         raise LabelError(f"{label}: its class {names[number]!r} is the name of two of the model's. Give other --names.")
     counts = Counter(truth.class_id for own in dataset.truths for truth in own)
+    is_in_place = len(names) == len(model) and all(number == own for number, own in by_name.items())
+    if is_in_place and len(by_name) >= _MOSTLY * len(names):
+        pairs = (
+            f"{name} = {own}"
+            for number, (name, own) in enumerate(zip(names, model, strict=True))
+            if number not in by_name
+        )
+        warn(
+            f"{label}: has the model's classes in their order, so those of another name are paired by order: "
+            f"{_some(pairs).lower()}."
+        )
+        return in_order
     if not by_name:
         if len(names) > len(model):
             raise LabelError(

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -151,12 +152,15 @@ class Run:
         with suppress(OSError, UsageError, KeyError):  # what cannot be shown to be ours counts as the user's
             for entry in self.journal.entries().values() if settings["pictures"] else ():
                 self._folder.adopt(picture_name(entry.output_name, entry.is_video))
-            for format, write in FIRST_WRITERS.items():
+            in_the_way = []
+            for format, write in FIRST_WRITERS:
                 for name, chunks in write(self.journal, settings["names"]):
                     if self._folder.adopt(name, chunks):
                         formats.append(format)
                     elif "/" not in name:  # perhaps ours in an older style, and out of date in any case
-                        self._folder.set_aside(name)
+                        in_the_way.append(name)
+            for name in filterfalse(self._folder.is_ours, in_the_way):
+                self._folder.set_aside(name)
         return list(dict.fromkeys(formats))
 
 

@@ -193,13 +193,8 @@ WRITERS: dict[ResultFormat, Writer] = {
     "voc": _voc,
     "dataset": _dataset,
 }
-# As the first release wrote them, by which its files are known again.
-FIRST_WRITERS: dict[ResultFormat, Writer] = {
-    "darknet": _darknet,
-    "coco": _coco,
-    "yolo": _yolo,
-    "csv": partial(_csv, end=-1),
-}
+# By which files are known again that have no checksum on record. The CSV had no `seconds` in the first releases.
+FIRST_WRITERS: list[tuple[ResultFormat, Writer]] = [*list(WRITERS.items())[:4], ("csv", partial(_csv, end=-1))]
 
 
 def check_formats(formats: Iterable[str]) -> list[ResultFormat]:
