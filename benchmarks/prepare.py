@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import yoloconv
+from tests.checkpoints import save_h5, save_pt, state_dict
 from yoloconv.darknet.loading import load_darknet
 from yoloconv.darknet.weights import write_weights
 from yoloconv.reference.synthetic import seeded
@@ -16,6 +17,8 @@ def main(folder: Path) -> None:
         darknet.weights[head.index - 1]["bias"][4 :: head.decoding.entries] = -8
     write_weights(folder / "yolov3.weights", darknet.network, darknet.weights)
     yoloconv.convert("yolov3", folder / "yolov3.weights", [folder / "yolov3.pb", folder / "yolov3.tflite"])
+    save_h5(darknet, folder / "yolov3.h5")
+    save_pt({"model": state_dict(darknet)}, folder / "yolov3.pt")
 
 
 if __name__ == "__main__":

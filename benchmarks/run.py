@@ -5,6 +5,7 @@ This process imports nothing large, because a child's peak memory starts from it
 
 import argparse
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -53,7 +54,7 @@ def measure(command: Command) -> Cost:
     return seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
-def conversion_cases(work: Path) -> Iterator[Case]:
+def conversion_cases(work: Path, data: Path) -> Iterator[Case]:
     convert = (*YOLOCONV, "convert", "yolov3", work / "yolov3.weights", "-o")
     tensorflow = ("`import tensorflow`", (sys.executable, "-c", "import tensorflow"))
     converter = ("`TFLiteConverter`", (*BASELINE, "tflite_converter", work / "yolov3.pb", work / "theirs.tflite"))
@@ -63,6 +64,18 @@ def conversion_cases(work: Path) -> Iterator[Case]:
     yield Case("`inspect` on that .pb", (*YOLOCONV, "inspect", work / "yolov3.pb"), *tensorflow, 2)
     yield Case("YOLOv3 to .tflite, `--no-verify`", (*convert, work / "out.tflite", "--no-verify"), *converter)
     yield Case("YOLOv3 to .tflite, verified", (*convert, work / "out.tflite"), *converter)
+    for suffix in (".h5", ".pt"):
+        command = (*YOLOCONV, "convert", work / f"yolov3{suffix}", "-o", work / "out.tflite")
+        yield Case(
+            f"YOLOv3 from {suffix} to .tflite, verified", command, "its .weights", (*convert, work / "out.tflite")
+        )
+    tiny, photos = data / "models/yolov4-tiny/yolov4-tiny.weights", data / "coco/calibration"
+    for name, weights in (("yolov4-tiny", tiny), ("YOLOv3", work / "yolov3.weights")) if tiny.exists() else ():
+        int8 = (*YOLOCONV, "convert", weights, "-o", work / "out.tflite", "--quantize", "int8", "--calibration", photos)
+        detect = (*YOLOCONV, "detect", weights, photos, "-o", work / "results", "--no-pictures")
+        # Seeded weights find no objects, without which int8 fails its verification.
+        checked, options = ("verified", ()) if weights == tiny else ("`--no-verify`", ("--no-verify",))
+        yield Case(f"{name} to int8 on 64 pictures, {checked}", (*int8, *options), "`detect` on them", detect)
     yield Case("`inspect` on that .tflite", (*YOLOCONV, "inspect", work / "yolov3.tflite"), *imports, 5)
     yield Case("`inspect` on YOLOv3's cfg", (*YOLOCONV, "inspect", "yolov3"), *imports, 5)
     yield Case("`--help`", (*YOLOCONV, "--help"), *imports, 5)
@@ -78,7 +91,7 @@ def detection_rows(work: Path, data: Path, only: str, rounds: int) -> Iterator[l
     for name, (side, count) in DETECTORS.items():
         weights = work / "yolov3.weights" if name == "yolov3" else data / "models" / name / f"{name}.weights"
         cfg = ROOT / "cfg" / "yolov3.cfg" if name == "yolov3" else weights.with_suffix(".cfg")
-        if only not in f"detect {name}":
+        if not re.search(only, f"detect {name}"):
             continue
         if not weights.exists():
             print(f"{name} is left out: {weights} is missing.", file=sys.stderr)
@@ -125,12 +138,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the folder with models/ and coco/")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--only", default="", help="run the cases whose name contains this")
+    parser.add_argument("--only", default="", help="run the cases whose name has this regular expression")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
         measure((sys.executable, "-m", "benchmarks.prepare", work))
-        cases = (case for case in conversion_cases(work) if arguments.only in case.name)
+        cases = (
+            case for case in conversion_cases(work, arguments.data.resolve()) if re.search(arguments.only, case.name)
+        )
         print_table(
             ("Work", "yoloconv", "Baseline", "Time, as a multiple of it"),
             (conversion_row(case, arguments.rounds) for case in cases),

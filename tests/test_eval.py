@@ -142,7 +142,7 @@ def test_coco_figures_equal_pycocotools_with_crowds_ties_and_over_100_boxes():
 @needs_shared
 def test_darknets_own_figures_and_cocos_on_real_photos():
     detector, images = yoloconv.Detector(trained("yolo-fastest-1.1-xl"), threshold=0.005), SHARED / "coco" / "images"
-    result, dataset = yoloconv.evaluate(detector, images), read_dataset(images, None, detector.names)
+    result, dataset = yoloconv.evaluate(detector, images), read_dataset(images, None, len(detector.names))
     print(result.darknet)
     assert 100 * result.darknet.map50 == pytest.approx(40.26, abs=0.05)
     assert (result.darknet.tp, result.darknet.fp) == pytest.approx((375, 403), abs=2)

@@ -190,7 +190,7 @@ def test_categories_that_are_paired_by_order_are_shown(detector, tmp_path):
 
 
 def test_one_label_file_cannot_serve_two_pictures(detector, tmp_path):
-    copies(tmp_path, "train/0.jpg", "val/0.jpg")
+    copies(tmp_path, "day/0.jpg", "val/0.jpg")
     copies(tmp_path, "labels/0.txt", picture=SCENE.with_suffix(".txt"))
     with pytest.raises(yoloconv.LabelError, match="would label both"):
         yoloconv.evaluate(detector, tmp_path)

@@ -15,13 +15,14 @@ import yoloconv
 from tests.support import DEMO, ROOT, SAMPLES, TINY, make_model, python
 from yoloconv.cli.commands import COMMANDS
 
-PAGES = {"download": "convert.md", "demo": "demo-model.md"}  # the other commands have a page of their own name
+PAGES = {"download": "convert.md", "demo": "start.md", "example": "deployment.md"}  # or the command's own name
+PAGES |= dict.fromkeys(("inspect", "optimize"), "other-tools.md")
 STATUS_AND_MODULES = "import sys, yoloconv.cli as c; print([c.main(a.split('|')) for a in sys.argv[1:]], *sys.modules)"
 
 
 def test_help_loads_no_library():
     printed = python(STATUS_AND_MODULES, "--help", *(f"{command}|--help" for command in COMMANDS)).splitlines()[-1]
-    assert printed.startswith(str([0] * 9)) and not {"numpy", "tensorflow", "cv2"}.intersection(printed.split())
+    assert printed.startswith(str([0] * 10)) and not {"numpy", "tensorflow", "cv2"}.intersection(printed.split())
 
 
 def test_errors_and_tflite_come_without_tensorflow(tmp_path, demo_exports):
@@ -82,6 +83,52 @@ def test_every_option_is_documented_on_its_commands_page(command, cli):
     assert options_in(cli(command, "--help").out) - options_in(page) <= {"--help", "--output"}
 
 
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_short_help_fits_a_screen(command, cli):
+    status, out, _ = cli(command, "-h")
+    assert status == 0 and len(out.splitlines()) <= 24 and out.count(f"\n  yoloconv {command}") == 3
+
+
+@pytest.mark.parametrize(("words", "near"), [("detect m a --treshold 0.5", "--threshold"), ("covert m", "convert")])
+def test_a_usage_error_is_one_line_with_the_nearest_word(words, near, cli):
+    status, _, err = cli(*words.split())
+    assert status == 2 and err.count("\n") == 1 and err.endswith(f"Did you mean {near}?\n")
+
+
+def test_bars_only_on_a_terminal_and_for_each_stage(cli, tmp_path, monkeypatch):
+    command = (
+        "convert",
+        DEMO,
+        "--size",
+        160,
+        "--quantize",
+        "int8",
+        "--calibration",
+        SAMPLES,
+        "-o",
+        tmp_path / "m.tflite",
+    )
+    assert cli(*command).err == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    err = cli(*command).err
+    assert all(stage in err for stage in ("calibrating", "fitting kernels", "verifying"))
+
+
+def test_the_links_in_the_docs_lead_somewhere():
+    def headings(page):
+        found = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in found}
+
+    broken = []
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            broken += [(page.name, name, anchor)] * (
+                not target.exists() or bool(anchor and anchor not in headings(target))
+            )
+    assert broken == []
+
+
 def options_in(text):
     return set(re.findall(r"(?<![\w-])--[a-z][a-z-]+[a-z]\b(?!-)", text))
 
@@ -117,7 +164,7 @@ def test_the_wheel_runs_the_demo_in_another_folder(tmp_path):
     site = tmp_path / "site"
     run("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, *tmp_path.glob("*.whl"))
     code = f"import sys; sys.path.insert(0, {str(site)!r}); import yoloconv.cli as c; "
-    code += "sys.exit(c.main(['demo']) or c.main(['inspect', 'yolov4']))"
+    code += "sys.exit(c.main(['demo']) or c.main(['inspect', 'yolov4']) or c.main(['example', 'yoloconv-demo/shapes.pb', '-o', 'a']))"
     printed = run("-c", code, cwd=tmp_path)
     assert (
         printed.count("$ yoloconv ") == 3 and "all 10647 boxes" in printed and "site/yoloconv/data/weights" in printed

@@ -31,5 +31,11 @@ def test_a_result_folder_resumes(tmp_path):
     detector = yoloconv.Detector(FOLDER / "yolov8.onnx", threshold=0.42, iou_threshold=0.05, classes=1)
     yoloconv.detect(detector, SAMPLES / "scene-1.jpg", folder, scores=False, resume=True)
     assert records(folder)[:1] == records(FOLDER / "results") and len(records(folder)) == 2
-    assert set(files_in(folder)) == {*files_in(FOLDER / "results"), "labels/scene-1.txt", "pictures/scene-1.jpg"}
-    assert (folder / "detections.csv").read_bytes().startswith((FOLDER / "results/detections.csv").read_bytes())
+    assert set(files_in(folder)) == {
+        *files_in(FOLDER / "results"),
+        "labels/scene-1.txt",
+        "labels/classes.txt",
+        "pictures/scene-1.jpg",
+    }
+    old, new = ((each / "detections.csv").read_bytes().splitlines() for each in (FOLDER / "results", folder))
+    assert [line.rpartition(b",")[0] for line in new[: len(old)]] == old  # `seconds` has been added

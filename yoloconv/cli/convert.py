@@ -67,7 +67,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--for",
         dest="target",
         choices=get_args(choices.Target),
-        help="write ONNX with the input and output that this program expects",
+        help="write ONNX for a program that you have: %(choices)s",
     )
     group = parser.add_argument_group("model")
     options.add_names(group)
@@ -116,7 +116,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--quantize",
         choices=get_args(choices.Quantize),
-        help="store weights in half precision, or run all convolutions in integers",
+        help="fp16 stores weights in half precision, and int8 runs all convolutions in integers",
     )
     group.add_argument(
         "--calibration",

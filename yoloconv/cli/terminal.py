@@ -85,13 +85,12 @@ class ProgressBar:
 
     def __call__(self, done: int, total: int) -> None:
         """A total of 0 is an unknown one."""
+        if not sys.stderr.isatty():
+            return
         if self._bar is None:
             from tqdm import tqdm
 
-            interval = 0.1 if sys.stderr.isatty() else 10  # a log file needs few lines
             label = one_line(" ".join(filter(None, (self._label, self._stage))))
-            self._bar = tqdm(
-                desc=label, total=total or None, unit=self._unit, unit_scale=self._unit == "B", mininterval=interval
-            )
+            self._bar = tqdm(desc=label, total=total or None, unit=self._unit, unit_scale=self._unit == "B")
         self._bar.total = total or None
         self._bar.update(done - self._bar.n)

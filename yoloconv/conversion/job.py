@@ -42,7 +42,7 @@ from yoloconv.graph.lower import lower
 from yoloconv.graph.ops import Graph
 from yoloconv.models.cutting import with_only
 from yoloconv.models.loading import load_model
-from yoloconv.progress import Progress, begin
+from yoloconv.progress import Progress, Staged, begin
 from yoloconv.quantization.fp16 import to_fp16
 from yoloconv.reference.synthetic import seeded
 from yoloconv.sources.finding import find_calibration_images, find_images
@@ -196,7 +196,10 @@ def _export(
         if not request.verify:
             return [export for export, _ in written]
         terms = Terms("numpy", request.tolerance, darknet, not pictures.to_verify_on, needs_objects=not pictures.test)
-        return [_verified(*pair, expected, pictures.to_verify_on, terms) for pair in written]
+        return [
+            _verified(*pair, _shown(expected, len(pictures.to_verify_on), progress), pictures.to_verify_on, terms)
+            for pair in written
+        ]
 
 
 def _graph(
@@ -219,7 +222,6 @@ def _graph(
 
         if request.verify:
             _verify_unrounded(with_input(graph), darknet, pictures.to_verify_on[:1], destination)
-        begin(progress, f"int8 for {destination.format.label}", "step")
         images = Images(len(pictures.calibration), lambda: network_inputs(pictures.calibration, description))
         graph = to_int8(graph, images, destination.format.abilities.int8, progress or (lambda done, total: None))
     return with_input(graph)
@@ -239,6 +241,16 @@ def _import_tensorflow(stack: ExitStack, meanwhile: bool) -> None:
     if meanwhile:
         import_module("yoloconv.formats.tensorflow.writer")
         stack.enter_context(ThreadPoolExecutor(1)).submit(ENGINES["tensorflow"].load)
+
+
+def _shown(expected: Iterable[Expected], count: int, progress: Progress | None) -> Iterator[Expected]:
+    begin(progress, "verifying", "image")
+    for done, result in enumerate(expected):
+        if count > 1 and isinstance(progress, Staged):
+            progress(done, count)
+        yield result
+    if count > 1 and isinstance(progress, Staged):
+        progress(count, count)
 
 
 def _started(results: Iterator[Expected], stack: ExitStack) -> Iterator[Expected]:

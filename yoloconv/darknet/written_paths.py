@@ -1,4 +1,4 @@
-"""The one rule for the paths in a list, a .data file or COCO JSON. docs/finding-files.md states it.
+"""The one rule for the paths in a list, a .data file or COCO JSON. docs/results.md states it.
 
 Darknet takes them from its working folder, but these files travel. All the entries of a file
 move together, so two of them can never become the same file.

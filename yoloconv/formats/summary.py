@@ -62,7 +62,7 @@ class FitEntry(TypedDict):
 
 
 class Details(TypedDict, total=False):
-    """The keys are those of the JSON: docs/inspect.md."""
+    """The keys are those of the JSON: docs/other-tools.md."""
 
     description: dict[str, Any] | None
     python: str
@@ -110,7 +110,7 @@ class Details(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Summary:
-    """What is in a file. `details` holds what is particular to its format: see docs/inspect.md."""
+    """What is in a file. `details` holds what is particular to its format: see docs/other-tools.md."""
 
     format: str
     inputs: tuple[TensorInfo, ...] = ()

@@ -1,1 +1,1 @@
-"""Round a graph to int8 or fp16 without losing its accuracy. docs/tflite.md explains the method."""
+"""Round a graph to int8 or fp16 without losing its accuracy. docs/smaller.md explains the method."""

@@ -13,7 +13,7 @@ from yoloconv.errors import UsageError
 from yoloconv.formats.format import Int8Scheme
 from yoloconv.graph import ops
 from yoloconv.graph.ops import Encoding, Graph, Node
-from yoloconv.progress import Progress
+from yoloconv.progress import Progress, begin
 from yoloconv.quantization.encodings import FIXED_ENCODINGS, activation_function, choose_encodings, integer_nodes
 from yoloconv.quantization.equalize import channel_scales, rescaled
 from yoloconv.quantization.kernels import Targets, quantized_conv
@@ -28,7 +28,7 @@ _REPLAY_IMAGES = 128
 
 
 def to_int8(graph: Graph, images: Images, scheme: Int8Scheme, progress: Progress) -> Graph:
-    """`progress` counts hundredths."""
+    """`progress` counts hundredths of the whole, and is told of each stage."""
     integers, integer_outputs = integer_nodes(graph), scheme.integer_interface and graph.description.output_kind.integer
     floats = [node for node in graph.nodes if node.name not in integers and node.inputs]
     if floats and integer_outputs:
@@ -41,6 +41,7 @@ def to_int8(graph: Graph, images: Images, scheme: Int8Scheme, progress: Progress
     largest = max(math.prod(node.shape) for node in graph.nodes)
     fitted = min(max(_REPLAY_BYTES // largest, 1), _REPLAY_IMAGES, images.count)
     with tempfile.TemporaryFile() as spool:
+        begin(progress, "int8: calibrating", "%")
         observer = Observer(graph, images, fitted, spool, lambda share: progress(round(40 * share), 100))
         scales = channel_scales(graph, observer.channels, scheme.symmetric)
         histograms = {name: observer.histogram(name, scales[name]) for name in observer.channels}
@@ -48,6 +49,7 @@ def to_int8(graph: Graph, images: Images, scheme: Int8Scheme, progress: Progress
         graph = _with_encodings(
             graph, integers, choose_encodings(graph, integers, histograms, scheme.symmetric), scheme
         )
+        begin(progress, "int8: fitting kernels", "%")
         return _with_kernels(
             graph,
             lambda name: observer.targets(name, scales[name]),

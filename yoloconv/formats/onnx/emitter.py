@@ -1,15 +1,16 @@
 """Append nodes and constants to an ONNX graph, named for the node of ours that they stand for."""
 
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
-from yoloconv.formats.onnx.messages import ATTRIBUTE_TYPES, DTYPES
+from yoloconv.formats.onnx.messages import ATTRIBUTE_TYPES, DTYPES, ModelProto
 
 
 class Emitter:
-    def __init__(self, target: Any) -> None:
-        self.target, self.scope = target, ""
+    def __init__(self, target: Any, spill: IO[bytes] | None = None) -> None:
+        """Constants go to `spill` at once, if it is given. Joined protocol buffers read as their merger."""
+        self.target, self.scope, self._spill = target, "", spill
         self._taken: set[str] = set()
 
     def __call__(self, op: str, *inputs: str, **attributes: Any) -> str:
@@ -27,8 +28,11 @@ class Emitter:
         array, name = np.asarray(value, dtype), f"{self.scope}/{label}"
         name = f"{name}_{len(self._taken)}" if name in self._taken else name
         self._taken.add(name)
-        tensor = self.target.initializer.add(name=name, dims=array.shape)
+        part = ModelProto()
+        tensor = (part.graph if self._spill else self.target).initializer.add(name=name, dims=array.shape)
         tensor.data_type, tensor.raw_data = DTYPES[array.dtype.name], array.tobytes()
+        if self._spill:
+            self._spill.write(part.SerializeToString())
         return name
 
     def to_float(self, x: str) -> str:

@@ -61,9 +61,9 @@ class Onnx(ExportFormat):
         return bytes(onnx.load(path, format="protobuf").SerializeToString())
 
     def to_bytes(self, graph: Graph) -> bytes:
-        from yoloconv.formats.onnx.writer import to_model
+        from yoloconv.formats.onnx.writer import to_bytes
 
-        return bytes(to_model(graph).SerializeToString())
+        return to_bytes(graph)
 
     def companions(self, path: Path, description: Description) -> dict[Path, bytes]:
         return programs.label_files(path, description)

@@ -1,9 +1,10 @@
 """Write a `Graph` as ONNX. Inputs and outputs keep their layout; maps are channels first inside."""
 
+import io
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, assert_never
+from typing import IO, Any, assert_never
 
 import numpy as np
 
@@ -24,7 +25,16 @@ _TO_NCHW, _TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
 _FUNCTIONS = {"logistic": "Sigmoid"}
 
 
-def to_model(graph: Graph) -> Any:
+def to_bytes(graph: Graph) -> bytes:
+    """Winograd's kernels are large, and no other tool sees them, so they are never all in one message."""
+    if not any(isinstance(node.op, ops.Conv) and node.op.winograd_tile for node in graph.nodes):
+        return bytes(to_model(graph).SerializeToString())
+    spill = io.BytesIO()
+    spill.write(to_model(graph, spill).SerializeToString())
+    return spill.getvalue()
+
+
+def to_model(graph: Graph, spill: IO[bytes] | None = None) -> Any:
     graph = _with_whole_constants(_without_pads(_spelt_out(graph)))
     description = graph.description
     producer, _, version = description.producer.partition(" ")
@@ -33,7 +43,7 @@ def to_model(graph: Graph) -> Any:
     for key, value in {DESCRIPTION_KEY: description.to_json(), **programs.metadata(description)}.items():
         model.metadata_props.add(key=key, value=value)
     model.graph.name = "darknet"
-    translator = _Translator(graph, model.graph)
+    translator = _Translator(graph, Emitter(model.graph, spill))
     for node in graph.nodes:
         translator.translate(node)
     if description.outputs == "opencv":
@@ -123,8 +133,8 @@ class _Translator:
     tensor with several stays in float, and each reader rounds it, as TensorRT's own tools do.
     """
 
-    def __init__(self, graph: Graph, target: Any) -> None:
-        self._graph, self._nodes, self._emit = graph, graph.by_name(), Emitter(target)
+    def __init__(self, graph: Graph, emit: Emitter) -> None:
+        self._graph, self._nodes, self._emit = graph, graph.by_name(), emit
         self._tensors: dict[str, str] = {}
         self._results: list[str] = []
         self._reads, self._pairs = Counter(name for node in graph.nodes for name in node.inputs), Counter[str]()
