@@ -13,6 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from ai_edge_litert.interpreter import OpResolverType
 from playwright.sync_api import expect, sync_playwright
 from tflite_micro import runtime
 
@@ -21,6 +22,7 @@ from checks.report_page import QUIET
 from tests.example_cases import CASES, ONNX_CASES, assert_same_as_detect, exported, pictures
 from tests.support import ROOT, SAMPLES, SHARED, needs_shared, trained
 from yoloconv.detection.images import read_image, with_channels
+from yoloconv.engines import litert
 
 ENVS, STRICT = ROOT / ".envs", ["-Wall", "-Wextra", "-Werror"]
 every_case = pytest.mark.parametrize("case", (CASES | ONNX_CASES).values(), ids=list(CASES | ONNX_CASES))
@@ -90,8 +92,11 @@ def test_the_pages_controls(page, demo_exports, tmp_path):
         count = len(objects_on(page, SAMPLES / "scene-1.jpg")["detections"])
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         page.screenshot(path=ROOT / f"build/example-{width}.png")
+    photo = tmp_path / "blurred.png"  # for scores of every size
+    cv2.imwrite(str(photo), cv2.blur(cv2.imread(str(SAMPLES / "scene-1.jpg")), (25, 25)))
+    scores = [each["score"] for each in objects_on(page, photo)["detections"]]
     page.locator("#threshold").press("End")
-    assert 0 < page.locator("li").count() < count
+    assert count and page.locator("li").count() == sum(score > 0.95 for score in scores) < len(scores)
     page.set_input_files("#file", Path(__file__))
     expect(page.locator(".error")).to_contain_text("cannot be read")
     page.locator("#camera").press("Enter")
@@ -104,7 +109,9 @@ def test_the_pages_controls(page, demo_exports, tmp_path):
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=list(CASES))
-def test_micro(case, tmp_path):
+def test_micro(case, tmp_path, monkeypatch):
+    # These kernels round as TFLite Micro's do, to the last bit. XNNPACK's, which LiteRT prefers, do not.
+    plain = partial(litert.Interpreter, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
     paths = pictures(tmp_path)[:8]
     options = case[1] | {"outputs": "raw", "layout": None, "quantize": "int8", "calibration": paths}
     model = exported((case[0], options), tmp_path / "m.tflite")
@@ -125,6 +132,7 @@ def test_micro(case, tmp_path):
         cwd=folder,
     )
     run("c++", *STRICT, "-fsyntax-only", "-xc++", "model_ops.h", "yolo.h", cwd=folder)
+    monkeypatch.setattr(litert, "Interpreter", plain)
     library, detector = ctypes.CDLL(str(folder / "yolo.so")), yoloconv.Detector(model)
     data = bytes(
         (ctypes.c_ubyte * ctypes.c_uint.in_dll(library, "yolo_model_bytes").value).in_dll(library, "yolo_model")
@@ -132,14 +140,13 @@ def test_micro(case, tmp_path):
     arena = int(re.search(r"YOLO_ARENA_BYTES = (\d+)", (folder / "yolo.h").read_text())[1])
     interpreter, own, records = runtime.Interpreter.from_bytes(data, arena_size=arena), detector.description, []
     names = [name.decode() for name in (ctypes.c_char_p * len(own.names)).in_dll(library, "yolo_names")]
-    outputs = []
     for path in paths:
         picture = np.ascontiguousarray(with_channels(read_image(path), own.channels))
         pixels, objects = np.zeros((1, *own.input_encoding.dims), np.int8), np.zeros(512, "4f4,f4,i4")
         library.yolo_resize(picture.ctypes, picture.shape[1], picture.shape[0], pixels.ctypes)
         interpreter.set_input(pixels, 0)
         interpreter.invoke()
-        outputs.append(heads := [interpreter.get_output(n) for n in range(len(own.heads))])
+        heads = [interpreter.get_output(n) for n in range(len(own.heads))]
         pointers = (ctypes.c_void_p * len(heads))(*(head.ctypes.data for head in heads))
         count = library.yolo_decode(pointers, picture.shape[1], picture.shape[0], objects.ctypes, 512)
         records.append(

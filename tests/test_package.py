@@ -164,7 +164,8 @@ def test_the_wheel_runs_the_demo_in_another_folder(tmp_path):
     site = tmp_path / "site"
     run("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, *tmp_path.glob("*.whl"))
     code = f"import sys; sys.path.insert(0, {str(site)!r}); import yoloconv.cli as c; "
-    code += "sys.exit(c.main(['demo']) or c.main(['inspect', 'yolov4']) or c.main(['example', 'yoloconv-demo/shapes.pb', '-o', 'a']))"
+    code += "sys.exit(c.main(['demo']) or c.main(['inspect', 'yolov4']) or "
+    code += "c.main(['example', 'yoloconv-demo/shapes.pb', '-o', 'a']))"
     printed = run("-c", code, cwd=tmp_path)
     assert (
         printed.count("$ yoloconv ") == 3 and "all 10647 boxes" in printed and "site/yoloconv/data/weights" in printed
