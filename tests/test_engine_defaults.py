@@ -1,5 +1,9 @@
 """Verification switches off what an engine does for speed. A user's program does not, so both must agree."""
 
+import gc
+import pickle
+import tempfile
+
 import cv2
 import numpy as np
 import pytest
@@ -11,13 +15,14 @@ from yoloconv.detection.resize import fit
 from yoloconv.engines.runner import EngineOptions
 from yoloconv.engines.table import open_runner
 from yoloconv.formats.file import ModelFile
+from yoloconv.models import resolving
 
 SCENE = SAMPLES / "scene-1.jpg"
 KINDS = [{}, {"outputs": "raw"}, {"outputs": "nms"}, {"size": "any"}, {"input_type": "uint8"}, {"layout": "nchw"}]
 
 
 def under_both(path, batch):
-    """TensorFlow's optimizer, OpenCV's Winograd, Keras' compiled call, and the choice of engine."""
+    """TensorFlow's optimizer and constants, OpenCV's Winograd, Keras' compiled call, and the choice of engine."""
     file = ModelFile.open(path)
     names = [file.description.node(role) for role in file.description.output_roles]
     runs = (open_runner(file, EngineOptions(1, verifying=flag)).run(batch, names) for flag in (True, False))
@@ -56,3 +61,19 @@ def test_encoded_pictures_of_any_height(resize, tmp_path):
     files = np.array([cv2.imencode(".png", picture[..., ::-1])[1].tobytes() for picture in pictures], object)
     for found in next(under_both(tmp_path / "e.pb", files)):
         np.testing.assert_allclose(found[..., 4:], wanted[..., 4:], atol=1e-4)
+
+
+def test_a_large_model_waits_in_a_file_that_goes_with_it(monkeypatch, tmp_path):
+    wanted = yoloconv.Detector(DEMO, engine="onnxruntime")(SCENE).scores
+    monkeypatch.setattr(resolving, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    detector = yoloconv.Detector(DEMO, engine="onnxruntime")
+    assert len(list(tmp_path.glob("*/model"))) == 1
+    np.testing.assert_array_equal(detector(SCENE).scores, wanted)
+    pickled = pickle.dumps(detector)
+    del detector
+    gc.collect()
+    assert not list(tmp_path.iterdir())
+    np.testing.assert_array_equal(pickle.loads(pickled)(SCENE).scores, wanted)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "no room"))
+    np.testing.assert_array_equal(yoloconv.Detector(DEMO, engine="onnxruntime")(SCENE).scores, wanted)

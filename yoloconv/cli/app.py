@@ -26,6 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit status 0: done. 1: a check failed, or some inputs could not be processed. 2: bad usage or a bad file."""
     if argv is None:  # the process is ours
         _hide_native_notices()
+        # NumPy's idle threads would spin for a tenth of a second after each product, and starve the engines.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
         # Imports make objects by the hundred thousand, which all stay. Searching them for garbage costs up to a second.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)

@@ -43,9 +43,12 @@ def _open_graph(file: ModelFile, options: EngineOptions) -> Runner:
     outputs = structure.find_outputs(nodes)
     inputs = structure.find_inputs(nodes, outputs)
     del nodes
+    weights: dict[str, Array] = {}
+    if options.verifying and file.description:
+        graph_def, weights = reader.with_weights_apart(graph_def)
     graph = reader.import_graph(graph_def, file.label, disposable=True)
     del graph_def  # as large as the file
-    return TensorFlowRunner(_session(graph, options), file, inputs, outputs, {})
+    return TensorFlowRunner(_session(graph, options), file, inputs, outputs, {}, weights)
 
 
 def _open_saved_model(file: ModelFile, path: Path, options: EngineOptions) -> Runner:
@@ -61,14 +64,20 @@ def _open_saved_model(file: ModelFile, path: Path, options: EngineOptions) -> Ru
             tf.compat.v1.saved_model.load(session, tags, str(main_file.parent))
     except (*reader.TENSORFLOW_ERRORS, OSError) as cause:
         raise ModelError(f"{file.label}: TensorFlow cannot load this SavedModel: {first_line(cause)}") from None
-    return TensorFlowRunner(session, file, inputs, outputs, aliases)
+    return TensorFlowRunner(session, file, inputs, outputs, aliases, {})
 
 
 class TensorFlowRunner:
     engine = "TensorFlow"
 
     def __init__(
-        self, session: Any, file: ModelFile, inputs: Sequence[str], outputs: Sequence[str], aliases: dict[str, str]
+        self,
+        session: Any,
+        file: ModelFile,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        aliases: dict[str, str],
+        weights: dict[str, Array],
     ) -> None:
         self._session, self._aliases, self._label = session, aliases, file.label
         self.outputs, name = tuple(outputs), file.input_name
@@ -79,7 +88,8 @@ class TensorFlowRunner:
             lacking = f"no node named {name!r}" if name else "no input that takes a batch of images"
             raise ModelError(f"{file.label}: has {lacking}. `yoloconv inspect` lists its inputs and outputs.")
         # Another tool's graph may still have its training switch.
-        self._switches = {switch: False for switch in map(self._tensor, inputs) if switch.dtype == tf.bool}
+        self._fixed: dict[Any, Any] = {switch: False for switch in map(self._tensor, inputs) if switch.dtype == tf.bool}
+        self._fixed |= {self._tensor(name): values for name, values in weights.items()}
         self.input, self._size = self._port(name), next(filter(takes_size, map(self._port, inputs)), None)
         self.size_input = self._size.name if self._size else None
 
@@ -98,7 +108,7 @@ class TensorFlowRunner:
         try:
             size = {self._tensor(self._size.name): size_for(self._size, batch)} if self._size else {}
             fetches = {name: self._tensor(name) for name in names}
-            return dict(self._session.run(fetches, {self._tensor(self.input.name): pixels, **self._switches, **size}))
+            return dict(self._session.run(fetches, {self._tensor(self.input.name): pixels, **self._fixed, **size}))
         except reader.TENSORFLOW_ERRORS as cause:
             raise ModelError(f"{self._label}: TensorFlow cannot run this graph: {reader.gist(cause)}") from None
 

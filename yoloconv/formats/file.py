@@ -1,6 +1,10 @@
 """A model as an engine gets it: on disk or in memory, with its format and description."""
 
 import hashlib
+import shutil
+import tempfile
+import weakref
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,6 +24,7 @@ class ModelFile:
     description: Description | None  # None for another tool's file
     label: str  # for messages
     stamps: tuple[tuple[Path, int, int], ...] = ()  # each of its files, with its size and time when it was opened
+    scratch: object = None  # the temporary folder of `content`, which goes when the last reference does
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the model's bytes, so that it works on any machine."""
@@ -55,13 +60,27 @@ class ModelFile:
     def size_bytes(self) -> int:
         return sum(size for _, size, _ in self.stamps)
 
+    def on_disk(self) -> "ModelFile":
+        """The same model in a temporary file, if there is room, for an engine that makes its own copy."""
+        with suppress(OSError):
+            if isinstance(self.content, bytes):
+                (scratch := _Scratch()).path.write_bytes(self.content)
+                return replace(self, content=scratch.path, scratch=scratch)
+        return self
+
     def in_memory(self) -> "ModelFile":
         """The same model, for a process that may not see its path."""
         if isinstance(self.content, bytes):
             return self
         if not all(stamp[0].is_file() and _stamp(stamp[0]) == stamp for stamp in self.stamps):
             raise ModelError(f"{self.label}: has changed since it was opened. Open it again.")
-        return replace(self, content=self.format.contents(self.content), stamps=())
+        return replace(self, content=self.format.contents(self.content), stamps=(), scratch=None)
+
+
+class _Scratch:
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="yoloconv-"), "model")
+        weakref.finalize(self, shutil.rmtree, self.path.parent, ignore_errors=True)
 
 
 def _stamp(file: Path) -> tuple[Path, int, int]:

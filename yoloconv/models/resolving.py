@@ -33,6 +33,8 @@ from yoloconv.progress import Progress
 from yoloconv.trainers.anchors import read_anchors
 from yoloconv.trainers.checkpoints import checkpoint_files
 
+_LARGE_BYTES = 2**27
+
 
 def open_model(given: Given, threads: int | None = None, progress: Progress | None = None) -> Model:
     runners = runners_for(threads)
@@ -75,7 +77,8 @@ def _converted(darknet: DarknetModel, name: EngineName) -> ModelSpec:
         from yoloconv.formats.onnx.winograd import where_it_pays
 
         graph = where_it_pays(graph)
-    return ModelSpec(ModelFile.of(graph, FORMATS[engine.converts_to]), own, name, 4 * darknet.network.parameters)
+    file, size_bytes = ModelFile.of(graph, FORMATS[engine.converts_to]), 4 * darknet.network.parameters
+    return ModelSpec(file.on_disk() if engine.winograd and size_bytes > _LARGE_BYTES else file, own, name, size_bytes)
 
 
 def _larger_size(given: Given, own: Description, step: int) -> SizeWH | None:

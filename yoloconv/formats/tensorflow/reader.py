@@ -1,12 +1,14 @@
 """Read frozen graphs, text graphs and SavedModels."""
 
 import copy
+import math
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from yoloconv.contract.tensors import Array
 from yoloconv.errors import ModelError, first_line
 from yoloconv.files import decode_syntax, read_bytes
 from yoloconv.formats.tensorflow.library import GraphDef, SavedModel, message, text_format, tf
@@ -14,6 +16,7 @@ from yoloconv.formats.tensorflow.names import producer_of
 
 # What TensorFlow raises for a graph that it cannot import or run.
 TENSORFLOW_ERRORS = (tf.errors.OpError, ValueError, TypeError, KeyError, RuntimeError)
+_LARGE = 4096  # values
 
 
 def read_graph_def(path: Path, *, as_text: bool = False) -> Any:
@@ -47,6 +50,19 @@ def read_checkpoint_graph(path: Path) -> Any:
         graph_def = tf.compat.v1.MetaGraphDef.FromString(read_bytes(path, ModelError)).graph_def
     _check_structure(graph_def, path)
     return graph_def
+
+
+def with_weights_apart(graph_def: Any) -> tuple[Any, dict[str, Array]]:
+    """A graph that is fed its large constants, and their values. A session would copy each of them five times."""
+    weights = {}
+    for node in graph_def.node:
+        if node.op == "Const" and math.prod(d.size for d in node.attr["value"].tensor.tensor_shape.dim) >= _LARGE:
+            with suppress(*TENSORFLOW_ERRORS):  # a damaged one stays, for the import to report
+                weights[node.name] = tf.make_ndarray(tensor := node.attr["value"].tensor)
+                node.op = "Placeholder"
+                node.attr["shape"].shape.CopyFrom(tensor.tensor_shape)
+                del node.attr["value"]
+    return GraphDef.FromString(graph_def.SerializeToString()), weights  # only a new message lets the memory go
 
 
 def import_graph(graph_def: Any, path: object, *, disposable: bool = False) -> Any:
