@@ -56,7 +56,8 @@ def with_weights_apart(graph_def: Any) -> tuple[Any, dict[str, Array]]:
     """A graph that is fed its large constants, and their values. A session would copy each of them five times."""
     weights = {}
     for node in graph_def.node:
-        if node.op == "Const" and math.prod(d.size for d in node.attr["value"].tensor.tensor_shape.dim) >= _LARGE:
+        is_free = node.op == "Const" and not node.input  # one in a loop has a control input
+        if is_free and math.prod(d.size for d in node.attr["value"].tensor.tensor_shape.dim) >= _LARGE:
             with suppress(*TENSORFLOW_ERRORS):  # a damaged one stays, for the import to report
                 weights[node.name] = tf.make_ndarray(tensor := node.attr["value"].tensor)
                 node.op = "Placeholder"
