@@ -1,5 +1,7 @@
 import os
+import sys
 from typing import NamedTuple
+from unittest import mock
 
 import pytest
 
@@ -24,8 +26,9 @@ def no_public_downloads(tmp_path_factory, monkeypatch):
 
 @pytest.fixture
 def cli(capsys):
-    def run(*arguments):
-        status = main([str(argument) for argument in arguments])
+    def run(*arguments, on_terminal=False):
+        with mock.patch.object(sys.stderr, "isatty", lambda: on_terminal):
+            status = main([str(argument) for argument in arguments])
         return Outcome(status, *capsys.readouterr())
 
     return run

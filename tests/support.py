@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -148,3 +149,8 @@ def examples(count):
         database=None,
         suppress_health_check=list(HealthCheck),
     )
+
+
+def printed_lines(outcome):
+    """The Python that `convert` prints."""
+    return textwrap.dedent(outcome.out.split("To run it in Python:")[1].split("For a whole program")[0])

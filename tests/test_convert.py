@@ -4,14 +4,13 @@ import shutil
 import signal
 import subprocess
 import sys
-import textwrap
 
 import cv2
 import numpy as np
 import pytest
 
 import yoloconv
-from tests.support import DATA, DEMO, SAMPLES, SUFFIXES, make_model, outputs_of, probe, python
+from tests.support import DATA, DEMO, SAMPLES, SUFFIXES, make_model, outputs_of, printed_lines, probe, python
 from yoloconv.contract.description import Description
 from yoloconv.darknet.layers import Shape
 from yoloconv.darknet.loading import load_darknet
@@ -152,7 +151,7 @@ def test_the_printed_lines_run(name, tmp_path, cli):
         "convert", *TWO_HEADS, "-o", tmp_path / name, *(["--format", "savedmodel"] if "." not in name else [])
     )
     scope = {}
-    exec(textwrap.dedent(outcome.out.split("To run it in Python:")[1]), scope)
+    exec(printed_lines(outcome), scope)
     assert len(scope["outputs"]) == 2
 
 

@@ -30,7 +30,9 @@ def make_video(path, frames=6):
 
 
 def test_all_result_formats_agree(model, tmp_path, cli):
-    outcome = cli("detect", model, SAMPLES, "-o", tmp_path, "--format", "darknet,coco", "yolo", "--format", "csv")
+    assert cli("detect", model, SAMPLES, "-o", tmp_path).err == ""  # no bar in a log
+    formats = "--format", "darknet,coco", "yolo", "--format", "csv"
+    outcome = cli("detect", model, SAMPLES, "-o", tmp_path, *formats, on_terminal=True)
     assert (
         outcome.status == 0 and "8 images" in outcome.out and "images a second" in outcome.out and "8/8" in outcome.err
     )

@@ -93,7 +93,7 @@ def test_a_damaged_cache_is_replaced_but_a_users_file_is_not(serve, tmp_path):
 def test_a_bare_name_is_the_whole_job(serve, tmp_path, monkeypatch, cli):
     serve("good", body=write_seeded_weights(np.load(DATA / "stock" / "yolov4-tiny.npz"), tmp_path / "w").read_bytes())
     monkeypatch.chdir(tmp_path)
-    outcome = cli("convert", "yolov4-tiny")
+    outcome = cli("convert", "yolov4-tiny", on_terminal=True)
     assert outcome.status == 0 and "all 2535 boxes" in outcome.out and "B/s" in outcome.err
     assert yoloconv.Detector("yolov4-tiny.pb").names[16] == "dog"
 

@@ -42,7 +42,7 @@ def rows_in(model, image):
 
 
 def products_in(model):
-    return sum(node.op_type == "MatMul" for node in onnx.load_from_string(model.file.content).graph.node)
+    return sum(node.op_type == "MatMul" for node in onnx.load_from_string(model.file.in_memory().content).graph.node)
 
 
 @pytest.mark.parametrize("name", ALL_PROBES)

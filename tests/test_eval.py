@@ -101,7 +101,7 @@ def by_pycocotools(pairs, classes):
     wanted = [
         {"image_id": n, "category_id": kind, "bbox": list(np.tile(found.image_wh, 2) * box), "iscrowd": crowd}
         for n, (found, truths) in enumerate(pairs)
-        for kind, box, crowd in truths
+        for kind, box, crowd, *_ in truths
     ]
     reported = [
         {"image_id": n, "category_id": kind, "bbox": [x0, y0, x1 - x0, y1 - y0], "score": score}
@@ -168,7 +168,7 @@ def test_a_training_folder(tmp_path, cli, monkeypatch):
     (tmp_path / "valid.txt").write_text("".join(f"{path}\n" for path in SAMPLES.glob("*.jpg")))
     (tmp_path / "obj.data").write_text(f"valid=valid.txt\nnames={DEMO.with_suffix('.names')}\n")
     command = ("eval", "back up", "obj.data", "--cfg", DEMO.with_suffix(".cfg"))
-    done = cli(*command, "--report", "r.html")
+    done = cli(*command, "--report", "r.html", on_terminal=True)
     assert re.findall(r"my_(\w+)\.weights ", done.out) == ["2000", "3000", "best", "10000", "last", "final"]
     assert done.status == 1 and "3/6 my_best.weights" in done.err and re.search(r"my_best.* <- best", done.out)
     assert "Accuracy over the training" in (tmp_path / "r.html").read_text()

@@ -2,7 +2,6 @@
 
 import io
 import json
-import textwrap
 
 import numpy as np
 import onnx
@@ -22,6 +21,7 @@ from tests.support import (
     head,
     make_model,
     outputs_of,
+    printed_lines,
     probe,
 )
 from yoloconv.darknet.layers import Shape
@@ -217,7 +217,7 @@ def test_a_complete_model_serves_boxes_in_the_original_picture(resize, tmp_path,
         assert_gives_the_objects(outputs, number, wanted[number])
         assert_gives_the_objects(outputs, number, found)
     assert len(json.dumps({name: values[0].tolist() for name, values in outputs.items()})) < 2000
-    lines = textwrap.dedent(outcome.out.split("To run it in Python:")[1]).replace("YOUR_FILE", str(SCENES[1]))
+    lines = printed_lines(outcome).replace("YOUR_FILE", str(SCENES[1]))
     exec(lines, scope := {})
     assert (
         scope["outputs"]["count"][0] == 7

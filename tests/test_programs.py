@@ -2,7 +2,6 @@
 
 import ast
 import configparser
-import textwrap
 
 import cv2
 import numpy as np
@@ -12,7 +11,7 @@ import pytest
 import yaml
 
 import yoloconv
-from tests.support import DATA, DEMO, PROBES, SAMPLES, probe, write_seeded_weights
+from tests.support import DATA, DEMO, PROBES, SAMPLES, printed_lines, probe, write_seeded_weights
 from yoloconv.formats.onnx.tracing import with_outputs
 
 SCENE = SAMPLES / "scene-1.jpg"
@@ -87,7 +86,7 @@ def test_every_command_reads_it_with_no_options(target, tmp_path, demo_detector,
     assert yoloconv.evaluate("shapes.onnx", SAMPLES).map50 > 0.9 and yoloconv.verify("shapes.onnx", weights=DEMO).passed
     assert "RGB, 0 to 1, channels first" in cli("inspect", "shapes.onnx").out
     if target != "opencv-model" or cv2.__version__ >= "5":
-        exec(textwrap.dedent(outcome.out.split("To run it in Python:")[1]), scope := {})
+        exec(printed_lines(outcome), scope := {})
         assert len(scope["outputs"]) == (3 if target == "opencv-model" else 1)
 
 

@@ -137,8 +137,25 @@ def test_the_shipped_graph_is_what_runs(tmp_path, monkeypatch):
         imported.append(graph_def.SerializeToString(deterministic=True))
         return import_graph_def(graph_def, **options)
 
+    def watched_run(session, fetches, feeds):
+        fed.update({tensor.op.name: values for tensor, values in feeds.items()})
+        return run(session, fetches, feeds)
+
+    fed, run = {}, tf.compat.v1.Session.run
     monkeypatch.setattr(tf, "import_graph_def", watched)
-    assert yoloconv.verify(path, *files).passed and imported == [path.read_bytes()]
+    monkeypatch.setattr(tf.compat.v1.Session, "run", watched_run)
+    assert yoloconv.verify(path, *files).passed
+    (ran,) = map(tf.compat.v1.GraphDef.FromString, imported)
+    apart = [node for node in ran.node if node.name in fed.keys() - {"inputs"}]
+    for node in apart:
+        node.op = "Const"
+        node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(fed[node.name]))
+        del node.attr["shape"]
+    assert apart and ran.SerializeToString(deterministic=True) == path.read_bytes()
+    apart[0].attr["dtype"].type = tf.float64.as_datatype_enum
+    path.write_bytes(ran.SerializeToString())
+    with pytest.raises(yoloconv.ModelError, match="TensorFlow cannot load"):
+        yoloconv.verify(path, *files)
 
 
 def test_a_right_model_passes(files, tmp_path, cli):

@@ -28,7 +28,7 @@ from yoloconv.formats.table import recognise
 from yoloconv.sources.finding import find_images
 
 SCORE_LIMIT, PIXEL_LIMIT = 0.01, 1.5
-_RUN = "import sys, detect; detect.THRESHOLD = float(sys.argv[1]); sys.exit(detect.main(sys.argv[2:]))"
+_RUN = "import sys, detect; detect.THRESHOLD = float(sys.argv[1]); raise SystemExit(detect.main(sys.argv[2:]))"
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,11 @@ import copy
 import math
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from yoloconv.contract.tensors import Array
 from yoloconv.errors import ModelError, first_line
@@ -16,7 +18,7 @@ from yoloconv.formats.tensorflow.names import producer_of
 
 # What TensorFlow raises for a graph that it cannot import or run.
 TENSORFLOW_ERRORS = (tf.errors.OpError, ValueError, TypeError, KeyError, RuntimeError)
-_LARGE = 4096  # values
+_LARGE_BYTES = 2**14
 
 
 def read_graph_def(path: Path, *, as_text: bool = False) -> Any:
@@ -53,16 +55,21 @@ def read_checkpoint_graph(path: Path) -> Any:
 
 
 def with_weights_apart(graph_def: Any) -> tuple[Any, dict[str, Array]]:
-    """A graph that is fed its large constants, and their values. A session would copy each of them five times."""
+    """A graph that is fed its large constants, and their values. A session would copy each of them five times.
+
+    A constant that is unusual or damaged in any way stays as it is, for TensorFlow to judge.
+    """
     weights = {}
     for node in graph_def.node:
-        is_free = node.op == "Const" and not node.input  # one in a loop has a control input
-        if is_free and math.prod(d.size for d in node.attr["value"].tensor.tensor_shape.dim) >= _LARGE:
-            with suppress(*TENSORFLOW_ERRORS):  # a damaged one stays, for the import to report
-                weights[node.name] = tf.make_ndarray(tensor := node.attr["value"].tensor)
-                node.op = "Placeholder"
-                node.attr["shape"].shape.CopyFrom(tensor.tensor_shape)
-                del node.attr["value"]
+        if node.op != "Const" or node.input or set(node.attr) != {"dtype", "value"}:
+            continue
+        tensor = node.attr["value"].tensor
+        shape, data = [dim.size for dim in tensor.tensor_shape.dim], tensor.tensor_content
+        is_float = node.attr["dtype"].type == tensor.dtype == tf.float32.as_datatype_enum
+        if is_float and len(data) == 4 * math.prod(shape) >= _LARGE_BYTES and min(shape) > 0:
+            weights[node.name], node.op = np.frombuffer(data, np.float32).reshape(shape), "Placeholder"
+            node.attr["shape"].shape.CopyFrom(tensor.tensor_shape)
+            del node.attr["value"]
     return GraphDef.FromString(graph_def.SerializeToString()), weights  # only a new message lets the memory go
 
 

@@ -118,7 +118,9 @@ class Evidence:
         if self._known.classes:
             return True
         if ending.scores == "final":  # an objectness is low where the classes are not
-            return not (is_whole and first < 0.1 * others)
+            beside_leads = self._best_class[x[:, 4] > 0.25]  # and where it is high, so is a class
+            are_lively = others > 0.02 or (beside_leads > 0.25).sum() > len(beside_leads) / 2
+            return not (is_whole and first < 0.1 * others and are_lively)
         # Where there is an object, some class is likely. And no filter keeps a box without objectness.
         return bool(others > 0.02) and (is_whole or np.nanmin(x[:, 4]) > 0.1 * np.nanmin(x[:, 4:].max(axis=1)))
 
