@@ -59,7 +59,7 @@ def test_each_ending_on_a_trained_model(end, raw, tmp_path):
     for options in ({"cfg": CFG}, {"anchors": anchors} if end.stage != "decoded" else {}):
         with pytest.warns(yoloconv.YoloconvWarning, match="assumed to take RGB from 0 to 1"):
             assert_same_objects(yoloconv.Detector(path, resize="stretch", **options)(SCENE), wanted)
-    result = yoloconv.verify(path, CFG, DEMO)
+    result = yoloconv.verify(path, CFG, DEMO, images=SCENE if end.layout == "filtered" else None)  # thousands of rows
     assert result.passed and ("weaker check" in str(result)) == (end.layout in ("filtered", "objects", "indices")), (
         result
     )

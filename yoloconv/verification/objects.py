@@ -1,12 +1,13 @@
 """Compare a file that gives only the objects that it keeps."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from yoloconv.contract.boxes import Candidates, corners, iou
 from yoloconv.contract.description import Description
 from yoloconv.contract.readings import Rows
+from yoloconv.contract.tensors import Array
 from yoloconv.models.foreign.adapter import best_of
 from yoloconv.models.model import Model
 from yoloconv.verification.check import Terms
@@ -30,7 +31,7 @@ def check_objects(model: Model, expectations: Iterable[Expected], terms: Terms) 
         wanted = Rows(expected.values, scores="multiplied" if expected.multiplied else "separate")
         found = best_of(reading)
         found = found.take(np.argsort(-found.scores, kind="stable")[: (found.scores != 0).sum()])
-        errors.append(np.reshape([_errors(found, n, wanted, description) for n in range(len(found.scores))], (-1, 2)))
+        errors.append(np.reshape(list(_errors(found, wanted.final, description)), (-1, 2)))
         floor = found.scores.min() + 2 * limits[0] if len(found.scores) else _SURE
         clear = best_of(wanted).take(best_of(wanted).scores > floor)
         whole = np.tile([description.width, description.height], 2)
@@ -63,18 +64,18 @@ def check_objects(model: Model, expectations: Iterable[Expected], terms: Terms) 
     )
 
 
-def _errors(found: Candidates, number: int, wanted: Rows, description: Description) -> tuple[float, float]:
-    """Of score and box, against the nearest of the reference's boxes. A file may clip its boxes to the picture."""
-    rows, box, score = wanted.final, corners(found.boxes[number]), found.scores[number]
-    scores, whole = (
-        rows[:, 4] * rows[:, 5 + found.class_ids[number]],
-        np.tile([description.width, description.height], 2),
-    )
+def _errors(found: Candidates, rows: Array, description: Description) -> Iterator[tuple[float, float]]:
+    """Of each score and box, against the nearest of the reference's boxes. A file may clip its boxes to the picture."""
+    boxes, whole = corners(found.boxes), np.tile([description.width, description.height], 2)
     with np.errstate(all="ignore"):
-        forms = [(found.boxes[number], rows[:, :4]), (box, corners(rows)), (box, corners(rows).clip(0, whole))]
-        box_errors = np.fmin.reduce([(np.abs(own - x) / (1 + np.abs(x))).max(axis=1) for own, x in forms])
-    # A soft suppression lowers the score of a box that overlaps a better one.
-    is_softened = (iou(box, corners(found.boxes[:number])) > 0).any()
-    score_errors = (score - scores).clip(min=0) if is_softened else np.abs(score - scores)
-    nearest = np.nan_to_num(box_errors + score_errors, nan=np.inf).argmin()
-    return float(score_errors[nearest]), float(box_errors[nearest])
+        forms = np.stack([rows[:, :4].T, corners(rows).T, corners(rows).clip(0, whole).T]).copy()  # [form, 4, row]
+    sizes = 1 + np.abs(forms)
+    for number, (box, score) in enumerate(zip(boxes, found.scores, strict=True)):
+        own, scores = np.array([found.boxes[number], box, box]), rows[:, 4] * rows[:, 5 + found.class_ids[number]]
+        with np.errstate(all="ignore"):
+            box_errors = np.fmin.reduce((np.abs(own[..., None] - forms) / sizes).max(axis=1))
+        # A soft suppression lowers the score of a box that overlaps a better one.
+        is_softened = (iou(box, boxes[:number]) > 0).any()
+        score_errors = (score - scores).clip(min=0) if is_softened else np.abs(score - scores)
+        nearest = np.nan_to_num(box_errors + score_errors, nan=np.inf).argmin()
+        yield float(score_errors[nearest]), float(box_errors[nearest])
