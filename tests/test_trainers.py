@@ -223,7 +223,7 @@ def test_every_command_takes_a_checkpoint(saved, cli, demo_detector, tmp_path):
         assert cli("convert", CFG, path, "-o", tmp_path / "m.onnx", "-o", tmp_path / "m.weights").status == 0
         for weights in (path, tmp_path / "m.weights"):
             assert yoloconv.verify(tmp_path / "m.onnx", CFG, weights).passed
-    assert "m.cfg" not in files_in(tmp_path)
+    assert {"m.cfg", "m.names"} <= set(files_in(tmp_path))
     scored = json.loads(cli("eval", tmp_path / "logs", SAMPLES, "--cfg", CFG, "--json").out)
     assert [entry["model"] for entry in scored] == list(map(str, saved)) and scored[1]["map50"] > 0.9
     code = "import sys, yoloconv; [yoloconv.inspect(path) for path in sys.argv[1:]]; print(*sys.modules)"

@@ -21,7 +21,7 @@ from yoloconv.files import read_bytes, refuse_overwriting, staged
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.table import FORMATS
 from yoloconv.graph.lower import lower
-from yoloconv.models.loading import PARTIAL
+from yoloconv.models.loading import FROM_CHECKPOINT, PARTIAL
 from yoloconv.reference.forward import run
 from yoloconv.verification.check import Terms, check, open_exactly
 from yoloconv.verification.job import expectations
@@ -39,7 +39,9 @@ def write(darknet: DarknetModel, path: Path, pictures: Sequence[Path], terms: Te
     seen = next((read_header(file).images_seen for file in darknet.files if is_weights_path(file)), 0)
     seen *= PARTIAL not in darknet.checksums  # or Darknet would take the training for finished
     write_weights(scratch, plain.network, plain.weights, seen)
-    companions = {} if _is_described(plain) else _companions(plain, path)
+    is_beside = path.with_suffix(".cfg").resolve() == Path(darknet.cfg.path).resolve()
+    stands_alone = _is_described(plain) and (is_beside or FROM_CHECKPOINT not in darknet.checksums)
+    companions = {} if stands_alone else _companions(plain, path)
     written = {other: stack.enter_context(staged(other)) for other in companions}
     for other, text in companions.items():
         written[other].write_text(text, "utf-8")

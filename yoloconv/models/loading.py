@@ -89,7 +89,11 @@ def load_model(
     darknet = replace(
         darknet,
         stem=path.absolute().stem,
-        files=(Path(darknet.cfg.path), *([path] if path.exists() else []), *files),
+        files=(
+            Path(darknet.cfg.path),
+            *([path] if path.exists() else []),
+            *(x for x in files if x.absolute() != path.absolute()),
+        ),
         checksums=checksums | {FROM_CHECKPOINT: "export" if file else "checkpoint"},
     )
     named = with_names(darknet, names)
