@@ -95,22 +95,11 @@ def test_a_usage_error_is_one_line_with_the_nearest_word(words, near, cli):
     assert status == 2 and err.count("\n") == 1 and err.endswith(f"Did you mean {near}?\n")
 
 
-def test_bars_only_on_a_terminal_and_for_each_stage(cli, tmp_path, monkeypatch):
-    command = (
-        "convert",
-        DEMO,
-        "--size",
-        160,
-        "--quantize",
-        "int8",
-        "--calibration",
-        SAMPLES,
-        "-o",
-        tmp_path / "m.tflite",
-    )
+def test_bars_only_on_a_terminal_and_for_each_stage(cli, tmp_path):
+    int8 = ("--quantize", "int8", "--calibration", SAMPLES)
+    command = ("convert", DEMO, "--size", 160, *int8, "-o", tmp_path / "m.tflite")
     assert cli(*command).err == ""
-    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    err = cli(*command).err
+    err = cli(*command, on_terminal=True).err
     assert all(stage in err for stage in ("calibrating", "fitting kernels", "verifying"))
 
 
