@@ -1,6 +1,6 @@
-"""Pick a small field out of a large protocol buffer.
+"""Pick a small field out of a large protocol buffer, or put a large one in.
 
-The protobuf library can only parse a whole message, which would copy all the weights.
+The protobuf library can only parse or write a whole message, which would copy all the weights.
 """
 
 import mmap
@@ -11,6 +11,8 @@ from pathlib import Path
 from google.protobuf.message import DecodeError
 
 from yoloconv.errors import ModelError
+
+Piece = bytes | memoryview
 
 
 @contextmanager
@@ -57,6 +59,15 @@ def fields(message: memoryview, number: int, *deeper: int) -> Iterator[memoryvie
                     yield from fields(message[start:position], *deeper) if deeper else [message[start:position]]
             case _:
                 raise ValueError("an unknown wire type")
+
+
+def field(number: int, *pieces: Piece) -> list[Piece]:
+    """The pieces as one string or inner message, without joining them."""
+    start, size = bytearray([number << 3 | 2]), sum(memoryview(piece).nbytes for piece in pieces)
+    while size > 127:
+        start.append(size & 127 | 128)
+        size >>= 7
+    return [bytes([*start, size]), *pieces]
 
 
 def _varint(message: memoryview, position: int) -> tuple[int, int]:

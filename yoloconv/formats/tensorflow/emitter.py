@@ -1,12 +1,13 @@
 """Make TensorFlow nodes directly as protocol buffers, which is far quicker than through a `tf.Graph`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from yoloconv.formats.tensorflow.messages import DTYPES, GraphDef
+from yoloconv.formats.wire import Piece, field
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Emitter:
     def __init__(self, scope: str) -> None:
         self.part, self.scope = GraphDef(), scope
         self._taken: set[str] = set()
+        self._weights: dict[int, memoryview] = {}  # by node: the library would copy them three times
 
     def __call__(self, op: str, *inputs: Any, T: Type | None = FLOAT, **attributes: Any) -> str:
         dtype = {FLOAT: np.float32, BYTE: np.uint8}.get(T or INT, np.int32)
@@ -73,15 +75,27 @@ class Emitter:
 
     def constant(self, label: str, value: Any, dtype: Any = np.int32) -> str:
         array = np.asarray(value, dtype)
-        node = self.part.node.add(name=self._name(label), op="Const")  # in place, which spares a copy of its data
+        node = self.part.node.add(name=self._name(label), op="Const")
         tensor = node.attr["value"].tensor
         tensor.dtype = node.attr["dtype"].type = DTYPES[array.dtype.name]
         set_shape(tensor.tensor_shape, array.shape)
-        if array.ndim:
+        if array.ndim and array.dtype == np.float32:
+            self._weights[len(self.part.node) - 1] = array.ravel().data
+        elif array.ndim:
             tensor.tensor_content = array.tobytes()
         else:
             (tensor.float_val if array.dtype == np.float32 else tensor.int_val).append(array.item())
         return str(node.name)
+
+    def serialized(self) -> Iterator[Piece]:
+        """As a GraphDef. The numbers are those of the fields that lead to a tensor's content."""
+        for number, node in enumerate(self.part.node):
+            value: list[Piece] = []
+            if number in self._weights:
+                tensor = field(8, node.attr["value"].tensor.SerializeToString(), *field(4, self._weights[number]))
+                value = field(5, *field(1, b"value"), *field(2, *tensor))
+                del node.attr["value"]
+            yield from field(1, node.SerializeToString(deterministic=True), *value)
 
     def name_last(self, name: str) -> str:
         self.part.node[-1].name = name

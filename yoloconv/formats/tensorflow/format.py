@@ -142,14 +142,15 @@ class SavedModel(ExportFormat):
         return _zipped({SAVED_MODEL_FILE: main.read_bytes(), **others})
 
     def to_bytes(self, graph: Graph) -> bytes:
-        from yoloconv.formats.tensorflow.writer import to_saved_model
+        from yoloconv.formats.tensorflow.writer import saved_model_parts
 
-        return _zipped({SAVED_MODEL_FILE: to_saved_model(graph)})
+        return _zipped({SAVED_MODEL_FILE: b"".join(saved_model_parts(graph))})
 
     def write(self, graph: Graph, path: Path) -> None:
-        from yoloconv.formats.tensorflow.writer import to_saved_model
+        from yoloconv.formats.tensorflow.writer import saved_model_parts
 
-        path.write_bytes(to_saved_model(graph))
+        with path.open("wb") as file:
+            file.writelines(saved_model_parts(graph))
 
     def check_destination(self, path: Path) -> None:
         others = (entry for entry in path.glob("*") if entry.name != SAVED_MODEL_FILE and entry.name[0] != ".")

@@ -12,6 +12,7 @@ from yoloconv.formats.tensorflow.messages import DTYPES, GraphDef, SavedModel
 from yoloconv.formats.tensorflow.names import DESCRIPTION_ATTRIBUTE, SIGNATURE
 from yoloconv.formats.tensorflow.pictures import decode_pictures, in_picture
 from yoloconv.formats.tensorflow.seal import Seal
+from yoloconv.formats.wire import Piece, field
 from yoloconv.graph import ops
 from yoloconv.graph.activations import expand
 from yoloconv.graph.ops import Graph, Node
@@ -25,18 +26,10 @@ _FUNCTIONS = {
 }
 
 
-def serialized_parts(graph: Graph) -> Iterator[bytes]:
-    """Joined protocol buffers read as their merger, so only one layer need be in memory at a time."""
-    return (part.SerializeToString(deterministic=True) for part in _parts(graph))
-
-
-def to_saved_model(graph: Graph) -> bytes:
+def saved_model_parts(graph: Graph) -> list[Piece]:
     """A saved_model.pb. With no variables, it is all that the folder needs."""
-    model = SavedModel(saved_model_schema_version=1)
-    meta_graph = model.meta_graphs.add()
+    meta_graph = SavedModel().meta_graphs.add()
     meta_graph.meta_info_def.tags.append("serve")
-    for part in _parts(graph):
-        meta_graph.graph_def.MergeFrom(part)
     signature = meta_graph.signature_def[SIGNATURE]
     signature.method_name = "tensorflow/serving/predict"
     nodes = graph.by_name()
@@ -44,10 +37,12 @@ def to_saved_model(graph: Graph) -> bytes:
         for name in names:
             side[name].name, side[name].dtype = f"{name}:0", DTYPES[nodes[name].dtype]
             set_shape(side[name].tensor_shape, nodes[name].full_shape(graph.description.batch))
-    return bytes(model.SerializeToString(deterministic=True))
+    inner = field(2, meta_graph.SerializeToString(deterministic=True), *field(2, *serialized_parts(graph)))
+    return [SavedModel(saved_model_schema_version=1).SerializeToString(), *inner]
 
 
-def _parts(graph: Graph) -> Iterator[Any]:
+def serialized_parts(graph: Graph) -> Iterator[Piece]:
+    """Joined protocol buffers read as their merger, so only one layer need be in memory at a time."""
     graph = expand(graph, has_softplus=True)
     nodes, seal = graph.by_name(), Seal()
     for node in graph.nodes:
@@ -63,8 +58,8 @@ def _parts(graph: Graph) -> Iterator[Any]:
             if step.name == graph.nodes[-1].name:
                 shapes = {name: nodes[name].full_shape(graph.description.batch) for name in graph.outputs}
                 seal.put_on(emit.part.node[-1], shapes)
-            yield emit.part
-    yield GraphDef(versions={"producer": _PRODUCER})
+            yield from emit.serialized()
+    yield GraphDef(versions={"producer": _PRODUCER}).SerializeToString()
 
 
 def _type(node: Node) -> Type:
