@@ -1,5 +1,4 @@
 import io
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -118,7 +117,7 @@ def test_a_model_that_lost_its_detections_fails(tmp_path, monkeypatch, cli):
 
     def silenced(op, *arguments):
         result = quantized_conv(op, *arguments)
-        return replace(result, kernel_oihw=result.kernel_oihw * 0) if len(op.bias) == 48 else result
+        return result.with_kernel(result.kernel_oihw * 0) if len(op.bias) == 48 else result
 
     monkeypatch.setattr(int8, "quantized_conv", silenced)
     outcome = cli(

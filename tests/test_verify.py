@@ -47,7 +47,7 @@ def with_weight(value):
     def change(op):
         kernel = op.kernel_oihw.copy()
         kernel[:2, 3, 1, 1] += value
-        return replace(op, kernel_oihw=kernel)
+        return op.with_kernel(kernel)
 
     return change
 

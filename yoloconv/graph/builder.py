@@ -101,6 +101,7 @@ class Builder(OutputBuilder[Node]):
         border: tuple[int, int] = (0, 0),
         dilation: int = 1,
         learned: ops.Learned | None = None,
+        gains: Array | None = None,
     ) -> Node:
         span_yx = [(size - 1) * dilation + 1 for size in kernel_oihw.shape[2:]]
         x, pads, size_yx = self._window(x, span_yx, stride_yx, border, 0.0)
@@ -108,7 +109,7 @@ class Builder(OutputBuilder[Node]):
         op = ops.Conv(
             np.asarray(kernel_oihw, np.float32), np.asarray(bias, np.float32), stride_yx, pads, dilation, groups
         )
-        return self.add("conv", replace(op, learned=learned), [x], (*size_yx, len(kernel_oihw)))
+        return self.add("conv", replace(op, learned=learned, folded_gains=gains), [x], (*size_yx, len(kernel_oihw)))
 
     def filter(self, x: Node, kernel_hw: Array, stride_yx: tuple[int, int], border: tuple[int, int] = (0, 0)) -> Node:
         """The same fixed kernel over every channel."""

@@ -33,7 +33,7 @@ def _with_range(graph: Graph, factor: float) -> Graph:
                 return replace(node, op=replace(op, kernel_scales=op.kernel_scales / np.float32(factor)))
             if isinstance(op, ops.Conv):
                 learned = op.learned and replace(op.learned, gain=op.learned.gain / factor)
-                return replace(node, op=replace(op, kernel_oihw=op.kernel_oihw / np.float32(factor), learned=learned))
+                return replace(node, op=op.with_kernel(op.kernel_oihw / np.float32(factor), learned=learned))
             if not isinstance(op, ops.Size):
                 scaled.add(node.name)
                 return replace(

@@ -28,13 +28,13 @@ def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weigh
             learned = ops.Learned(owner, weights[owner], layer.epsilon, gain, layer.stores_statistics)
             border = layer.padding * layer.dilation
             stride_yx = (1, 1) if layer.antialiasing else layer.stride_yx
-            kernel, bias = _folded(learned.blocks["kernel"], learned)
-            x = b.conv(x, kernel, bias, stride_yx, (border, border), layer.dilation, learned)
+            gains, bias = _folded(learned)
+            x = b.conv(x, learned.blocks["kernel"], bias, stride_yx, (border, border), layer.dilation, learned, gains)
             return _blur(b, activate(b, x, layer.activation), layer)
         case layers.Connected():  # its inputs are flat channel first, which makes the matrix an OIHW kernel
             learned = ops.Learned(layer.index, own, stores_statistics=layer.stores_statistics)
-            kernel, bias = _folded(own["kernel"].reshape(-1, x.shape[2], *x.shape[:2]), learned)
-            return activate(b, b.conv(x, kernel, bias, learned=learned), layer.activation)
+            kernel, (gains, bias) = own["kernel"].reshape(-1, x.shape[2], *x.shape[:2]), _folded(learned)
+            return activate(b, b.conv(x, kernel, bias, learned=learned, gains=gains), layer.activation)
         case layers.BatchNorm():
             scale, shift = _scale_and_shift(learned := ops.Learned(layer.index, own))
             return b.conv(x, scale.reshape(-1, 1, 1, 1), shift, learned=learned)
@@ -66,8 +66,8 @@ def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weigh
             return _reorg(b, x, layer)
         case layers.Implicit():  # a zero kernel on one pixel repeats the constant for each image of the batch
             values = own["value"].transpose(1, 2, 0)
-            pixel, kernel = b.slice(x, end=(1, 1, x.shape[2])), np.zeros((values.size, x.shape[2], 1, 1))
-            x = b.conv(pixel, kernel, values.ravel(), learned=ops.Learned(layer.index, own, gain=0))
+            pixel, zeros = b.slice(x, end=(1, 1, x.shape[2])), np.zeros((values.size, x.shape[2], 1, 1))
+            x = b.conv(pixel, zeros, values.ravel(), learned=ops.Learned(layer.index, own, gain=0))
             return b.reshape(x, *values.shape)
         case layers.Activation():
             return activate(b, x, layer.activation)
@@ -94,9 +94,9 @@ def _scale_and_shift(learned: ops.Learned) -> tuple[Array, Array]:
     return scale, own["bias"] - own["mean"] * scale
 
 
-def _folded(kernel_oihw: Array, learned: ops.Learned) -> tuple[Array, Array]:
+def _folded(learned: ops.Learned) -> tuple[Array, Array]:
     scale, bias = _scale_and_shift(learned)
-    return kernel_oihw * (scale * learned.gain).astype(np.float32)[:, None, None, None], bias
+    return (scale * learned.gain).astype(np.float32), bias
 
 
 def _blur(b: Builder, x: Node, layer: layers.Convolutional | layers.Pool) -> Node:

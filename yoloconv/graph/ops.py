@@ -1,8 +1,8 @@
 """The primitive ops. Shapes and axes leave out the batch; maps are [height, width, channels]."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -47,7 +47,7 @@ class Learned:
 class Conv:
     """`pads_yx` is nothing or TensorFlow's SAME; other borders are a `Pad` before the op."""
 
-    kernel_oihw: Array
+    stored_oihw: Array
     bias: Array
     stride_yx: tuple[int, int] = (1, 1)
     pads_yx: Pads = NO_PADS
@@ -57,10 +57,23 @@ class Conv:
     half: bool = False  # the kernel is stored in half precision
     learned: Learned | None = field(default=None, compare=False)  # None for a kernel that nothing trains
     winograd_tile: int = 0  # a hint for the ONNX writer: the side of the squares to compute at once
+    folded_gains: Array | None = None  # per filter. They are applied on use, which spares a second copy of the weights.
+
+    @property
+    def kernel_oihw(self) -> Array:
+        gains = self.folded_gains
+        return self.stored_oihw if gains is None else self.stored_oihw * gains[:, None, None, None]
+
+    @property
+    def shape_oihw(self) -> tuple[int, ...]:
+        return self.stored_oihw.shape
+
+    def with_kernel(self, kernel_oihw: Array, **others: Any) -> "Conv":
+        return replace(self, stored_oihw=kernel_oihw, folded_gains=None, **others)
 
     @property
     def depthwise(self) -> bool:
-        return self.groups > 1 and self.kernel_oihw.shape[1] == 1
+        return self.groups > 1 and self.shape_oihw[1] == 1
 
 
 @dataclass(frozen=True)

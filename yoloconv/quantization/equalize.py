@@ -49,7 +49,7 @@ def rescaled(graph: Graph, scales: dict[str, Array]) -> Graph:
         made, read = scales[node.name], scales[node.inputs[0]]
         per_input = read.reshape(op.groups, -1).repeat(len(made) // op.groups, axis=0)
         kernel = op.kernel_oihw * (per_input / made[:, None]).astype(np.float32)[..., None, None]
-        return replace(node, op=replace(op, kernel_oihw=kernel, bias=(op.bias / made).astype(np.float32)))
+        return replace(node, op=op.with_kernel(kernel, bias=(op.bias / made).astype(np.float32)))
 
     return replace(graph, nodes=tuple(map(rescale, graph.nodes)))
 

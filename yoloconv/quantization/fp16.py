@@ -10,7 +10,7 @@ from yoloconv.graph.ops import Graph, Node
 
 def to_fp16(graph: Graph) -> Graph:
     """All but the first 1% of the weights, whose rounding errors every later layer amplifies."""
-    sizes = {node.name: node.op.kernel_oihw.size for node in graph.nodes if isinstance(node.op, ops.Conv)}
+    sizes = {node.name: node.op.stored_oihw.size for node in graph.nodes if isinstance(node.op, ops.Conv)}
     ends = dict(zip(sizes, np.cumsum(list(sizes.values())), strict=True))
 
     def halved(node: Node) -> Node:

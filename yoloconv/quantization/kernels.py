@@ -1,6 +1,5 @@
 """Fit an int8 convolution so that, fed the int8 model's own input, it gives the float model's output."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -26,14 +25,14 @@ class Targets(NamedTuple):
 
 
 def samples_wanted(op: ops.Conv) -> int:
-    return _SAMPLES if op.kernel_oihw[0].size <= _MOST_INPUTS else _SAMPLES // 8
+    return _SAMPLES if op.stored_oihw[0].size <= _MOST_INPUTS else _SAMPLES // 8
 
 
 def quantized_conv(
     op: ops.Conv, inputs_nhwc: Array, wanted: Targets, incoming: Encoding, outgoing: Encoding, scheme: Int8Scheme
 ) -> ops.Conv:
     """`inputs_nhwc` is int8 and carries the errors of the earlier layers."""
-    filters, depth, rows, columns = op.kernel_oihw.shape
+    filters, depth, rows, columns = op.shape_oihw
     fan_in, count = depth * rows * columns, len(wanted.values)
     stored = _windows(op, inputs_nhwc, wanted, incoming)
     y = wanted.values.reshape(count, op.groups, -1).transpose(1, 0, 2)
@@ -68,9 +67,8 @@ def quantized_conv(
     steps = kernel / scales[..., None]
     steps = np.rint(steps) if steadied is None else _round_compensating(steps, steadied, largest, pair_limit)
     bias = (y_mean / scales - (steps * x_mean).sum(axis=2)) / incoming.scale
-    return replace(
-        op,
-        kernel_oihw=steps.astype(np.int8).reshape(filters, rows, columns, depth).transpose(0, 3, 1, 2),
+    return op.with_kernel(
+        steps.astype(np.int8).reshape(filters, rows, columns, depth).transpose(0, 3, 1, 2),
         bias=np.rint(bias).astype(np.int32).ravel(),
         kernel_scales=scales.ravel(),
     )
@@ -80,7 +78,7 @@ def _windows(op: ops.Conv, inputs: Array, wanted: Targets, incoming: Encoding) -
     """What the kernel sees at each of the places, as [groups, places, inputs]."""
     image, y, x = wanted.image_y_x
     padded = np.pad(inputs, ((0, 0), *op.pads_yx, (0, 0)), constant_values=incoming.zero_point)
-    tap_y, tap_x = np.indices(op.kernel_oihw.shape[2:]).reshape(2, -1) * op.dilation
+    tap_y, tap_x = np.indices(op.shape_oihw[2:]).reshape(2, -1) * op.dilation
     windows = padded[image[:, None], y[:, None] * op.stride_yx[0] + tap_y, x[:, None] * op.stride_yx[1] + tap_x]
     windows = windows.reshape(len(image), len(tap_y), op.groups, -1).transpose(2, 0, 1, 3)
     return np.ascontiguousarray(windows).reshape(op.groups, len(image), -1)

@@ -36,9 +36,9 @@ def with_twins(graph: Graph, stem: set[str]) -> Graph:
             if node.inputs[0] in stem and op.depthwise:
                 op = replace(op, groups=2 * op.groups)
             elif node.inputs[0] in stem:
-                op = replace(op, kernel_oihw=op.kernel_oihw.repeat(2, axis=1) / 2)
+                op = op.with_kernel(op.kernel_oihw.repeat(2, axis=1) / 2)
             if node.name in stem:
-                op = replace(op, kernel_oihw=op.kernel_oihw.repeat(2, axis=0), bias=op.bias.repeat(2))
+                op = op.with_kernel(op.kernel_oihw.repeat(2, axis=0), bias=op.bias.repeat(2))
         return replace(node, op=op, shape=(*node.shape[:2], 2 * node.shape[2]) if node.name in stem else node.shape)
 
     return replace(graph, nodes=tuple(map(widen, graph.nodes)))

@@ -122,7 +122,7 @@ class _Translator:
         return self._layer(learned.owner, norm, x, [blocks[key] for key in ("gamma", "bias", "mean", "variance")])
 
     def _convolution(self, scope: str, op: ops.Conv, learned: ops.Learned, x: Any) -> Any:
-        kernel_hwio: Array = learned.blocks["kernel"].reshape(op.kernel_oihw.shape).transpose(2, 3, 1, 0)
+        kernel_hwio: Array = learned.blocks["kernel"].reshape(op.shape_oihw).transpose(2, 3, 1, 0)
         rows, columns, _, filters = kernel_hwio.shape
         bias = [] if "gamma" in learned.blocks else [learned.blocks["bias"]]
         x, strides, padding = _window(op, x)
@@ -156,7 +156,7 @@ class _Translator:
 
 def _fixed(op: ops.Conv, x: Any) -> Any:
     """These are all depthwise."""
-    if op.kernel_oihw.shape[2:] == (1, 1) and op.stride_yx == (1, 1):
+    if op.shape_oihw[2:] == (1, 1) and op.stride_yx == (1, 1):
         return keras.ops.add(keras.ops.multiply(x, op.kernel_oihw.ravel()), op.bias)
     x, strides, padding = _window(op, x)
     x = keras.ops.depthwise_conv(x, op.kernel_oihw.transpose(2, 3, 0, 1), strides[0], padding)

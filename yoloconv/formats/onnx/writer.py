@@ -96,7 +96,7 @@ def _without_pads(graph: Graph) -> Graph:
             return node
         inner, pads = nodes[nodes[node.inputs[0]].inputs[0]], []
         for axis, (before, after) in enumerate(pad.pads[:2]):
-            span = op.size if isinstance(op, ops.MaxPool) else (op.kernel_oihw.shape[2 + axis] - 1) * op.dilation + 1
+            span = op.size if isinstance(op, ops.MaxPool) else (op.shape_oihw[2 + axis] - 1) * op.dilation + 1
             even = (inner.shape[axis] + 2 * before - span) // op.stride_yx[axis] + 1 == node.shape[axis]
             pads.append((before, before if even and before > after else after))  # the usual form, where it is the same
         return replace(node, op=replace(op, pads_yx=tuple(pads)), inputs=(inner.name,))
@@ -245,7 +245,7 @@ class _Translator:
         incoming, pads = self._nodes[node.inputs[0]].encoding, _pads(op)
         if incoming and incoming.zero_point:
             x, pads = rounding.centred(self._emit, x, pads, incoming), [0] * 4
-        options = {"kernel_shape": op.kernel_oihw.shape[2:], "dilations": [op.dilation] * 2, "group": op.groups}
+        options = {"kernel_shape": op.shape_oihw[2:], "dilations": [op.dilation] * 2, "group": op.groups}
         return self._emit(
             "Conv", x, *rounding.weights(self._emit, op, incoming), **options, strides=op.stride_yx, pads=pads
         )

@@ -174,16 +174,16 @@ def _convolve(emit: Emitter, x: str, op: ops.Conv) -> str:
         kernel = emit.constant("kernel", _to_hwio(op.kernel_oihw), np.float32)
         return emit("Conv2D", x, kernel, dilations=[1, op.dilation, op.dilation, 1], **_window(op))
     # Grouped Conv2D is missing from older releases and from the fused CPU kernels.
-    depth, parts = op.kernel_oihw.shape[1], []
+    depth, parts = op.shape_oihw[1], []
     for group, kernel_oihw in enumerate(np.split(op.kernel_oihw, op.groups)):
         part = emit.strided_slice(x, [0, 0, 0, group * depth], [0, 0, 0, (group + 1) * depth], [1] * 4, whole=7)
-        parts.append(_convolve(emit, part, replace(op, kernel_oihw=kernel_oihw, groups=1)))
+        parts.append(_convolve(emit, part, op.with_kernel(kernel_oihw, groups=1)))
     return emit.concat(parts, axis=3)
 
 
 def _depthwise(emit: Emitter, x: str, op: ops.Conv) -> str:
     """On the CPU this op ignores dilations and refuses unequal strides, so both are spelt out."""
-    filters, _, rows, columns = op.kernel_oihw.shape
+    filters, _, rows, columns = op.shape_oihw
     spread = np.zeros(((rows - 1) * op.dilation + 1, (columns - 1) * op.dilation + 1, filters), np.float32)
     spread[:: op.dilation, :: op.dilation] = op.kernel_oihw[:, 0].transpose(1, 2, 0)
     kernel = emit.constant("kernel", spread.reshape(*spread.shape[:2], op.groups, -1), np.float32)
