@@ -19,6 +19,7 @@ from yoloconv.detection.images import Picture, check_channels, load_image, read_
 from yoloconv.errors import ImageError, collecting_warnings
 
 _TRIAL_PICTURES = 11
+_BAND_VALUES = 2**16  # so that a band of rows stays in the cache
 
 
 @dataclass(frozen=True)
@@ -93,11 +94,15 @@ def _resize(image: NDArray[Any], width: int, height: int, window_xywh: tuple[int
         lines = lines.take(np.r_[before, after], axis=1)
         before, after = np.arange(2 * len(before)).reshape(2, -1)
     out = np.empty((rows, columns * channels), np.float32)
-    for start in range(0, rows, 32):  # bands that stay in the cache
-        band = slice(start, start + 32)
-        blended = lines[above[band]] * above_share[band]
-        blended += lines[below[band]] * below_share[band]
-        first, step = blended.take(before, axis=1), blended.take(after, axis=1)
+    band_rows = max(_BAND_VALUES // lines.shape[1], 1)
+    for start in range(0, rows, band_rows):
+        band = slice(start, start + band_rows)
+        # Quicker than a product of bytes and floats, and than a gather that checks its bounds.
+        blended, lower = (lines[taps[band]].astype(np.float32, copy=False) for taps in (above, below))
+        blended *= above_share[band]
+        lower *= below_share[band]
+        blended += lower
+        first, step = (blended.take(taps, axis=1, mode="wrap") for taps in (before, after))
         step -= first
         step *= after_share
         np.add(first, step, out=out[band])
