@@ -76,7 +76,7 @@ def conversion_cases(work: Path, data: Path) -> Iterator[Case]:
         # Seeded weights find no objects, without which int8 fails its verification.
         checked, options = ("verified", ()) if weights == tiny else ("`--no-verify`", ("--no-verify",))
         yield Case(f"{name} to int8 on 64 pictures, {checked}", (*int8, *options), "`detect` on them", detect)
-    yield Case("`inspect` on that .tflite", (*YOLOCONV, "inspect", work / "yolov3.tflite"), *imports, 5)
+    yield Case("`inspect` on YOLOv3's float .tflite", (*YOLOCONV, "inspect", work / "yolov3.tflite"), *imports, 5)
     yield Case("`inspect` on YOLOv3's cfg", (*YOLOCONV, "inspect", "yolov3"), *imports, 5)
     yield Case("`--help`", (*YOLOCONV, "--help"), *imports, 5)
 
