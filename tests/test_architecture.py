@@ -21,7 +21,7 @@ from yoloconv.formats.table import FORMATS
 from yoloconv.results.writers import WRITERS
 from yoloconv.trainers.ports import PORTS
 
-LEAVES = {"choices", "errors", "files", "layout", "progress", "signatures", "version"}
+LEAVES = {"choices", "errors", "files", "interrupts", "layout", "progress", "signatures", "version"}
 USES = {  # a package may also import whatever these may
     "darknet": (),
     "reference": ("darknet",),

@@ -2,12 +2,10 @@
 
 import json
 import os
-import signal
-import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing, nullcontext, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +19,7 @@ from yoloconv.detection.drawing import Style
 from yoloconv.detection.items import Item, Source
 from yoloconv.errors import UsageError, warn
 from yoloconv.files import StrPath
+from yoloconv.interrupts import uninterrupted
 from yoloconv.layout import PICTURES_FOLDER, picture_name
 from yoloconv.progress import Progress, begin
 from yoloconv.results.folder import owned
@@ -104,11 +103,11 @@ def detect(
                 if not tally.live:
                     raise
                 if tally.settled < len(waiting) or not isinstance(stop, KeyboardInterrupt):
-                    with suppress(OSError), _uninterrupted():  # the first fault is the one to report
+                    with suppress(OSError), uninterrupted():  # the first fault is the one to report
                         run.finish()
                     raise
             seconds = time.perf_counter() - started
-            with _uninterrupted() if tally.live else nullcontext():
+            with uninterrupted() if tally.live else nullcontext():
                 run.finish()
     objects, failures = dict(tally.objects.most_common()), tuple(tally.failures.values())
     return DetectionRun(path, tally.images, objects, failures, len(found) - len(waiting), seconds, tally.dropped)
@@ -158,7 +157,7 @@ def _record(
         for item in items:
             if item.source.real_path in tally.failures:  # once a frame has failed, the rest of its video is no result
                 continue
-            with _uninterrupted() if item.is_live else nullcontext():
+            with uninterrupted() if item.is_live else nullcontext():  # the video and the journal stop at one frame
                 pictures.take_in_order(item)  # the line comes after the picture, so whatever is listed is complete
                 tally.add(item)
                 if item.detections is not None:
@@ -166,29 +165,6 @@ def _record(
                     if on_record:
                         on_record(record)
             tally.report()
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Ctrl-C waits for the end, so that the video and the journal stop at the same frame. A second one does not."""
-    caught: list[int] = []
-
-    def put_off(number: int, _: object) -> None:
-        if caught:
-            raise KeyboardInterrupt
-        caught.append(number)
-
-    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    ours = [number for number in signals if signal.getsignal(number) is signal.default_int_handler]
-    for number in ours:
-        signal.signal(number, put_off)
-    try:
-        yield
-    finally:
-        for number in ours:
-            signal.signal(number, signal.default_int_handler)
-    if caught:
-        raise KeyboardInterrupt
 
 
 def _protect(sources: Sequence[Source], folder: Path) -> None:

@@ -14,6 +14,7 @@ from yoloconv.detection.pipeline import Pipeline
 from yoloconv.engines.runner import usable_cores
 from yoloconv.errors import ImageError, UsageError
 from yoloconv.files import file_size
+from yoloconv.interrupts import uninterrupted
 from yoloconv.sources.reading import Reader
 from yoloconv.sources.sampling import Sampling
 
@@ -59,18 +60,26 @@ class ThisMachine:
                 for first in items:
                     if first:
                         group = [first, *filter(None, takewhile(bool, islice(items, size - 1)))]
-                        pending.append(pool.submit(process, self._pipeline, group, finish))
+                        with uninterrupted():
+                            pending.append(pool.submit(process, self._pipeline, group, finish))
                     # A live frame is chosen only when a worker is free for it, so that it is fresh.
-                    most = workers - 1 if self._reader.is_live else 3 * workers
-                    while pending and (len(pending) > most or pending[0].done()):
-                        yield from pending.popleft().result()
-            while pending:
-                yield from pending.popleft().result()
+                    yield from _finished(pending, workers - 1 if self._reader.is_live else 3 * workers)
+            yield from _finished(pending, 0)
         finally:
             pool.shutdown(cancel_futures=True)
 
     def close(self) -> None:
         """Nothing outlasts a stream."""
+
+
+def _finished(pending: deque[Future[list[Item]]], most_left: int) -> Iterator[Item]:
+    """The items that are ready, in order. It waits for more while over `most_left` groups are pending."""
+    while pending:
+        with uninterrupted():
+            if len(pending) <= most_left and not pending[0].done():
+                return
+            items = pending.popleft().result()
+        yield from items
 
 
 def process(pipeline: Pipeline, items: list[Item], finish: Finish | None) -> list[Item]:

@@ -40,6 +40,7 @@ from yoloconv.graph.free_size import lower_free, rounded_up, size_step
 from yoloconv.graph.interface import with_input
 from yoloconv.graph.lower import lower
 from yoloconv.graph.ops import Graph
+from yoloconv.interrupts import uninterrupted
 from yoloconv.models.cutting import with_only
 from yoloconv.models.loading import load_model
 from yoloconv.progress import Progress, Staged, begin
@@ -258,7 +259,9 @@ def _started(results: Iterator[Expected], stack: ExitStack) -> Iterator[Expected
     first = stack.enter_context(ThreadPoolExecutor(1)).submit(next, results)
 
     def all_of_them() -> Iterator[Expected]:
-        yield first.result()
+        with uninterrupted():
+            expected = first.result()
+        yield expected
         yield from results
 
     return all_of_them()

@@ -16,6 +16,7 @@ from yoloconv.errors import ModelError, first_line, missing_package
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.tflite.suppression import MOST_THREADS
 from yoloconv.graph.ops import Encoding
+from yoloconv.interrupts import uninterrupted
 
 try:
     from ai_edge_litert.interpreter import Interpreter
@@ -117,7 +118,7 @@ def run_each(model: bytes, inputs: Sequence[Array]) -> Array:
             interpreter.invoke()
             results[row] = interpreter.tensor(output["index"])()[0]
 
-    with ThreadPoolExecutor(workers) as pool:
+    with uninterrupted(), ThreadPoolExecutor(workers) as pool:
         list(pool.map(work, range(workers), interpreters))
     return results
 
