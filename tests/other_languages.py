@@ -21,8 +21,8 @@ import yoloconv
 from checks.report_page import QUIET
 from tests.example_cases import CASES, ONNX_CASES, assert_same_as_detect, exported, pictures
 from tests.support import ROOT, SAMPLES, SHARED, needs_shared, trained
-from yoloconv.detection.images import read_image, with_channels
 from yoloconv.engines import litert
+from yoloconv.pictures.reading import read_image, with_channels
 
 ENVS, STRICT = ROOT / ".envs", ["-Wall", "-Wextra", "-Werror"]
 every_case = pytest.mark.parametrize("case", (CASES | ONNX_CASES).values(), ids=list(CASES | ONNX_CASES))

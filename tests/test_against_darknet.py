@@ -19,7 +19,7 @@ from tests.support import (
     trained,
     write_seeded_weights,
 )
-from yoloconv.darknet.bundled import ARCHITECTURES, bundled_cfg
+from yoloconv.bundled import ARCHITECTURES, bundled_cfg
 from yoloconv.darknet.loading import load_darknet
 from yoloconv.darknet.parser import parse
 from yoloconv.darknet.sections import read_cfg

@@ -15,7 +15,7 @@ import yoloconv
 from tests.support import CONV, DEMO, FAULTS, NET, SAMPLES, copies, files_in, head, make_model, python, records
 from yoloconv.contract.readings import Rows
 from yoloconv.detection import pipeline
-from yoloconv.detection.resize import Placement
+from yoloconv.pictures.fitting import Placement
 
 SCENE = SAMPLES / "scene-1.jpg"
 DEEP = "[" * 5000 + "]" * 5000
@@ -93,7 +93,7 @@ def test_a_very_wide_picture_takes_little_memory(demo_exports, tmp_path):
 
 def test_wide_pictures_are_resized_like_any_other():
     from yoloconv.darknet.layers import Shape
-    from yoloconv.detection.resize import fit
+    from yoloconv.pictures.fitting import fit
 
     ramp = np.tile(np.linspace(0, 255, 4000, dtype=np.float32)[None, :, None], (8, 1, 3))
     np.testing.assert_allclose(fit(ramp, Shape(3, 8, 18), "stretch")[0][0, :, 1], np.arange(18) * 15, atol=0.01)

@@ -10,7 +10,7 @@ import pytest
 
 import yoloconv
 from tests.support import DEMO, NET, SAMPLES, copies, files_in, head, make_model, python, records, stop_after
-from yoloconv.detection.images import read_image
+from yoloconv.pictures.reading import read_image
 from yoloconv.results.spreadsheets import as_text
 
 SCENE = SAMPLES / "scene-1.jpg"

@@ -15,10 +15,10 @@ from tests.support import CONV, DEMO, NET, SAMPLES, SHARED, SUFFIXES, head, make
 from training.scenes import TESTING, make_scene
 from yoloconv.contract.boxes import Candidates, corners, iou
 from yoloconv.contract.description import Description
+from yoloconv.contract.scoring import score_rows, suppress
 from yoloconv.darknet.layers import Shape
-from yoloconv.detection.images import read_image
-from yoloconv.detection.resize import fit
-from yoloconv.detection.suppression import score_rows, suppress
+from yoloconv.pictures.fitting import fit
+from yoloconv.pictures.reading import read_image
 
 SCENE = SAMPLES / "scene-1.jpg"
 

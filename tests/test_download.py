@@ -9,8 +9,8 @@ import pytest
 
 import yoloconv
 from tests.support import DATA, needs_shared, trained, write_seeded_weights
+from yoloconv.bundled import ARCHITECTURES
 from yoloconv.darknet import zoo
-from yoloconv.darknet.bundled import ARCHITECTURES
 from yoloconv.files import sha256_of
 
 BODY = bytes(range(256)) * 3000

@@ -22,9 +22,9 @@ from tests.support import (
     trained,
     write_seeded_weights,
 )
+from yoloconv.contract.scoring import score_rows
 from yoloconv.darknet.loading import load_darknet
 from yoloconv.detection.detector import pipeline_of
-from yoloconv.detection.suppression import score_rows
 from yoloconv.engines.table import ENGINES
 from yoloconv.reference.forward import run
 

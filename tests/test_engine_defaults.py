@@ -10,12 +10,12 @@ import pytest
 
 import yoloconv
 from tests.support import DEMO, SAMPLES
-from yoloconv.detection.images import read_image
-from yoloconv.detection.resize import fit
 from yoloconv.engines.runner import EngineOptions
 from yoloconv.engines.table import open_runner
 from yoloconv.formats.file import ModelFile
 from yoloconv.models import resolving
+from yoloconv.pictures.fitting import fit
+from yoloconv.pictures.reading import read_image
 
 SCENE = SAMPLES / "scene-1.jpg"
 KINDS = [{}, {"outputs": "raw"}, {"outputs": "nms"}, {"size": "any"}, {"input_type": "uint8"}, {"layout": "nchw"}]

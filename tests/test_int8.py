@@ -8,12 +8,12 @@ import yoloconv
 from tests.support import DEMO, PROBES, SAMPLES, SHARED, needs_shared, outputs_of, probe, trained
 from yoloconv.contract.description import describe
 from yoloconv.darknet.loading import load_darknet
-from yoloconv.detection.resize import network_inputs
 from yoloconv.engines.runner import EngineOptions
 from yoloconv.engines.table import open_runner
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.table import FORMATS
 from yoloconv.graph.lower import lower
+from yoloconv.pictures.inputs import network_inputs
 from yoloconv.quantization import int8
 from yoloconv.quantization.equalize import channel_scales, rescaled
 from yoloconv.quantization.statistics import Images, Observer

@@ -25,13 +25,13 @@ from tests.support import (
     probe,
 )
 from yoloconv.darknet.layers import Shape
-from yoloconv.detection.images import load_image, read_image
-from yoloconv.detection.resize import fit
 from yoloconv.engines.runner import EngineOptions
 from yoloconv.engines.table import open_runner
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.tensorflow import pictures
 from yoloconv.formats.tensorflow.library import tf
+from yoloconv.pictures.fitting import fit
+from yoloconv.pictures.reading import load_image, read_image
 from yoloconv.reference.synthetic import builtin_image
 
 SCENES = sorted(SAMPLES.glob("*.jpg"))

@@ -14,7 +14,7 @@ from PIL import Image
 
 import yoloconv
 from tests.support import FAULTS, SAMPLES, copies, files_in, outputs_of, probe, python, records
-from yoloconv.detection.images import read_image
+from yoloconv.pictures.reading import read_image
 from yoloconv.sources.video import VideoReader
 
 SCENE = SAMPLES / "scene-1.jpg"

@@ -33,8 +33,8 @@ from training.scenes import SAMPLES as OTHER_SCENES
 from training.scenes import write_scenes
 from yoloconv.darknet.loading import load_darknet
 from yoloconv.darknet.parser import with_classes
-from yoloconv.detection.images import read_image
 from yoloconv.models import cutting
+from yoloconv.pictures.reading import read_image
 
 CFG, SCENE = DEMO.with_suffix(".cfg"), SAMPLES / "scene-1.jpg"
 

@@ -12,10 +12,10 @@ import yoloconv
 from tests.support import CONV, DEMO, NET, PROBES, SAMPLES, head, make_model, needs_shared, outputs_of, probe, trained
 from yoloconv.contract.description import Description
 from yoloconv.conversion import job as conversion
-from yoloconv.detection.images import read_image
 from yoloconv.formats.tflite import suppression
 from yoloconv.formats.tflite.writer import to_flatbuffer
 from yoloconv.graph import ops
+from yoloconv.pictures.reading import read_image
 
 SCENE = SAMPLES / "scene-1.jpg"
 ALL_PROBES = sorted(path.stem for path in PROBES.glob("*.npz"))

@@ -14,7 +14,7 @@ import yoloconv
 from tests.support import DEMO, SAMPLES, SHARED, examples, needs_shared, records, trained
 from yoloconv.contract.boxes import Candidates
 from yoloconv.detection import tiles
-from yoloconv.detection.images import read_image
+from yoloconv.pictures.reading import read_image
 
 SCENES = sorted(SAMPLES.glob("*.jpg"))
 

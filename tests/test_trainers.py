@@ -25,12 +25,12 @@ from tests.support import (
     python,
     trained,
 )
+from yoloconv.bundled import bundled_cfg
 from yoloconv.contract.boxes import Candidates, centres
-from yoloconv.darknet.bundled import bundled_cfg
+from yoloconv.contract.scoring import score_rows, suppress
 from yoloconv.darknet.loading import load_darknet
 from yoloconv.darknet.parser import parse, with_classes
 from yoloconv.darknet.sections import read_cfg
-from yoloconv.detection.suppression import score_rows, suppress
 from yoloconv.models.loading import load_model
 from yoloconv.reference.forward import run
 from yoloconv.reference.synthetic import builtin_image, seeded

@@ -118,7 +118,7 @@ def test_bundled_cfg_brings_the_coco_names(tmp_path):
 NAMES = ("traffic light", "猫", "собака\u2028=1+1")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(("between", "end"), [("\n", ""), ("\r\n", "\r\n\r\n \r\n"), ("\r", "\r"), (" \n", "\n\n")])
 def test_names_as_people_save_them(encoding, between, end, tmp_path):
     (tmp_path / "a.names").write_bytes((between.join(NAMES) + end).encode(encoding))
@@ -130,11 +130,16 @@ def test_short_names_of_symbols_are_not_taken_for_another_encoding(tmp_path):
     assert read_names(tmp_path / "a.names", 3) == ("😀", "★☆", "±§¶")
 
 
-def test_names_in_a_legacy_encoding_are_guessed_with_a_warning(tmp_path):
-    names = ("человек", "велосипед", "автомобиль", "собака", "лошадь")
-    (tmp_path / "a.names").write_bytes("\n".join(names).encode("cp1251"))
-    with pytest.warns(YoloconvWarning, match="is not UTF-8"):
-        assert read_names(tmp_path / "a.names", 5) == names
+def test_big_endian_utf16_is_known_by_its_mark(tmp_path):
+    (tmp_path / "a.names").write_bytes(("\ufeff" + "\n".join(NAMES)).encode("utf-16-be"))
+    assert read_names(tmp_path / "a.names", 3) == NAMES
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "gb18030", "utf-16-le", "utf-32"])
+def test_names_in_another_encoding_are_never_guessed(encoding, tmp_path):
+    (tmp_path / "a.names").write_bytes("Auto\nFußgänger\n".encode(encoding))
+    with pytest.raises(NamesError, match=r"a.names: .*[Ss]ave it as UTF-8"):
+        read_names(tmp_path / "a.names", 2)
 
 
 @pytest.mark.parametrize(

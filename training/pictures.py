@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from yoloconv.contract.description import Description
 from yoloconv.datasets.classes import match_classes
 from yoloconv.datasets.reading import read_dataset
-from yoloconv.detection.images import read_image
-from yoloconv.detection.resize import fit
+from yoloconv.pictures.fitting import fit
+from yoloconv.pictures.reading import read_image
 
 
 class Picture(NamedTuple):

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 import yoloconv
 from training.loss import loss
 from training.scenes import CLASSES, SAMPLES, TRAINING, Scene, make_scene, write_scenes
+from yoloconv.bundled import DEMO_FOLDER
 from yoloconv.darknet import layers
-from yoloconv.darknet.bundled import DEMO_FOLDER
 from yoloconv.darknet.parser import parse
 from yoloconv.darknet.sections import read_cfg
 

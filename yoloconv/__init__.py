@@ -26,12 +26,12 @@ from yoloconv.version import __version__
 if TYPE_CHECKING:
     from yoloconv.batch.job import DetectionRun, detect
     from yoloconv.batch.stream import Result, some_pictures, stream
+    from yoloconv.bundled import DEMO_FOLDER
+    from yoloconv.contract.detections import Detection, Detections
     from yoloconv.contract.suppression import Suppression
     from yoloconv.conversion.export import Export
     from yoloconv.conversion.job import convert
-    from yoloconv.darknet.bundled import DEMO_FOLDER
     from yoloconv.darknet.zoo import download
-    from yoloconv.detection.detections import Detection, Detections
     from yoloconv.detection.detector import Detector
     from yoloconv.detection.drawing import draw
     from yoloconv.evaluation.checkpoints import find_checkpoints
@@ -48,8 +48,8 @@ else:
     _HOMES = {
         "conversion.export": ("Export",),
         "conversion.job": ("convert",),
-        "darknet.bundled": ("DEMO_FOLDER",),
-        "detection.detections": ("Detection", "Detections"),
+        "bundled": ("DEMO_FOLDER",),
+        "contract.detections": ("Detection", "Detections"),
         "detection.drawing": ("draw",),
         "batch.job": ("DetectionRun", "detect"),
         "batch.stream": ("Result", "some_pictures", "stream"),

@@ -1,17 +1,17 @@
 """Errors and warnings. Every message names the cause and, where there is one, the remedy."""
 
 import re
+import threading
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from dataclasses import dataclass
 
 # Up to the last @, since people paste passwords unescaped. A URL that was taken for a path has lost a slash.
 _PASSWORD = re.compile(r"(?i)(\b[a-z][a-z0-9+]+:[/\\]{1,2}[^\s:/\\]*:)(?:(?!\s\w+:/).)*@")
 _URL = re.compile(r"(?i)\b[a-z][a-z0-9+]+:[/\\]\S+")
 _SECRET_PARAMETER = re.compile(r"(?i)((?:pass|pwd|pw|token|secret|key|sig|auth|credential)[a-z]*=|[?&]p=)[^&;]*")
-_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
-_listeners: dict[int, dict[str, None]] = {}
+_recordings: list["_Recording"] = []
 
 
 def without_passwords(text: str) -> str:
@@ -75,34 +75,32 @@ class YoloconvWarning(UserWarning):
     """The job goes on, but probably not as the author of a file meant it."""
 
 
+@dataclass(eq=False)
+class _Recording:
+    messages: dict[str, None]  # a set that keeps its order
+    silenced_thread: int | None
+
+
 def warn(message: str) -> None:
-    for heard in list(_listeners.values()):
-        heard[without_passwords(message)] = None
-    if (collected := _collected.get()) is None:
-        warnings.warn(without_passwords(message), YoloconvWarning, stacklevel=3)
-    else:
-        collected.append(message)
+    message = without_passwords(message)
+    recordings = list(_recordings)
+    silencing = [each for each in recordings if each.silenced_thread == threading.get_ident()]
+    listening = [each for each in recordings if each.silenced_thread is None]
+    for recording in silencing[-1:] or listening:
+        recording.messages[message] = None
+    if not silencing:
+        warnings.warn(message, YoloconvWarning, stacklevel=3)
 
 
 @contextmanager
-def collecting_warnings() -> Iterator[list[str]]:
-    """This thread's warnings, for a user who sits at another machine."""
-    token = _collected.set(collected := list[str]())
+def recording_warnings(*, silently: bool = False) -> Iterator[Collection[str]]:
+    """The warnings of all threads, once each. `silently` takes only this thread's, and does not give them."""
+    recording = _Recording({}, threading.get_ident() if silently else None)
+    _recordings.append(recording)
     try:
-        yield collected
+        yield recording.messages
     finally:
-        _collected.reset(token)
-
-
-@contextmanager
-def hearing_warnings() -> Iterator[Collection[str]]:
-    """The warnings of all threads, once each, for a reader who sees no terminal. They are still given."""
-    heard: dict[str, None] = {}
-    _listeners[id(heard)] = heard
-    try:
-        yield heard
-    finally:
-        del _listeners[id(heard)]
+        _recordings.remove(recording)
 
 
 def missing_package(package: str, purpose: str, cause: ImportError, extra: str | None = None) -> UsageError:

@@ -1,8 +1,8 @@
 """Reading users' files with clear errors, and writing files so that a failure loses nothing."""
 
+import codecs
 import hashlib
 import json
-import logging
 import os
 import secrets
 import shutil
@@ -12,13 +12,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from yoloconv.errors import UsageError, YoloconvError, warn
+from yoloconv.errors import UsageError, YoloconvError
 
 StrPath = str | os.PathLike[str]
 Paths = StrPath | Iterable[StrPath]
 _YAML_BYTES = 2**20
-
-logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())  # it logs a warning for every empty file
+_UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 
 
 def as_paths(paths: Paths) -> list[Path]:
@@ -59,20 +58,17 @@ def decode_syntax(data: bytes) -> str:
 
 
 def read_text(path: Path, error: type[YoloconvError], max_bytes: int) -> str:
-    """A file of names, paths or labels, in any encoding."""
-    from bs4.dammit import UnicodeDammit
-
+    """A file of names, paths or labels: UTF-8, or UTF-16 by its mark."""
     if file_size(path, error) > max_bytes:
         raise error(f"{path}: is larger than the limit of {max_bytes:,} bytes. Is it the right file?")
     data = read_bytes(path, error)
-    # Statistics alone misread short UTF-8 with symbols, so Unicode is offered first.
-    decoded = UnicodeDammit(data, [json.detect_encoding(data)])
-    text, encoding = decoded.unicode_markup or "", str(decoded.original_encoding)
+    try:
+        text = data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig")
+    except UnicodeDecodeError as cause:
+        line = data.count(b"\n", 0, cause.start) + 1
+        raise error(f"{path}: is not UTF-8, from line {line} on. Save it as UTF-8.") from cause
     if "\0" in text:
-        raise error(f"{path}: is not a text file. Is it the right file?")
-    if text and (not encoding.startswith("utf") or decoded.contains_replacement_characters):
-        example = next((line for line in split_lines(text) if not line.isascii()), "")[:80]
-        warn(f"{path}: is not UTF-8, and was read as {encoding}. If {example!r} is misspelt, save it as UTF-8.")
+        raise error(f"{path}: is not a text file, or not UTF-8. If it is the right file, save it as UTF-8.")
     return text
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from yoloconv.bundled import ARCHITECTURES, bundled_cfg
 from yoloconv.choices import Trainer
-from yoloconv.darknet.bundled import ARCHITECTURES, bundled_cfg
 from yoloconv.darknet.layers import Size, size_wh
 from yoloconv.errors import UsageError
 from yoloconv.files import StrPath

@@ -16,7 +16,6 @@ from yoloconv.batch.threads import check_speed
 from yoloconv.choices import RECONNECT_SECONDS
 from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
 from yoloconv.detection.drawing import Style
-from yoloconv.detection.items import Item, Source
 from yoloconv.errors import UsageError, warn
 from yoloconv.files import StrPath
 from yoloconv.interrupts import uninterrupted
@@ -28,6 +27,7 @@ from yoloconv.results.pictures import Annotator, Pictures
 from yoloconv.results.run import Run
 from yoloconv.results.writers import check_formats
 from yoloconv.sources.finding import Sources, find_sources
+from yoloconv.sources.items import Item, Source
 from yoloconv.sources.sampling import Sampling
 
 

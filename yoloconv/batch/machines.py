@@ -4,9 +4,9 @@ from collections.abc import Generator, Sequence
 from typing import Any, Protocol
 
 from yoloconv.batch.threads import Finish, ThisMachine
-from yoloconv.detection.items import Item, Source
 from yoloconv.detection.pipeline import Pipeline
 from yoloconv.errors import UsageError
+from yoloconv.sources.items import Item, Source
 from yoloconv.sources.sampling import Sampling
 
 Cluster = Any  # a scheduler's address, a scheduler file, or a Dask client or cluster

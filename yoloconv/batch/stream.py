@@ -8,15 +8,15 @@ from pathlib import Path
 
 from yoloconv.batch.threads import ThisMachine, check_speed
 from yoloconv.choices import MAX_PIXELS, RECONNECT_SECONDS
+from yoloconv.contract.detections import Detections
 from yoloconv.contract.tensors import Array
-from yoloconv.detection.detections import Detections
 from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
-from yoloconv.detection.images import read_image
-from yoloconv.detection.items import Item
-from yoloconv.errors import ImageError, YoloconvError, collecting_warnings, warn
+from yoloconv.errors import ImageError, YoloconvError, recording_warnings, warn
 from yoloconv.files import StrPath
+from yoloconv.pictures.reading import read_image
 from yoloconv.results.pictures import shown
 from yoloconv.sources.finding import Sources, find_sources
+from yoloconv.sources.items import Item
 from yoloconv.sources.reading import Reader
 from yoloconv.sources.sampling import Sampling
 
@@ -80,11 +80,11 @@ def stream(
 def some_pictures(sources: Sources) -> Iterator[Array]:
     """The first of these sources, for `Detector(images=...)`. Nothing is read before one is asked for."""
     with suppress(YoloconvError):  # the run itself says what is wrong with them
-        with collecting_warnings():
+        with recording_warnings(silently=True):
             files = [source for source in find_sources(sources) if not source.address]
         with closing(Reader(Sampling(stride=25, max_frames=6), 3, MAX_PIXELS).items(files)) as items:
             for item in filter(None, items):
-                with suppress(ImageError), collecting_warnings():
+                with suppress(ImageError), recording_warnings(silently=True):
                     item.pixels = read_image(Path(item.source.path)) if item.pixels is None else item.pixels
                 yield from [] if item.pixels is None else [item.pixels]
 

@@ -8,13 +8,13 @@ from itertools import islice, takewhile
 from pathlib import Path
 
 from yoloconv.choices import MOST_WORKERS
-from yoloconv.detection.images import check_channels, read_image
-from yoloconv.detection.items import Item, Source
 from yoloconv.detection.pipeline import Pipeline
 from yoloconv.engines.runner import usable_cores
 from yoloconv.errors import ImageError, UsageError
 from yoloconv.files import file_size
 from yoloconv.interrupts import uninterrupted
+from yoloconv.pictures.reading import check_channels, read_image
+from yoloconv.sources.items import Item, Source
 from yoloconv.sources.reading import Reader
 from yoloconv.sources.sampling import Sampling
 

@@ -11,8 +11,6 @@ from yoloconv.contract.tensors import Array, Dims
 from yoloconv.darknet.layers import Shape
 
 InputImage = Array | bytes  # [height, width, channels] from 0 to 255, or for an encoded input also a file's bytes
-# For each EXIF orientation: whether to exchange the axes, and then whether to reverse the rows and the columns.
-TURNS = {2: (0, 0, 1), 3: (0, 1, 1), 4: (0, 1, 0), 5: (1, 0, 0), 6: (1, 0, 1), 7: (1, 1, 1), 8: (1, 1, 0)}
 
 
 @dataclass(frozen=True)

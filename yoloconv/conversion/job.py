@@ -29,7 +29,6 @@ from yoloconv.conversion.export import Export
 from yoloconv.conversion.request import Request
 from yoloconv.darknet.layers import Size
 from yoloconv.darknet.loading import DarknetModel
-from yoloconv.detection.resize import network_inputs
 from yoloconv.detection.settings import class_ids
 from yoloconv.engines.table import ENGINES
 from yoloconv.errors import CfgError, UsageError, VerificationError
@@ -43,6 +42,7 @@ from yoloconv.graph.ops import Graph
 from yoloconv.interrupts import uninterrupted
 from yoloconv.models.cutting import with_only
 from yoloconv.models.loading import load_model
+from yoloconv.pictures.inputs import network_inputs
 from yoloconv.progress import Progress, Staged, begin
 from yoloconv.quantization.fp16 import to_fp16
 from yoloconv.reference.synthetic import seeded
@@ -223,7 +223,10 @@ def _graph(
 
         if request.verify:
             _verify_unrounded(with_input(graph), darknet, pictures.to_verify_on[:1], destination)
-        images = Images(len(pictures.calibration), lambda: network_inputs(pictures.calibration, description))
+        images = Images(
+            len(pictures.calibration),
+            lambda: network_inputs(pictures.calibration, description.input_shape, description.resize),
+        )
         graph = to_int8(graph, images, destination.format.abilities.int8, progress or (lambda done, total: None))
     return with_input(graph)
 

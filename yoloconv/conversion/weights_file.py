@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from yoloconv import bundled
 from yoloconv.contract.description import describe
 from yoloconv.conversion.export import WEIGHTS_FORMAT, Export
-from yoloconv.darknet import bundled, pytorch_yolov4
+from yoloconv.darknet import pytorch_yolov4
 from yoloconv.darknet.layers import BATCH_NORM_EPSILON, Network
 from yoloconv.darknet.loading import DarknetModel
 from yoloconv.darknet.names import listed_names

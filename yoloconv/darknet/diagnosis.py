@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from yoloconv.darknet.bundled import ARCHITECTURES, bundled_cfg
+from yoloconv.bundled import ARCHITECTURES, bundled_cfg
 from yoloconv.darknet.layers import Implicit, Network
 from yoloconv.darknet.parser import try_parse, with_classes
 from yoloconv.darknet.sections import Cfg, read_cfg

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from yoloconv.darknet import bundled
+from yoloconv import bundled
 from yoloconv.darknet.diagnosis import check_pair, fitting_architectures
 from yoloconv.darknet.layers import Network, Size, SizeWH, size_wh
 from yoloconv.darknet.names import find_names, numbered_names, read_names

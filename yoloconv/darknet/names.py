@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
+from yoloconv.bundled import COCO_NAMES
 from yoloconv.darknet import limits
-from yoloconv.darknet.bundled import COCO_NAMES
 from yoloconv.darknet.written_paths import find_written
 from yoloconv.errors import NamesError, warn
 from yoloconv.files import StrPath, read_bytes, read_lines, read_yaml

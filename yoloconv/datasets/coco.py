@@ -11,11 +11,11 @@ from typing import Any
 from yoloconv.darknet.written_paths import find_written
 from yoloconv.datasets.pixels import Labelled, upright
 from yoloconv.datasets.truths import Dataset, Truth, Truths
-from yoloconv.detection.items import Source
 from yoloconv.errors import LabelError, first_line, warn
 from yoloconv.files import read_text
 from yoloconv.progress import Progress
 from yoloconv.sources.finding import find_sources
+from yoloconv.sources.items import Source
 
 _JSON_BYTES = 2**32
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from yoloconv.darknet.written_paths import find_written
 from yoloconv.datasets.pixels import Labelled, from_corners, stored_size, upright
 from yoloconv.datasets.truths import Dataset, Truth, Truths
-from yoloconv.detection.items import Source
 from yoloconv.errors import LabelError
 from yoloconv.files import decode_syntax, read_bytes, read_lines
+from yoloconv.sources.items import Source
 
 _TEXT_BYTES = 2**30
 _BOX = r"\s[-\d.]+(?:,[-\d.]*){3,}"

@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from yoloconv.contract.inputs import TURNS
 from yoloconv.datasets.truths import Truth
-from yoloconv.detection.images import read_geometry
-from yoloconv.detection.items import Source
 from yoloconv.errors import LabelError, warn
+from yoloconv.pictures.exif import TURNS
+from yoloconv.pictures.reading import read_geometry
+from yoloconv.sources.items import Source
 
 
 @dataclass(frozen=True)

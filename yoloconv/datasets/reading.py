@@ -11,8 +11,8 @@ from yoloconv.datasets.keras import is_annotation_text, read_keras
 from yoloconv.datasets.splits import listed_in_yaml, names_file_near, validation_split
 from yoloconv.datasets.truths import Dataset
 from yoloconv.datasets.yolo import label_files, read_yolo
-from yoloconv.detection.images import IMAGE_SUFFIXES
 from yoloconv.errors import LabelError, NamesError, warn
+from yoloconv.pictures.reading import IMAGE_SUFFIXES
 from yoloconv.progress import Progress
 from yoloconv.sources.finding import find_sources
 

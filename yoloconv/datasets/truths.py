@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from struct import Struct
 from typing import NamedTuple
 
-from yoloconv.detection.items import Source
+from yoloconv.sources.items import Source
 
 _PACKED = Struct("<i4d??")
 

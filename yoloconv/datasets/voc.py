@@ -8,11 +8,11 @@ from xml.etree import ElementTree
 from yoloconv.datasets.pixels import Labelled, from_corners, stored_size, upright
 from yoloconv.datasets.truths import Dataset, Truth, Truths
 from yoloconv.datasets.yolo import warn_of_unlabelled
-from yoloconv.detection.items import Source
 from yoloconv.errors import LabelError, first_line
 from yoloconv.files import read_lines, read_text
 from yoloconv.progress import Progress, counted
 from yoloconv.sources.finding import find_sources
+from yoloconv.sources.items import Source
 
 _XML_BYTES, _LIST_BYTES = 2**22, 2**26
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from yoloconv.datasets.truths import Truth, Truths
-from yoloconv.detection.items import Source
 from yoloconv.errors import LabelError, warn
 from yoloconv.files import read_lines
 from yoloconv.progress import Progress, counted
+from yoloconv.sources.items import Source
 
 _LABEL_BYTES = 2**24
 

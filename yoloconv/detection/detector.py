@@ -16,18 +16,19 @@ from yoloconv.choices import (
     Trainer,
 )
 from yoloconv.contract.description import Description
+from yoloconv.contract.detections import Detections
 from yoloconv.darknet.layers import Size, SizeWH, size_wh
-from yoloconv.detection.detections import Detections
-from yoloconv.detection.images import Picture, allow_pixels, load_image
 from yoloconv.detection.pipeline import Pipeline
-from yoloconv.detection.resize import trial_pictures
 from yoloconv.detection.settings import Wishes
 from yoloconv.detection.tiles import TileWishes
 from yoloconv.errors import UsageError, warn
 from yoloconv.files import StrPath
-from yoloconv.models.given import Anchors, Given
+from yoloconv.models.given import Given
 from yoloconv.models.resolving import open_model
+from yoloconv.pictures.inputs import trial_pictures
+from yoloconv.pictures.reading import Picture, allow_pixels, load_image
 from yoloconv.progress import Progress
+from yoloconv.trainers.anchors import Anchors
 
 
 class Detector:

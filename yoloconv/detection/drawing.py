@@ -14,10 +14,10 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from yoloconv.choices import MAX_PIXELS
-from yoloconv.detection.detections import Detections
-from yoloconv.detection.images import Picture, Pixels, load_image
+from yoloconv.contract.detections import Detections
 from yoloconv.errors import UsageError
 from yoloconv.files import StrPath
+from yoloconv.pictures.reading import Picture, Pixels, load_image
 
 # Fonts of Linux, Windows and macOS, tried in turn for names that Pillow's own font cannot spell.
 _SYSTEM_FONTS = (

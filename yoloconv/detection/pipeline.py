@@ -8,16 +8,16 @@ import numpy as np
 
 from yoloconv.choices import THRESHOLD
 from yoloconv.contract.boxes import Candidates
+from yoloconv.contract.detections import Detections
 from yoloconv.contract.readings import ClassScores, Objects, Reading, Rows
+from yoloconv.contract.scoring import score_rows, suppress
 from yoloconv.contract.tensors import Array
 from yoloconv.detection import tiles
-from yoloconv.detection.detections import Detections
-from yoloconv.detection.images import with_channels
-from yoloconv.detection.resize import Placement, fit, place
 from yoloconv.detection.settings import Settings
-from yoloconv.detection.suppression import score_rows, suppress
 from yoloconv.errors import warn
 from yoloconv.models.model import Model
+from yoloconv.pictures.fitting import Placement, fit, place
+from yoloconv.pictures.reading import with_channels
 
 _MOST_OBJECTS = 1000
 _SHRINK_TO_MENTION = 4

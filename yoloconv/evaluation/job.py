@@ -17,7 +17,7 @@ from yoloconv.datasets.classes import match_classes, names_to_show
 from yoloconv.datasets.reading import read_dataset
 from yoloconv.datasets.truths import Dataset
 from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
-from yoloconv.errors import ImageError, LabelError, UsageError, hearing_warnings, warn
+from yoloconv.errors import ImageError, LabelError, UsageError, recording_warnings, warn
 from yoloconv.evaluation.figures import Evaluation
 from yoloconv.evaluation.report import Report
 from yoloconv.evaluation.tally import Tally, coco_limit
@@ -48,7 +48,7 @@ def evaluate(
     """
     check_speed(workers, batch)
     page = None if report is None else Report(report)
-    with hearing_warnings() as heard:
+    with recording_warnings() as heard:
         detector = (
             model
             if isinstance(model, Detector)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from yoloconv.contract.boxes import corners, iou
+from yoloconv.contract.detections import Detections
 from yoloconv.contract.tensors import Array
 from yoloconv.datasets.truths import Truth
-from yoloconv.detection.detections import Detections
 
 SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}  # COCO's, in square pixels
 IOU_LANES = 10

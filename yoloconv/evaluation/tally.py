@@ -10,9 +10,9 @@ from dataclasses import asdict
 import numpy as np
 
 from yoloconv.contract.boxes import iou
+from yoloconv.contract.detections import Detections
 from yoloconv.contract.tensors import Array
 from yoloconv.datasets.truths import Truth
-from yoloconv.detection.detections import Detections
 from yoloconv.evaluation.curves import Counts, coco_precisions, darknet_average_precision
 from yoloconv.evaluation.figures import BadPicture, ClassAccuracy, DarknetFigures, Evaluation, Evidence, SizeAccuracy
 from yoloconv.evaluation.matching import IOU_LANES, OUTCOME, SIZES, Matched, match

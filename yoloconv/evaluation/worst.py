@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 
 from yoloconv.contract.tensors import Array
-from yoloconv.detection.images import read_image
 from yoloconv.errors import ImageError, warn
 from yoloconv.evaluation.figures import BadPicture
+from yoloconv.pictures.reading import read_image
 
 _SIDE = 720  # also for a small picture, so that all lettering has one size
 _TAG_HEIGHT, _DIGIT_WIDTH = 24, 12

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from yoloconv.bundled import DEMO_FOLDER, EXAMPLES_FOLDER
 from yoloconv.choices import LanguageName, check_choice
-from yoloconv.darknet.bundled import DEMO_FOLDER, EXAMPLES_FOLDER
 from yoloconv.detection.detector import Detector, pipeline_of
 from yoloconv.errors import ModelError, UsageError, VerificationError
 from yoloconv.examples.facts import constants_of, micro_constants, traits_of, traits_of_head

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
+from yoloconv.bundled import DEMO_FOLDER
 from yoloconv.contract.description import Description
 from yoloconv.contract.tensors import TensorInfo
-from yoloconv.darknet.bundled import DEMO_FOLDER
 from yoloconv.formats.summary import Summary
 
 

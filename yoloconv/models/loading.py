@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from yoloconv.bundled import find_cfg
 from yoloconv.choices import Trainer
-from yoloconv.darknet.bundled import find_cfg
 from yoloconv.darknet.layers import Size, SizeWH, size_wh
 from yoloconv.darknet.loading import DarknetModel, RandomWeights, beside, is_weights, load_darknet, with_names
 from yoloconv.darknet.parser import parse

@@ -15,8 +15,8 @@ from yoloconv.contract.tensors import Array
 from yoloconv.engines.runner import EngineOptions, Runner, usable_cores
 from yoloconv.engines.table import open_runner
 from yoloconv.errors import ModelError
+from yoloconv.foreign.adapter import Fit, run_one
 from yoloconv.formats.file import ModelFile
-from yoloconv.models.foreign.adapter import Fit, run_one
 
 Runners = Callable[[ModelFile, EngineName], Runner]
 

@@ -18,12 +18,12 @@ from yoloconv.darknet.weights import Floats, Weights
 from yoloconv.engines.runner import EngineOptions, usable_cores
 from yoloconv.engines.table import open_runner
 from yoloconv.errors import ModelError, WeightsError
+from yoloconv.foreign.adapter import best_of, run_one
+from yoloconv.foreign.conventions import Convention, conventions, layout_of, size_of
+from yoloconv.foreign.endings import cells_of
+from yoloconv.foreign.trials import Trials, known_of
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.table import FORMATS
-from yoloconv.models.foreign.adapter import best_of, run_one
-from yoloconv.models.foreign.conventions import Convention, conventions, layout_of, size_of
-from yoloconv.models.foreign.endings import cells_of
-from yoloconv.models.foreign.trials import Trials, known_of
 from yoloconv.models.matching import Found, convolutions_in, matched
 from yoloconv.reference.forward import result_of, run_layer, run_maps
 from yoloconv.reference.synthetic import builtin_image

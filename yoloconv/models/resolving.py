@@ -5,9 +5,9 @@ import zipfile
 from dataclasses import replace
 from pathlib import Path
 
+from yoloconv.bundled import ARCHITECTURES, find_cfg
 from yoloconv.choices import EngineName
 from yoloconv.contract.description import Description, describe
-from yoloconv.darknet.bundled import ARCHITECTURES, find_cfg
 from yoloconv.darknet.layers import SizeWH, size_wh
 from yoloconv.darknet.loading import DarknetModel
 from yoloconv.darknet.names import find_names, read_names
@@ -25,7 +25,7 @@ from yoloconv.formats.tensorflow.names import SAVED_MODEL_FILE
 from yoloconv.graph.free_size import rounded_up, size_step
 from yoloconv.graph.interface import with_input
 from yoloconv.graph.lower import lower
-from yoloconv.models.foreign.opening import find_fit
+from yoloconv.models.foreign import find_fit
 from yoloconv.models.given import Given
 from yoloconv.models.loading import load_model
 from yoloconv.models.model import Model, ModelSpec, Runners, runners_for

@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from yoloconv.detection.detections import Detections
-from yoloconv.detection.items import Item
+from yoloconv.contract.detections import Detections
 from yoloconv.errors import UsageError
+from yoloconv.sources.items import Item
 
 Record = dict[str, Any]
 

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import cv2
 
+from yoloconv.contract.detections import Detections
 from yoloconv.contract.tensors import Array
-from yoloconv.detection.detections import Detections
 from yoloconv.detection.drawing import Style, draw_styled
-from yoloconv.detection.images import read_geometry
-from yoloconv.detection.items import Item, Source
 from yoloconv.errors import ImageError, first_line
 from yoloconv.layout import DATASET_FOLDER, crop_name, flat_stem, picture_name
+from yoloconv.pictures.reading import read_geometry
 from yoloconv.results.folder import Folder
+from yoloconv.sources.items import Item, Source
 
 if TYPE_CHECKING:
     from yoloconv.results.video import VideoWriter

@@ -10,7 +10,6 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from yoloconv.choices import ResultFormat
-from yoloconv.detection.items import Source
 from yoloconv.detection.settings import LATER_SETTINGS
 from yoloconv.errors import UsageError, warn
 from yoloconv.layout import (
@@ -28,6 +27,7 @@ from yoloconv.layout import (
 from yoloconv.results.folder import Folder
 from yoloconv.results.journal import Entry, Journal
 from yoloconv.results.writers import FIRST_WRITERS, WRITERS
+from yoloconv.sources.items import Source
 
 FORMAT_VERSION = 1
 _MADE_FROM_PIXELS = f"{CROPS_FOLDER}/", f"{DATASET_FOLDER}/images/"

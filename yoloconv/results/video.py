@@ -11,8 +11,8 @@ import av
 import numpy as np
 
 from yoloconv.contract.tensors import Array
-from yoloconv.detection.items import Timing
 from yoloconv.errors import ImageError, first_line
+from yoloconv.sources.items import Timing
 
 _TICK = Fraction(1, 90_000)  # seconds; MPEG's clock, which divides the usual frame rates
 _BT601, _LIMITED_RANGE = 6, 1  # what RGB is converted to. Players guess otherwise for large frames unless told.

@@ -4,9 +4,9 @@ import os
 import re
 from pathlib import PurePosixPath
 
-from yoloconv.detection.images import IMAGE_SUFFIXES
 from yoloconv.errors import UsageError
 from yoloconv.files import StrPath
+from yoloconv.pictures.reading import IMAGE_SUFFIXES
 
 SCHEMES = ("rtsp", "rtsps", "http", "https", "rtmp", "rtmps", "udp", "tcp")
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import cv2
 
-from yoloconv.detection.items import Frame, Source, Timing
 from yoloconv.errors import ImageError
 from yoloconv.sources.addresses import SCHEMES, is_url
+from yoloconv.sources.items import Frame, Source, Timing
 from yoloconv.sources.video import VideoReader
 
 _OPEN_SECONDS, _SILENCE_SECONDS = 15, 10

@@ -6,9 +6,9 @@ from collections import deque
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from yoloconv.detection.items import Frame, Item, Source
 from yoloconv.errors import ImageError, first_line, warn
 from yoloconv.sources.connection import Connection, connect
+from yoloconv.sources.items import Frame, Item, Source
 from yoloconv.sources.sampling import Sampling
 
 _MOST_LAG_SECONDS = 0.3  # enough for a network's bursts; an older frame is dropped if a newer one has come

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from yoloconv.darknet.names import file_named_in
 from yoloconv.darknet.written_paths import find_written
-from yoloconv.detection.images import IMAGE_SUFFIXES
-from yoloconv.detection.items import Source
 from yoloconv.errors import UsageError, warn, without_passwords
 from yoloconv.files import Paths, StrPath, as_paths, read_lines
 from yoloconv.layout import PICTURE_FOLDERS, RUN_FILE, unique_name
+from yoloconv.pictures.reading import IMAGE_SUFFIXES
 from yoloconv.progress import Progress, counted
 from yoloconv.sources.addresses import as_address, file_name_for, is_url
+from yoloconv.sources.items import Source
 
 Sources = StrPath | int | Iterable[StrPath | int]
 VIDEO_SUFFIXES = frozenset(

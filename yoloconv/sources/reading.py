@@ -9,10 +9,10 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from yoloconv.detection.images import load_image
-from yoloconv.detection.items import Frame, Item, Source
 from yoloconv.errors import ImageError
 from yoloconv.files import file_size
+from yoloconv.pictures.reading import load_image
+from yoloconv.sources.items import Frame, Item, Source
 from yoloconv.sources.sampling import Sampling
 
 if TYPE_CHECKING:

@@ -13,9 +13,9 @@ import numpy as np
 
 from yoloconv.choices import MAX_PIXELS
 from yoloconv.contract.tensors import Array
-from yoloconv.detection.items import Frame, Timing
 from yoloconv.errors import ImageError, first_line, missing_package
 from yoloconv.files import file_size
+from yoloconv.sources.items import Frame, Timing
 
 try:
     import av

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from yoloconv.darknet import bundled
+from yoloconv import bundled
 from yoloconv.darknet.layers import Convolutional, Network
 from yoloconv.darknet.parser import try_parse, with_classes
 from yoloconv.darknet.sections import Cfg, read_cfg

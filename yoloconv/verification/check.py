@@ -11,8 +11,8 @@ from yoloconv.darknet.loading import DarknetModel
 from yoloconv.engines.runner import EngineOptions, Runner, usable_cores
 from yoloconv.engines.table import engine_for_file, open_runner
 from yoloconv.errors import ModelError, warn
+from yoloconv.foreign.adapter import Fit
 from yoloconv.formats.file import ModelFile
-from yoloconv.models.foreign.adapter import Fit
 from yoloconv.models.model import Model, ModelSpec
 from yoloconv.verification.compare import CONFIDENT, add_agreement, aligned, overflowing, row_errors
 from yoloconv.verification.differences import from_other_weights

@@ -9,8 +9,8 @@ from yoloconv.choices import IOU_THRESHOLD
 from yoloconv.contract.boxes import Candidates, corners, iou
 from yoloconv.contract.description import Description
 from yoloconv.contract.readings import Rows, ScoreForm
+from yoloconv.contract.scoring import score_rows, suppress
 from yoloconv.contract.tensors import Array
-from yoloconv.detection.suppression import score_rows, suppress
 from yoloconv.errors import ModelError
 from yoloconv.reference.heads import to_corners
 from yoloconv.verification.observed import whole_image_row

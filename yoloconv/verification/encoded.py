@@ -9,8 +9,8 @@ from PIL import Image
 
 from yoloconv.contract.description import Description
 from yoloconv.contract.tensors import Array
-from yoloconv.detection.images import load_image, read_image
-from yoloconv.detection.resize import Placement, fit
+from yoloconv.pictures.fitting import Placement, fit
+from yoloconv.pictures.reading import load_image, read_image
 
 
 def picture_files(paths: Sequence[Path], builtin: Array | None) -> Iterator[bytes]:

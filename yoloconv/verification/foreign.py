@@ -10,17 +10,17 @@ import numpy as np
 
 from yoloconv.contract.description import Description
 from yoloconv.darknet.loading import DarknetModel
-from yoloconv.detection.resize import trial_pictures
 from yoloconv.engines.runner import Runner
 from yoloconv.engines.table import engine_for_file
 from yoloconv.errors import ModelError, WeightsError
+from yoloconv.foreign.adapter import Fit
+from yoloconv.foreign.conventions import conventions, layout_of, size_of
+from yoloconv.foreign.trials import Trials, gives_every_box, known_of, with_objects
 from yoloconv.formats.file import ModelFile
-from yoloconv.models.foreign.adapter import Fit
-from yoloconv.models.foreign.conventions import conventions, layout_of, size_of
-from yoloconv.models.foreign.trials import Trials, gives_every_box, known_of, with_objects
 from yoloconv.models.matching import convolutions_in, matched
 from yoloconv.models.model import Model, ModelSpec
 from yoloconv.models.recovery import as_one_graph
+from yoloconv.pictures.inputs import trial_pictures
 from yoloconv.verification.check import Terms, check
 from yoloconv.verification.mistakes import possible_mistakes
 from yoloconv.verification.objects import check_objects

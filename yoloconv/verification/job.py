@@ -11,15 +11,15 @@ from yoloconv.darknet import pytorch_yolov4
 from yoloconv.darknet.layers import Size
 from yoloconv.darknet.loading import DarknetModel
 from yoloconv.darknet.names import numbered_names
-from yoloconv.detection.resize import network_inputs
 from yoloconv.engines.runner import Runner
 from yoloconv.errors import UsageError
 from yoloconv.files import Paths, StrPath
+from yoloconv.foreign.conventions import layout_of, size_of
 from yoloconv.formats.file import ModelFile
 from yoloconv.graph.free_size import other_size
 from yoloconv.models.cutting import with_only
-from yoloconv.models.foreign.conventions import layout_of, size_of
 from yoloconv.models.loading import FROM_CHECKPOINT, is_foreign, load_model
+from yoloconv.pictures.inputs import network_inputs
 from yoloconv.reference.synthetic import seeded
 from yoloconv.sources.finding import find_images
 from yoloconv.trainers.anchors import Anchors
@@ -163,7 +163,9 @@ def expectations(
             yield replace(next(compute(network, weights, [pixels])), file=file, placement=placement)
     elif paths or reference == "opencv":
         yield from compute(
-            network, weights, network_inputs(paths, description) if paths else (e.image for e in builtin)
+            network,
+            weights,
+            network_inputs(paths, description.input_shape, description.resize) if paths else (e.image for e in builtin),
         )
     else:
         yield from builtin

@@ -8,7 +8,7 @@ from yoloconv.contract.boxes import Candidates, corners, iou
 from yoloconv.contract.description import Description
 from yoloconv.contract.readings import Rows
 from yoloconv.contract.tensors import Array
-from yoloconv.models.foreign.adapter import best_of
+from yoloconv.foreign.adapter import best_of
 from yoloconv.models.model import Model
 from yoloconv.verification.check import Terms
 from yoloconv.verification.references import Expected

@@ -8,9 +8,9 @@ import numpy as np
 from yoloconv.contract.boxes import Candidates, corners, iou
 from yoloconv.contract.description import Description
 from yoloconv.contract.readings import ClassScores, Objects, Reading, Rows
+from yoloconv.contract.scoring import score_rows, suppress
 from yoloconv.contract.suppression import Suppression
 from yoloconv.contract.tensors import Array
-from yoloconv.detection.suppression import score_rows, suppress
 from yoloconv.errors import ModelError
 from yoloconv.models.model import Model
 from yoloconv.verification.references import Expected

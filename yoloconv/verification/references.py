@@ -15,9 +15,9 @@ from yoloconv.contract.inputs import InputImage
 from yoloconv.contract.tensors import Array
 from yoloconv.darknet.layers import Network
 from yoloconv.darknet.weights import Weights
-from yoloconv.detection.resize import Placement
 from yoloconv.errors import UsageError, first_line
 from yoloconv.files import file_size
+from yoloconv.pictures.fitting import Placement
 from yoloconv.reference.forward import run
 from yoloconv.reference.synthetic import builtin_image
 

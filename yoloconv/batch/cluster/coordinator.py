@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 from yoloconv.batch.cluster import envoys
 from yoloconv.batch.cluster.worker import Delivery, Order, readable_bytes
 from yoloconv.batch.threads import Finish, reader_for
-from yoloconv.detection.items import Item, Source
 from yoloconv.detection.pipeline import Pipeline
 from yoloconv.errors import UsageError, YoloconvError, first_line, missing_package, warn
 from yoloconv.results.pictures import Annotator
+from yoloconv.sources.items import Item, Source
 from yoloconv.sources.sampling import Sampling
 from yoloconv.version import __version__
 

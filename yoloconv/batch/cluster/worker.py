@@ -9,9 +9,9 @@ from itertools import islice
 from typing import Any
 
 from yoloconv.batch.threads import Finish, process, reader_for
-from yoloconv.detection.items import Item, Source
 from yoloconv.detection.pipeline import Pipeline
-from yoloconv.errors import YoloconvError, collecting_warnings
+from yoloconv.errors import YoloconvError, recording_warnings
+from yoloconv.sources.items import Item, Source
 from yoloconv.sources.sampling import Sampling
 
 _opening = threading.Lock()
@@ -49,7 +49,7 @@ def work(plugin: Any, threads: int, pickled_order: bytes) -> bytes:
 
 
 def _deliver(plugin: Any, threads: int, order: Order) -> Delivery:
-    with collecting_warnings() as warnings:
+    with recording_warnings(silently=True) as warnings:
         with _opening:
             if plugin.pipeline is None:
                 spec, asked_threads, settings = pickle.loads(plugin.packed)
@@ -62,4 +62,4 @@ def _deliver(plugin: Any, threads: int, order: Order) -> Delivery:
             for item in process(pipeline, group, None if group[0].frame is not None else order.finish):
                 done.append(replace(item, pixels=None))  # frames are too large to send; they are drawn at home
     sizes = [readable_bytes(source.path) for source in order.sources]
-    return Delivery(done, sizes, warnings, time.perf_counter() - started)
+    return Delivery(done, sizes, list(warnings), time.perf_counter() - started)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from yoloconv.contract.description import Description
-from yoloconv.contract.inputs import TURNS
 from yoloconv.formats.tensorflow.emitter import BOOL, BYTE, DOUBLE, FLOAT, INT, STRING, Emitter, Shape, Type
+from yoloconv.pictures.exif import TURNS
 
 PLACEMENTS = "pixels/placements"  # for each picture: where it starts in the input, and its size there, as y and x
 _EXIF_BYTES = 4096  # the orientation is among a file's first tags

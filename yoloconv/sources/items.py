@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
 
+from yoloconv.contract.detections import Detections
 from yoloconv.contract.tensors import Array
-from yoloconv.detection.detections import Detections
 
 
 @dataclass(frozen=True, slots=True)

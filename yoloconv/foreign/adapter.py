@@ -11,9 +11,9 @@ from yoloconv.contract.tensors import Array
 from yoloconv.darknet.layers import Shape
 from yoloconv.engines.runner import Runner
 from yoloconv.errors import ModelError
-from yoloconv.models.foreign.conventions import Convention
-from yoloconv.models.foreign.endings import Ending
-from yoloconv.models.foreign.tables import Table
+from yoloconv.foreign.conventions import Convention
+from yoloconv.foreign.endings import Ending
+from yoloconv.foreign.tables import Table
 
 
 @dataclass(frozen=True)

@@ -8,24 +8,24 @@ from pathlib import Path
 
 import numpy as np
 
+from yoloconv.bundled import find_cfg
 from yoloconv.contract.description import Description, describe
 from yoloconv.contract.tensors import Array
 from yoloconv.darknet import limits
-from yoloconv.darknet.bundled import find_cfg
 from yoloconv.darknet.layers import Decoding, Shape, size_wh
 from yoloconv.darknet.names import find_names, listed_names, numbered_names
 from yoloconv.darknet.parser import parse
 from yoloconv.darknet.sections import read_cfg
 from yoloconv.engines.runner import Runner
 from yoloconv.errors import ModelError, UsageError, warn
+from yoloconv.foreign import darkflow
+from yoloconv.foreign.adapter import Fit, run_one
+from yoloconv.foreign.conventions import Convention, conventions, layout_of, size_of
+from yoloconv.foreign.endings import Ending
+from yoloconv.foreign.guessing import guess
+from yoloconv.foreign.tables import Known
+from yoloconv.foreign.trials import Trials, classifier_fits, gives_every_box, known_of, unreadable, with_objects
 from yoloconv.formats.file import ModelFile
-from yoloconv.models.foreign import darkflow
-from yoloconv.models.foreign.adapter import Fit, run_one
-from yoloconv.models.foreign.conventions import Convention, conventions, layout_of, size_of
-from yoloconv.models.foreign.endings import Ending
-from yoloconv.models.foreign.guessing import guess
-from yoloconv.models.foreign.tables import Known
-from yoloconv.models.foreign.trials import Trials, classifier_fits, gives_every_box, known_of, unreadable, with_objects
 from yoloconv.models.given import Given
 from yoloconv.models.loading import load_model
 from yoloconv.reference.forward import run

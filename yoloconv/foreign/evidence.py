@@ -8,8 +8,8 @@ import numpy as np
 from yoloconv.contract.boxes import centres
 from yoloconv.contract.decoding import is_bounded_by_objectness
 from yoloconv.contract.tensors import Array
-from yoloconv.models.foreign.endings import RAW, Ending, cells_of
-from yoloconv.models.foreign.tables import Known, Table
+from yoloconv.foreign.endings import RAW, Ending, cells_of
+from yoloconv.foreign.tables import Known, Table
 
 _SLACK = 1e-3  # half precision and int8 can step just outside a range
 _MOST_ASTRAY = 0.02

@@ -1,24 +1,18 @@
 """Fit an image to the network as Darknet does, and map boxes back."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from yoloconv.choices import ResizeMode
-from yoloconv.contract.description import Description
-from yoloconv.darknet.bundled import DEMO_FOLDER
-from yoloconv.darknet.layers import Shape
-from yoloconv.darknet.weights import Floats
-from yoloconv.detection.images import Picture, check_channels, load_image, read_image, with_channels
-from yoloconv.errors import ImageError, collecting_warnings
+from yoloconv.pictures.reading import with_channels
 
-_TRIAL_PICTURES = 11
+ShapeCHW = tuple[int, int, int]
+Floats = NDArray[np.float32]
+
 _BAND_VALUES = 2**16  # so that a band of rows stays in the cache
 
 
@@ -34,51 +28,37 @@ class Placement:
         return np.asarray((boxes_cxcywh - np.array([*self.offset_xy, 0, 0])) / np.tile(self.size_wh, 2))
 
 
-def place(image: NDArray[Any], network: Shape, mode: ResizeMode) -> Placement:
+def place(image: NDArray[Any], network: ShapeCHW, mode: ResizeMode) -> Placement:
+    _, network_h, network_w = network
     height, width = image.shape[:2]
-    inner_w, inner_h = network.width, network.height
-    wider = network.width * height < network.height * width
-    if mode != "stretch" and wider == (mode == "letterbox"):
-        inner_h = max(height * network.width // width, 1)
-    elif mode != "stretch":
-        inner_w = max(width * network.height // height, 1)
+    inner_w, inner_h = network_w, network_h
+    if mode != "stretch":
+        is_wider = network_w * height < network_h * width
+        fills_width = is_wider if mode == "letterbox" else not is_wider
+        if fills_width:
+            inner_h = max(height * network_w // width, 1)
+        else:
+            inner_w = max(width * network_h // height, 1)
     # `correct_yolo_boxes` does not round this offset, though `letterbox_image` does when it places the image.
-    return Placement(((network.width - inner_w) / 2, (network.height - inner_h) / 2), (inner_w, inner_h))
+    return Placement(((network_w - inner_w) / 2, (network_h - inner_h) / 2), (inner_w, inner_h))
 
 
-def fit(image_rgb: NDArray[Any], network: Shape, mode: ResizeMode) -> tuple[Floats, Placement]:
+def fit(image_rgb: NDArray[Any], network: ShapeCHW, mode: ResizeMode) -> tuple[Floats, Placement]:
     """The network's input, as floats from 0 to 255. Rounding them to bytes would move scores by up to 0.05."""
-    image = with_channels(image_rgb, network.channels)
+    channels, network_h, network_w = network
+    image = with_channels(image_rgb, channels)
     placement = place(image, network, mode)
     inner_w, inner_h = placement.size_wh
-    spare_w, spare_h = network.width - inner_w, network.height - inner_h
+    spare_w, spare_h = network_w - inner_w, network_h - inner_h
     if mode == "crop":
-        window = (-spare_w // 2, -spare_h // 2, network.width, network.height)
+        window = (-spare_w // 2, -spare_h // 2, network_w, network_h)
         return _resize(image, inner_w, inner_h, window), placement
     resized = _resize(image, inner_w, inner_h, (0, 0, inner_w, inner_h))
     if not (spare_w or spare_h):
         return resized, placement
-    canvas = np.full((network.height, network.width, network.channels), 127.5, np.float32)
+    canvas = np.full((network_h, network_w, channels), 127.5, np.float32)
     canvas[spare_h // 2 : spare_h // 2 + inner_h, spare_w // 2 : spare_w // 2 + inner_w] = resized
     return canvas, placement
-
-
-def network_inputs(paths: Iterable[Path], description: Description) -> Iterator[NDArray[np.uint8]]:
-    """For calibration and verification: as bytes, which every input type holds exactly."""
-    for path in paths:
-        check_channels(image := read_image(path, description.channels), description.channels, path)
-        yield fit(image, description.input_shape, description.resize)[0].round().astype(np.uint8)
-
-
-def trial_pictures(own: Iterable[Picture], network: Shape) -> Iterator[NDArray[np.uint8]]:
-    """The user's and then the demonstration's, for a model that shows nothing of itself until it finds an object."""
-    for picture in chain(islice(own, _TRIAL_PICTURES), sorted((DEMO_FOLDER / "samples").glob("*.jpg"))):
-        try:
-            with collecting_warnings():  # the run itself says what is wrong with a picture
-                pixels = fit(load_image(picture, network.channels), network, "stretch")[0]
-        except ImageError:
-            continue
-        yield pixels.round().astype(np.uint8)
 
 
 def _resize(image: NDArray[Any], width: int, height: int, window_xywh: tuple[int, int, int, int]) -> Floats:

@@ -11,11 +11,11 @@ from yoloconv.contract.readings import ClassScores, Rows
 from yoloconv.contract.tensors import Array
 from yoloconv.engines.runner import Runner
 from yoloconv.errors import ModelError
-from yoloconv.models.foreign.adapter import Fit, best_of, run_one
-from yoloconv.models.foreign.conventions import Convention
-from yoloconv.models.foreign.endings import ENDINGS, Ending
-from yoloconv.models.foreign.evidence import Evidence
-from yoloconv.models.foreign.tables import Known, Port, Table, partial_tables, whole_tables
+from yoloconv.foreign.adapter import Fit, best_of, run_one
+from yoloconv.foreign.conventions import Convention
+from yoloconv.foreign.endings import ENDINGS, Ending
+from yoloconv.foreign.evidence import Evidence
+from yoloconv.foreign.tables import Known, Port, Table, partial_tables, whole_tables
 
 Outputs = Mapping[str, Array]
 _OUR_NAMES = ("detections", "output_boxes")

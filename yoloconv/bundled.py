@@ -7,7 +7,7 @@ from yoloconv.choices import Architecture
 from yoloconv.errors import CfgError
 from yoloconv.files import StrPath
 
-_PACKAGE = Path(__file__).resolve().parents[1]
+_PACKAGE = Path(__file__).resolve().parent
 # A wheel holds the folders in the package; a checkout has them at its top level.
 _ROOT = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
 

@@ -12,11 +12,11 @@ from yoloconv.contract.tensors import Array
 from yoloconv.darknet.layers import Decoding
 from yoloconv.engines.runner import Runner
 from yoloconv.errors import ModelError
-from yoloconv.models.foreign.adapter import Fit, best_of, run_one
-from yoloconv.models.foreign.conventions import Convention
-from yoloconv.models.foreign.endings import ENDINGS
-from yoloconv.models.foreign.tables import Known
-from yoloconv.models.foreign.trials import Outputs, output_names, unreadable, weigh
+from yoloconv.foreign.adapter import Fit, best_of, run_one
+from yoloconv.foreign.conventions import Convention
+from yoloconv.foreign.endings import ENDINGS
+from yoloconv.foreign.tables import Known
+from yoloconv.foreign.trials import Outputs, output_names, unreadable, weigh
 
 _FEW_PICTURES, _MOST_PICTURES = 2, 20
 _FOLLOWED = 20  # boxes of each picture

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
 from yoloconv.choices import MAX_PIXELS
-from yoloconv.contract.inputs import TURNS
 from yoloconv.errors import ImageError, first_line, missing_package, warn
 from yoloconv.files import StrPath, file_size
+from yoloconv.pictures.exif import TURNS
 
 Pixels = NDArray[np.uint8]
 Picture = StrPath | bytes | bytearray | memoryview | Image.Image | NDArray[Any]
