@@ -45,7 +45,7 @@ lint: .venv/installed-dev
 
 sweep: .venv/installed-dev
 	$(PYTEST) -m sweep
-	YOLOCONV_TEST_EXAMPLES=10 $(PYTEST) tests/test_properties.py tests/test_result_folders.py tests/test_endings.py
+	YOLOCONV_TEST_EXAMPLES=10 $(PYTEST) tests/graph/test_properties.py tests/results/test_folders.py tests/foreign/test_endings.py
 
 accuracy: $(foreach m,$(CHECKED_MODELS) yolo-fastest-1.1,build/$(m).tflite build/$(m)-fp16.tflite build/$(m)-int8.tflite build/$(m)-int8.onnx)
 	$(BIN)/yoloconv eval $^ $(DATA)/coco/images
@@ -92,7 +92,7 @@ check-opencv5: check-opencv4 .envs/opencv5-only/installed $(call exports,$(CHECK
 ONNX_FILES := .onnx -yolov8.onnx -nms.onnx -int8.onnx
 check-openvino: .envs/openvino/installed .envs/openvino-engine/installed $(call exports,$(CHECKED_MODELS),$(ONNX_FILES))
 	@$(call agree,openvino,openvino,$(CHECKED_MODELS),$(ONNX_FILES))
-	PYTHONPATH=$(CURDIR)/.envs/openvino-engine/packages $(PYTEST) tests/test_engine_choice.py
+	PYTHONPATH=$(CURDIR)/.envs/openvino-engine/packages $(PYTEST) tests/engines/test_choice.py
 
 check-ncnn: .envs/ncnn/installed $(call exports,$(CHECKED_MODELS),-yolov5.onnx -yolov8.onnx)
 	@$(call agree,ncnn,ncnn,$(CHECKED_MODELS),-yolov5.onnx -yolov8.onnx)
@@ -126,7 +126,7 @@ check-report: .envs/browser/installed .venv/installed-dev
 	.envs/browser/bin/python -m checks.report_page $(CHROMIUM) build/report-*.html
 
 check-examples: .venv/installed-dev $(patsubst %,.envs/%/installed,cpp web vela example-tools)
-	CHROMIUM=$(CHROMIUM) PYTHONPATH=$(CURDIR)/.envs/example-tools/packages $(PYTEST) tests/test_examples.py tests/other_languages.py
+	CHROMIUM=$(CHROMIUM) PYTHONPATH=$(CURDIR)/.envs/example-tools/packages $(PYTEST) tests/examples/test_examples.py tests/examples/other_languages.py
 
 # A training in which one checkpoint is cut off, with class names that begin alike.
 check-report: build/backup

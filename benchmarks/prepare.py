@@ -4,15 +4,14 @@ import sys
 from pathlib import Path
 
 import yoloconv
-from tests.checkpoints import save_h5, save_pt, state_dict
-from yoloconv.darknet.loading import load_darknet
+from tests.helpers.checkpoints import save_h5, save_pt, state_dict
 from yoloconv.darknet.weights import write_weights
-from yoloconv.reference.synthetic import seeded
+from yoloconv.importing.loading import import_model
 
 
 def main(folder: Path) -> None:
     """Seeded weights cost the same arithmetic as trained ones. A low objectness keeps them from flooding NMS."""
-    darknet = load_darknet("yolov3", None, random=seeded(0))
+    darknet = import_model("yolov3", None, random_seed=0)
     for head in darknet.network.heads:
         darknet.weights[head.index - 1]["bias"][4 :: head.decoding.entries] = -8
     write_weights(folder / "yolov3.weights", darknet.network, darknet.weights)

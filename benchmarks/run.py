@@ -70,7 +70,8 @@ def conversion_cases(work: Path, data: Path) -> Iterator[Case]:
             f"YOLOv3 from {suffix} to .tflite, verified", command, "its .weights", (*convert, work / "out.tflite")
         )
     tiny, photos = data / "models/yolov4-tiny/yolov4-tiny.weights", data / "coco/calibration"
-    for name, weights in (("yolov4-tiny", tiny), ("YOLOv3", work / "yolov3.weights")) if tiny.exists() else ():
+    quantized = {"yolov4-tiny": tiny, "YOLOv3": work / "yolov3.weights"} if tiny.exists() else {}
+    for name, weights in quantized.items():
         int8 = (*YOLOCONV, "convert", weights, "-o", work / "out.tflite", "--quantize", "int8", "--calibration", photos)
         detect = (*YOLOCONV, "detect", weights, photos, "-o", work / "results", "--no-pictures")
         # Seeded weights find no objects, without which int8 fails its verification.

@@ -17,7 +17,7 @@ from yoloconv.darknet.parser import parse
 from yoloconv.darknet.sections import read_cfg
 from yoloconv.darknet.weights import write_weights
 from yoloconv.engines.table import engine_for_file
-from yoloconv.formats.file import ModelFile
+from yoloconv.importing.identify import open_export
 from yoloconv.models.model import Model, ModelSpec
 from yoloconv.reference.synthetic import random_weights
 from yoloconv.verification.check import open_exactly
@@ -32,6 +32,9 @@ SHARED = Path(os.environ.get("YOLOCONV_TEST_DATA", ROOT.parent / "shared"))
 SUFFIXES = (".pb", ".tflite", ".onnx")
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=f"other people's models and photos are not in {SHARED}")
+
+# What the probes `lexing` and `conv_defaults` are made to provoke.
+ODD_PROBES = ("is unknown to Darknet", "is repeated", "has no activation", "which Darknet reads as", "the unknown key")
 
 NET = "[net]\nwidth=48\nheight=32\nchannels=3\n"
 CONV = "[convolutional]\nfilters=8\nsize=3\nstride=2\npad=1\nbatch_normalize=1\nactivation=leaky\n"
@@ -84,7 +87,7 @@ def write_seeded_weights(golden, path):
 
 def outputs_of(path, *images):
     """For each image, the model's outputs by role."""
-    file = ModelFile.open(path)
+    file = open_export(path)
     spec = ModelSpec(file, file.description, engine_for_file(file, None, verifying=True))
     return list(Model(spec, open_exactly(file), all_outputs=True).outputs(images))
 
@@ -154,3 +157,8 @@ def examples(count):
 def printed_lines(outcome):
     """The Python that `convert` prints."""
     return textwrap.dedent(outcome.out.split("To run it in Python:")[1].split("For a whole program")[0])
+
+
+def expects_warnings(*phrases):
+    """Our warnings are errors in the tests. Those with one of these phrases belong to what this test does."""
+    return pytest.mark.filterwarnings(f"ignore:(?s).*({'|'.join(phrases)}):yoloconv.errors.YoloconvWarning")

@@ -1,46 +1,46 @@
 """The shape of the code, as docs/architecture.md gives it."""
 
-import argparse
 import ast
 import graphlib
 import re
-from importlib import import_module
-from typing import get_args, get_type_hints
+from typing import get_args
 
 import pytest
 
 import yoloconv
 from tests.support import ROOT
 from yoloconv import choices
-from yoloconv.cli.commands import COMMANDS
 from yoloconv.contract.targets import TARGETS
-from yoloconv.darknet.zoo import OFFICIAL
 from yoloconv.engines.table import ENGINES
 from yoloconv.examples.languages import LANGUAGES
 from yoloconv.formats.table import FORMATS
+from yoloconv.importing.downloading import OFFICIAL
+from yoloconv.importing.ports import PORTS
 from yoloconv.results.writers import WRITERS
-from yoloconv.trainers.ports import PORTS
 
-LEAVES = {"choices", "errors", "files", "interrupts", "layout", "progress", "signatures", "version"}
+LEAVES = {"bundled", "choices", "errors", "files", "interrupts", "layout", "progress", "signatures", "version"}
 USES = {  # a package may also import whatever these may
-    "darknet": (),
+    "options": (),
+    "pictures": (),
+    "darknet": ("options",),
     "reference": ("darknet",),
     "contract": ("darknet",),
     "graph": ("contract",),
-    "trainers": ("darknet",),
-    "formats": ("graph", "trainers"),
+    "formats": ("graph", "pictures"),
     "engines": ("formats",),
-    "models": ("engines", "reference"),
+    "foreign": ("engines",),
+    "importing": ("foreign", "reference"),
+    "models": ("importing",),
     "detection": ("models",),
-    "sources": ("detection",),
-    "results": ("detection",),
-    "batch": ("sources", "results"),
-    "quantization": ("engines",),
-    "optimization": ("sources",),
-    "examples": ("sources",),
+    "sources": ("contract", "pictures"),
     "datasets": ("sources",),
+    "results": ("detection", "sources"),
+    "batch": ("results",),
+    "quantization": ("engines",),
+    "optimization": ("importing",),
+    "verification": ("models", "sources"),
+    "examples": ("detection", "sources"),
     "evaluation": ("batch", "datasets"),
-    "verification": ("sources",),
     "conversion": ("quantization", "verification"),
     "inspection": ("optimization",),
 }
@@ -52,9 +52,9 @@ def reachable(package):
 
 MAY_IMPORT = {
     **{name: LEAVES | reachable(name) for name in USES},
-    **dict.fromkeys(LEAVES, frozenset({"errors"})),
-    "detection": LEAVES | reachable("detection") - {"graph", "formats", "engines"},  # it knows no file format
-    "cli": {"__init__", "choices"},
+    **dict.fromkeys(LEAVES, frozenset({"choices", "errors"})),
+    "detection": LEAVES | reachable("detection") - {"graph", "formats", "engines", "foreign", "importing"},
+    "cli": {"__init__", "choices", "options"},
     "__main__": {"cli"},
     "__init__": {*LEAVES, *USES},
 }
@@ -109,8 +109,12 @@ def test_import_directions():
         ("yoloconv.reference.heads", "from yoloconv.contract.decoding import decode_heads"),
         ("yoloconv.detection.pipeline", "from yoloconv.formats.file import ModelFile"),
         ("yoloconv.models.model", "from yoloconv.detection import resize"),
-        ("yoloconv.results.run", "from yoloconv.sources import finding"),
+        ("yoloconv.results.run", "from yoloconv.batch import job"),
         ("yoloconv.sources.finding", "from yoloconv.results import folder"),
+        ("yoloconv.darknet.parser", "from yoloconv.importing import finding"),
+        ("yoloconv.pictures.fitting", "from yoloconv.contract import description"),
+        ("yoloconv.verification.job", "from yoloconv.detection import detector"),
+        ("yoloconv.datasets.reading", "from yoloconv.detection import detector"),
         ("yoloconv.formats.table", "from yoloconv.engines import table"),
     ],
 )
@@ -137,14 +141,20 @@ def test_only_the_command_line_prints_exits_or_takes_over_a_stream():
 def test_the_command_line_uses_only_public_names():
     for module, code in MODULES.items():
         if package_of(module) == "cli":
-            assert set(re.findall(r"(?<!from )\byoloconv\.(\w+)", code)) <= {*yoloconv.__all__, "cli"}, module
+            assert set(re.findall(r"(?<!from )\byoloconv\.(\w+)", code)) <= {*yoloconv.__all__, "cli", "options"}, (
+                module
+            )
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_mypy_knows_each_option(command):
-    module, parser = import_module(f"yoloconv.cli.{command}"), argparse.ArgumentParser()
-    module.add_arguments(parser)
-    assert {action.dest for action in parser._actions} - {"help"} == set(get_type_hints(module.Arguments))
+def test_only_identify_asks_which_format_a_file_has():
+    assert [module for module, code in MODULES.items() if ".recognises(" in code] == ["yoloconv.importing.identify"]
+
+
+def test_the_page_has_the_same_table():
+    page = (ROOT / "docs/architecture.md").read_text()
+    rows = re.findall(r"^\| `(\w+)/` \|.*\|(.*)\|$", page, re.MULTILINE)
+    documented = {package: set(re.findall(r"`(\w+)`", imports)) for package, imports in rows if package != "cli"}
+    assert documented == {package: set(used) for package, used in USES.items()}
 
 
 def test_the_tables_have_a_row_for_each_choice():

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-import yoloconv
-from tests.api import listing
+from tests.helpers.api import listing
 from tests.support import DATA
 
 RELEASED = json.loads((DATA / "released-api.json").read_text())
@@ -13,11 +12,12 @@ RELEASED = json.loads((DATA / "released-api.json").read_text())
 
 @pytest.fixture(scope="module")
 def today():
-    """One default, a description's `producer`, names the release."""
-    return json.loads(json.dumps(listing()).replace(f"yoloconv {yoloconv.__version__}", "yoloconv 0.2.0"))
+    return json.loads(json.dumps(listing()))
 
 
 def accepts_the_same_calls(old, new):
+    required = {name for name, _, default in old if default is None}
+    new = [[name, kind, None if name in required else default] for name, kind, default in new]  # it may gain a default
     positional = [parameter for parameter in old if parameter[1] != "KEYWORD_ONLY"]
     added = [parameter for parameter in new if parameter not in old]
     kept = new[: len(positional)] == positional and all(parameter in new for parameter in old)
@@ -35,6 +35,7 @@ def test_the_comparison_can_fail():
 def test_names_and_parameters(name, today):
     old, new = RELEASED["names"][name], today["names"][name]
     assert set(old.get("bases", ())) <= set(new.get("bases", ()))
+    assert old.get("fields") == new.get("fields")
     assert accepts_the_same_calls(old.get("parameters", []), new.get("parameters", []))
     for member, parameters in old.get("members", {}).items():
         assert accepts_the_same_calls(parameters or [], new["members"][member] or []), member
@@ -45,8 +46,6 @@ def test_flags(command, today):
     old_flags, new_flags = RELEASED["commands"][command], today["commands"][command]
     for flag, old in old_flags.items():
         new = new_flags[flag]
-        if (command, flag) == ("eval", "--size"):  # it may now be repeated
-            new = new | {"action": new["action"].replace("Append", "Store")}
         assert new | {"choices": None} == old | {"choices": None}, flag
         assert new["choices"] is None or set(old["choices"]) <= set(new["choices"]), flag
     assert not any(new["required"] for flag, new in new_flags.items() if flag not in old_flags)

@@ -28,20 +28,21 @@ if TYPE_CHECKING:
     from yoloconv.batch.stream import Result, some_pictures, stream
     from yoloconv.bundled import DEMO_FOLDER
     from yoloconv.contract.detections import Detection, Detections
-    from yoloconv.contract.suppression import Suppression
     from yoloconv.conversion.export import Export
     from yoloconv.conversion.job import convert
-    from yoloconv.darknet.zoo import download
     from yoloconv.detection.detector import Detector
     from yoloconv.detection.drawing import draw
     from yoloconv.evaluation.checkpoints import find_checkpoints
     from yoloconv.evaluation.figures import Evaluation
     from yoloconv.evaluation.job import evaluate
+    from yoloconv.evaluation.ranking import Ranking, rank
     from yoloconv.evaluation.report import Report
     from yoloconv.examples.job import Example, example
     from yoloconv.formats.summary import Summary
-    from yoloconv.inspection import inspect
+    from yoloconv.importing.downloading import download
+    from yoloconv.inspection.job import inspect
     from yoloconv.optimization.job import Optimization, optimize
+    from yoloconv.options.converting import Suppression
     from yoloconv.verification.job import verify
     from yoloconv.verification.report import Verification
 else:
@@ -59,13 +60,14 @@ else:
         "evaluation.report": ("Report",),
         "examples.job": ("Example", "example"),
         "formats.summary": ("Summary",),
-        "contract.suppression": ("Suppression",),
-        "inspection": ("inspect",),
+        "options.converting": ("Suppression",),
+        "evaluation.ranking": ("Ranking", "rank"),
+        "inspection.job": ("inspect",),
         "detection.detector": ("Detector",),
         "optimization.job": ("Optimization", "optimize"),
         "verification.job": ("verify",),
         "verification.report": ("Verification",),
-        "darknet.zoo": ("download",),
+        "importing.downloading": ("download",),
     }
 
     def __getattr__(name: str) -> object:
@@ -94,6 +96,7 @@ __all__ = [
     "ModelError",
     "NamesError",
     "Optimization",
+    "Ranking",
     "Report",
     "Result",
     "Summary",
@@ -115,6 +118,7 @@ __all__ = [
     "find_checkpoints",
     "inspect",
     "optimize",
+    "rank",
     "some_pictures",
     "stream",
     "verify",

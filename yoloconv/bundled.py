@@ -4,8 +4,6 @@ from pathlib import Path
 from typing import get_args
 
 from yoloconv.choices import Architecture
-from yoloconv.errors import CfgError
-from yoloconv.files import StrPath
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel holds the folders in the package; a checkout has them at its top level.
@@ -20,15 +18,3 @@ ARCHITECTURES: tuple[str, ...] = get_args(Architecture)
 
 def bundled_cfg(name: str) -> Path:
     return CFG_FOLDER / f"{name}.cfg"
-
-
-def find_cfg(cfg: StrPath) -> Path:
-    """A path as it is, or the bundled cfg for a bare name such as "yolov3"."""
-    path = Path(cfg)
-    if path.is_file():
-        return path
-    if str(cfg) in ARCHITECTURES:
-        return bundled_cfg(str(cfg))
-    if not path.exists():
-        raise CfgError(f"{path}: no such file. Give the path of a cfg, or one of: {', '.join(ARCHITECTURES)}.")
-    return path

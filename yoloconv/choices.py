@@ -1,12 +1,11 @@
-"""Each list of choices and each default, once. The command line reads them too, so this imports no library."""
+"""The lists of choices, and the defaults that several packages share. It imports no library."""
 
 from typing import Any, Final, Literal, get_args
-
-from yoloconv.errors import UsageError
 
 Architecture = Literal["yolov3", "yolov3-tiny", "yolov3-spp", "yolov4", "yolov4-tiny"]
 FormatName = Literal["pb", "savedmodel", "tflite", "onnx", "keras"]
 Trainer = Literal[
+    "darknet",
     "pytorch-yolov4",
     "keras-yolo3",
     "ultralytics",
@@ -19,6 +18,11 @@ Trainer = Literal[
     "yunyang1994",
     "yunyang1994-ema",
     "mystic123",
+    "david8862",
+    "experiencor",
+    "imageai",
+    "tianxiaomo",
+    "pythonlessons",
 ]
 Outputs = Literal["boxes", "raw", "nms"]
 Target = Literal["opencv", "opencv-model", "yolov5", "yolov8", "frigate", "deepstream"]
@@ -56,9 +60,3 @@ OPTIMIZE_TOLERANCE: Final = 1e-4
 
 def listed(choices: Any) -> str:
     return ", ".join(map(str, get_args(choices)))
-
-
-def check_choice(name: str, value: object, choices: Any) -> None:
-    """`choices` is one of the types above. None always passes: it asks for the default."""
-    if value is not None and value not in get_args(choices):
-        raise UsageError(f"{name} is {value!r}. Choose from: {listed(choices)}.")

@@ -24,6 +24,10 @@ def as_paths(paths: Paths) -> list[Path]:
     return [Path(paths)] if isinstance(paths, str | os.PathLike) else [Path(given) for given in paths]
 
 
+def is_file(path: StrPath) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113 (unlike pathlib, it takes a name that is too long for a missing one)
+
+
 def file_size(path: Path, error: type[YoloconvError]) -> int:
     """The size of a regular file. Pipes and devices are refused: reading one can block forever."""
     try:
@@ -103,7 +107,8 @@ def staged(target: Path) -> Iterator[Path]:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         # Not `mkdtemp`: on Windows, its owner-only permissions would pass to the result.
-        (scratch := target.parent / f".yoloconv.{secrets.token_hex(8)}").mkdir()
+        scratch = target.parent / f".yoloconv.{secrets.token_hex(8)}"
+        scratch.mkdir()
     except OSError as cause:
         raise UsageError(f"{target}: cannot be written ({cause.strerror}). Choose another output.") from None
     try:

@@ -26,11 +26,13 @@ def name_key(name: str) -> str:
 
 def unique_name(wanted: PurePath, taken: set[str]) -> str:
     """`wanted`, with a number and cut short if need be. Its key is added to `taken`."""
-    name, count = wanted.as_posix(), 1
+    name = wanted.as_posix()
+    count = 1
     too_long = len(os.fsencode(wanted.stem)) > _STEM_BYTES + 1
     while name_key(name) in taken or (too_long and count == 1):
         count += 1
-        stem, ending = wanted.stem, f"-{count}"
+        stem = wanted.stem
+        ending = f"-{count}"
         while len(os.fsencode(stem + ending)) > _STEM_BYTES:
             stem = stem[:-1]
         name = wanted.with_name(stem + ending + wanted.suffix).as_posix()

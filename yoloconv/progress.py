@@ -1,6 +1,7 @@
 """How long jobs report their progress. Only the command line turns it into a bar."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import Protocol, TypeVar, runtime_checkable
 
 Progress = Callable[[int, int], None]  # called with the amount done and the total
@@ -31,3 +32,17 @@ def counted(files: Iterable[_T], progress: Progress | None, stage: str, total: i
             if isinstance(progress, Staged):
                 progress(count, total)
         yield file
+
+
+@dataclass(frozen=True)
+class LabelledProgress:
+    """Puts a label before the name of each stage."""
+
+    progress: Progress
+    label: str
+
+    def __call__(self, done: int, total: int) -> None:
+        self.progress(done, total)
+
+    def begin(self, stage: str, unit: str) -> None:
+        begin(self.progress, f"{self.label} {stage}".strip(), unit)

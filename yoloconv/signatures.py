@@ -60,6 +60,7 @@ def identify_impostor(start: bytes) -> str | None:
         (is_keras, "a Keras model"),
         (is_hdf5, "a Keras .h5 file"),
         (is_pytorch, "a PyTorch checkpoint"),
+        (is_safetensors, "a safetensors checkpoint"),
         (is_saved_model, "part of a TensorFlow SavedModel"),
         (is_graph_def, "a TensorFlow graph"),
         (is_meta_graph, "the graph of a TensorFlow checkpoint"),
@@ -73,3 +74,8 @@ def identify_impostor(start: bytes) -> str | None:
     if start.startswith((b"\xff\xd8\xff", b"\x89PNG")):
         return "is a picture. Check the order of the arguments"
     return None
+
+
+def is_safetensors(start: bytes) -> bool:
+    """The length of its header, and then that header, which is JSON."""
+    return start[8:10] == b'{"' and start[4:8] == bytes(4)

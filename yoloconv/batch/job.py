@@ -10,25 +10,23 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from yoloconv.batch.machines import Cluster, machines_for
-from yoloconv.batch.stream import some_pictures
-from yoloconv.batch.threads import check_speed
-from yoloconv.choices import RECONNECT_SECONDS
+from yoloconv.batch.machines import machines_for
+from yoloconv.batch.stream import as_detector
 from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
-from yoloconv.detection.drawing import Style
+from yoloconv.detection.drawing import check_font
 from yoloconv.errors import UsageError, warn
-from yoloconv.files import StrPath
 from yoloconv.interrupts import uninterrupted
 from yoloconv.layout import PICTURES_FOLDER, picture_name
+from yoloconv.options.declaring import part_of, takes
+from yoloconv.options.running import DetectOptions, Sampling, Style
 from yoloconv.progress import Progress, begin
 from yoloconv.results.folder import owned
 from yoloconv.results.journal import to_record
 from yoloconv.results.pictures import Annotator, Pictures
 from yoloconv.results.run import Run
 from yoloconv.results.writers import check_formats
-from yoloconv.sources.finding import Sources, find_sources
+from yoloconv.sources.finding import find_sources
 from yoloconv.sources.items import Item, Source
-from yoloconv.sources.sampling import Sampling
 
 
 @dataclass(frozen=True)
@@ -44,30 +42,8 @@ class DetectionRun:
     dropped: int = 0  # frames of live sources that the model had no time for
 
 
-def detect(
-    model: StrPath | Detector,
-    sources: Sources,
-    output: StrPath,
-    *,
-    formats: Iterable[str] = (),
-    pictures: bool = True,
-    resume: bool = False,
-    workers: int | None = None,
-    batch: int | None = None,
-    progress: Progress | None = None,
-    labels: bool = True,
-    scores: bool = True,
-    line_width: int | None = None,
-    font: StrPath | None = None,
-    font_size: int | None = None,
-    stride: int = 1,
-    max_frames: int | None = None,
-    reconnect: float = RECONNECT_SECONDS,
-    on_record: Callable[[dict[str, Any]], None] | None = None,
-    cluster: Cluster | None = None,
-    crops: bool = False,
-    skip_empty: bool = False,
-) -> DetectionRun:
+@takes(DetectOptions)
+def detect(options: DetectOptions) -> DetectionRun:
     """Detect in files, folders, globs, list files, videos, URLs and cameras, and write the results into `output`.
 
     Pass a `Detector` as `model` to set thresholds and the like. `formats` adds any of "darknet",
@@ -77,28 +53,27 @@ def detect(
     `crops` saves each object, and `skip_empty` writes pictures only where there is one.
     `cluster` is a Dask scheduler's address, or a client.
     """
-    path, wanted = Path(output), check_formats(formats)
-    check_speed(workers, batch)
-    sampling = Sampling(stride, max_frames, reconnect)
-    style = Style(labels, scores, line_width, None if font is None else os.fspath(font), font_size)
-    found = find_sources(sources, path, progress=progress)
-    if pictures:
+    path = Path(options.output)
+    formats = check_formats(options.formats)
+    style = part_of(options, Style)
+    check_font(style)
+    found = find_sources(options.sources, path, progress=options.progress)
+    if options.pictures:
         _protect(found, path)
-    detector = model if isinstance(model, Detector) else Detector(model, images=some_pictures(s.path for s in found))
+    detector = as_detector(options.model, found)
     pipeline = pipeline_of(detector)
-    settings = pipeline.resume_key() | sampling.resume_key() | {"pictures": pictures}
-    settings["style"] = asdict(style) if pictures and style != Style() else None
-    annotator = Annotator(style if pictures else None, crops, "dataset" in wanted, skip_empty)
-    settings |= {"crops": crops or None, "dataset": annotator.dataset or None, "skip_empty": skip_empty or None}
-    with closing(machines_for(pipeline, sampling, workers, batch, cluster)) as machines:
+    annotator = Annotator(style if options.pictures else None, options.crops, "dataset" in formats, options.skip_empty)
+    sampling = part_of(options, Sampling)
+    with closing(machines_for(pipeline, sampling, options.workers, options.batch, options.cluster)) as machines:
         machines.check(found)
         with owned(path) as folder:
-            run = Run(folder, found, settings, wanted)
-            waiting, started = run.start(resume), time.perf_counter()
-            tally = _Tally(len(waiting), detector, progress)
+            run = Run(folder, found, pipeline.resume_key() | _resume_key(sampling, annotator), formats)
+            waiting = run.start(options.resume)
+            started = time.perf_counter()
+            tally = _Tally(len(waiting), detector, options.progress)
             try:
                 with closing(machines.stream(waiting, annotator)) as items:
-                    _record(items, run, Pictures(folder), tally, on_record)
+                    _record(items, run, Pictures(folder), tally, options.on_record)
             except BaseException as stop:
                 if not tally.live:
                     raise
@@ -109,26 +84,48 @@ def detect(
             seconds = time.perf_counter() - started
             with uninterrupted() if tally.live else nullcontext():
                 run.finish()
-    objects, failures = dict(tally.objects.most_common()), tuple(tally.failures.values())
+    objects = dict(tally.objects.most_common())
+    failures = tuple(tally.failures.values())
     return DetectionRun(path, tally.images, objects, failures, len(found) - len(waiting), seconds, tally.dropped)
+
+
+def _resume_key(sampling: Sampling, annotator: Annotator) -> dict[str, Any]:
+    """Beside the pipeline's. What is at its default is stored as None."""
+    style = None
+    if annotator.style and annotator.style != Style():
+        style = asdict(annotator.style) | {"font": annotator.style.font and os.fspath(annotator.style.font)}
+    return {
+        "stride": sampling.stride if sampling.stride > 1 else None,
+        "max_frames": sampling.max_frames,
+        "pictures": annotator.style is not None,
+        "style": style,
+        "crops": annotator.crops or None,
+        "dataset": annotator.dataset or None,
+        "skip_empty": annotator.skip_empty or None,
+    }
 
 
 class _Tally:
     def __init__(self, sources: int, detector: Detector, progress: Progress | None) -> None:
-        self.images, self.dropped = 0, 0
+        self.images = 0
+        self.dropped = 0
         self.settled = 0  # sources that have ended, or are live and have begun
         self.objects: Counter[str] = Counter()
         self.failures: dict[str, str] = {}
         self.live: set[str] = set()
-        self._sources, self._detector, self._progress = sources, detector, progress
+        self._sources = sources
+        self._detector = detector
+        self._progress = progress
         self._frames_to_come = 0  # of the video in hand, less the one that it counts as until it ends
         begin(progress, "", "image")
 
     def add(self, item: Item) -> None:
         key = item.source.real_path
-        self.settled += key not in self.live and (item.is_live or item.last or item.detections is None)
+        if key not in self.live and (item.is_live or item.last or item.detections is None):
+            self.settled += 1
         if item.detections is None:
-            self.failures[key], self._frames_to_come = str(item.error), 0
+            self.failures[key] = str(item.error)
+            self._frames_to_come = 0
             warn(f"skipped: {item.error}" if key not in self.live else str(item.error))
             return
         if item.is_live:
@@ -137,7 +134,8 @@ class _Tally:
             to_come = item.declared_frames - 2 if item.frame == 0 else self._frames_to_come - 1
             self._frames_to_come = 0 if item.last else max(to_come, 0)
         self.objects.update(item.detections.names)
-        self.images, self.dropped = self.images + 1, self.dropped + item.dropped
+        self.images = self.images + 1
+        self.dropped = self.dropped + item.dropped
         notice_shrinking(self._detector, item.detections.image_wh)
 
     def report(self) -> None:
@@ -161,7 +159,8 @@ def _record(
                 pictures.take_in_order(item)  # the line comes after the picture, so whatever is listed is complete
                 tally.add(item)
                 if item.detections is not None:
-                    lines.write(json.dumps(record := to_record(item, item.detections)) + "\n")
+                    record = to_record(item, item.detections)
+                    lines.write(json.dumps(record) + "\n")
                     if on_record:
                         on_record(record)
             tally.report()

@@ -1,15 +1,14 @@
 """Choose where a run's work is done."""
 
 from collections.abc import Generator, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 from yoloconv.batch.threads import Finish, ThisMachine
 from yoloconv.detection.pipeline import Pipeline
 from yoloconv.errors import UsageError
+from yoloconv.options.running import Sampling
+from yoloconv.options.values import Cluster
 from yoloconv.sources.items import Item, Source
-from yoloconv.sources.sampling import Sampling
-
-Cluster = Any  # a scheduler's address, a scheduler file, or a Dask client or cluster
 
 
 class Machines(Protocol):

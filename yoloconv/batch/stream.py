@@ -1,24 +1,26 @@
 """The public generator."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from yoloconv.batch.threads import ThisMachine, check_speed
-from yoloconv.choices import MAX_PIXELS, RECONNECT_SECONDS
+from yoloconv.batch.threads import ThisMachine
+from yoloconv.choices import MAX_PIXELS
 from yoloconv.contract.detections import Detections
 from yoloconv.contract.tensors import Array
 from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
 from yoloconv.errors import ImageError, YoloconvError, recording_warnings, warn
 from yoloconv.files import StrPath
+from yoloconv.options.declaring import part_of, takes
+from yoloconv.options.running import Sampling, StreamOptions
+from yoloconv.options.values import Sources
 from yoloconv.pictures.reading import read_image
 from yoloconv.results.pictures import shown
-from yoloconv.sources.finding import Sources, find_sources
-from yoloconv.sources.items import Item
+from yoloconv.sources.finding import find_sources
+from yoloconv.sources.items import Item, Source
 from yoloconv.sources.reading import Reader
-from yoloconv.sources.sampling import Sampling
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,26 +36,16 @@ class Result:
     dropped: int = 0  # frames of a live source since the result before, which the caller had no time for
 
 
-def stream(
-    model: StrPath | Detector,
-    sources: Sources,
-    *,
-    stride: int = 1,
-    max_frames: int | None = None,
-    reconnect: float = RECONNECT_SECONDS,
-    workers: int | None = None,
-    batch: int | None = None,
-    skip_unreadable: bool = False,
-) -> Generator[Result, None, None]:
+@takes(StreamOptions)
+def stream(options: StreamOptions) -> Generator[Result, None, None]:
     """A `Result` for each picture or frame of any sources that `detect` takes. Nothing is written.
 
     A source that cannot be read raises `ImageError`, or with `skip_unreadable` gives a warning.
     Closing the generator lets go of cameras and connections.
     """
-    check_speed(workers, batch)
-    sampling, found = Sampling(stride, max_frames, reconnect), find_sources(sources)
-    detector = model if isinstance(model, Detector) else Detector(model, images=some_pictures([s.path for s in found]))
-    machine = ThisMachine(pipeline_of(detector), sampling, workers, batch)
+    found = find_sources(options.sources)
+    detector = as_detector(options.model, found)
+    machine = ThisMachine(pipeline_of(detector), part_of(options, Sampling), options.workers, options.batch)
 
     def results() -> Generator[Result, None, None]:
         failed = set()
@@ -68,13 +60,19 @@ def stream(
                     yield Result(
                         item.source.path, item.detections, item.pixels, item.frame, seconds, time, item.dropped
                     )
-                elif skip_unreadable:
+                elif options.skip_unreadable:
                     failed.add(item.source)
                     warn(f"skipped: {item.error}")
                 else:
                     raise ImageError(item.error)
 
     return results()
+
+
+def as_detector(model: StrPath | Detector, sources: Sequence[Source]) -> Detector:
+    if isinstance(model, Detector):
+        return model
+    return Detector(model, images=some_pictures(source.path for source in sources))
 
 
 def some_pictures(sources: Sources) -> Iterator[Array]:
@@ -86,7 +84,8 @@ def some_pictures(sources: Sources) -> Iterator[Array]:
             for item in filter(None, items):
                 with suppress(ImageError), recording_warnings(silently=True):
                     item.pixels = read_image(Path(item.source.path)) if item.pixels is None else item.pixels
-                yield from [] if item.pixels is None else [item.pixels]
+                if item.pixels is not None:
+                    yield item.pixels
 
 
 def _keep_pixels(item: Item) -> None:

@@ -4,27 +4,21 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 
 from yoloconv.choices import MOST_WORKERS
 from yoloconv.detection.pipeline import Pipeline
 from yoloconv.engines.runner import usable_cores
-from yoloconv.errors import ImageError, UsageError
+from yoloconv.errors import ImageError
 from yoloconv.files import file_size
 from yoloconv.interrupts import uninterrupted
+from yoloconv.options.running import Sampling
 from yoloconv.pictures.reading import check_channels, read_image
 from yoloconv.sources.items import Item, Source
 from yoloconv.sources.reading import Reader
-from yoloconv.sources.sampling import Sampling
 
 Finish = Callable[[Item], None]  # more work on an item that has its detections, in the worker's thread
-
-
-def check_speed(workers: int | None, batch: int | None) -> None:
-    for name, value in (("workers", workers), ("batch", batch)):
-        if value is not None and value < 1:
-            raise UsageError(f"{name} is {value}. Use at least 1.")
 
 
 def worker_count(sources: Sequence[Source], asked: int | None) -> int:
@@ -33,15 +27,17 @@ def worker_count(sources: Sequence[Source], asked: int | None) -> int:
 
 
 def reader_for(pipeline: Pipeline, sampling: Sampling) -> Reader:
-    return Reader(sampling, pipeline.settings.description.channels, pipeline.settings.max_pixels)
+    return Reader(sampling, pipeline.description.channels, pipeline.max_pixels)
 
 
 class ThisMachine:
     """Each worker decodes, detects and calls `finish`, so those stages overlap between workers."""
 
     def __init__(self, pipeline: Pipeline, sampling: Sampling, workers: int | None, batch: int | None) -> None:
-        self._pipeline, self._reader = pipeline, reader_for(pipeline, sampling)
-        self._workers, self._batch = workers, batch
+        self._pipeline = pipeline
+        self._reader = reader_for(pipeline, sampling)
+        self._workers = workers
+        self._batch = batch
 
     def check(self, sources: Sequence[Source]) -> None:
         """What cannot start says so here, before any folder is touched."""
@@ -59,7 +55,11 @@ class ThisMachine:
             with closing(self._reader.items(sources)) as items:
                 for first in items:
                     if first:
-                        group = [first, *filter(None, takewhile(bool, islice(items, size - 1)))]
+                        group = [first]
+                        for item in islice(items, size - 1):
+                            if item is None:  # a live source has no further frame yet
+                                break
+                            group.append(item)
                         with uninterrupted():
                             pending.append(pool.submit(process, self._pipeline, group, finish))
                     # A live frame is chosen only when a worker is free for it, so that it is fresh.
@@ -83,12 +83,13 @@ def _finished(pending: deque[Future[list[Item]]], most_left: int) -> Iterator[It
 
 
 def process(pipeline: Pipeline, items: list[Item], finish: Finish | None) -> list[Item]:
-    readable, channels = [], pipeline.settings.description.channels
+    readable = []
+    channels = pipeline.description.channels
     for item in items:
         with _contained(item):
             if item.error is None and item.pixels is None:
                 item.file_bytes = file_size(Path(item.source.path), ImageError)
-                item.pixels = read_image(Path(item.source.path), channels, pipeline.settings.max_pixels)
+                item.pixels = read_image(Path(item.source.path), channels, pipeline.max_pixels)
             if item.pixels is not None:
                 check_channels(item.pixels, channels, item.source.path)
                 readable.append((item, item.pixels))
@@ -112,7 +113,10 @@ def _contained(item: Item) -> Iterator[None]:
     try:
         yield
     except ImageError as error:
-        item.detections, item.pixels, item.error = None, None, str(error)
+        item.detections = None
+        item.pixels = None
+        item.error = str(error)
     except MemoryError:
-        item.detections, item.pixels = None, None
+        item.detections = None
+        item.pixels = None
         item.error = f"{item.source.path}: does not fit in memory. Scale it down, or use fewer --workers."

@@ -1,6 +1,6 @@
 """The command line. Nothing outside this package prints or exits.
 
-A command's module has `add_arguments`, `run`, and a class `Arguments` that gives mypy the type of each option.
+A command's module has `add_arguments` and `run`. Its flags are declared in `yoloconv.options`.
 """
 
 from yoloconv.cli.app import main

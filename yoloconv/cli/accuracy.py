@@ -2,47 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from yoloconv.cli.terminal import say, say_table, size_text
 
 if TYPE_CHECKING:
-    from yoloconv import Evaluation
+    from yoloconv import Evaluation, Ranking
 
 
-def say_accuracy(models: Sequence[str], results: Mapping[str, Evaluation], best: str | None) -> None:
-    detailed = results.get(best or models[0]) if best or len(models) == 1 else None
-    if detailed and not best:
-        classes = [
-            (c.name, c.objects, *_percent(c.map50, c.map, c.darknet.map50), *_point(c.at_best_threshold))
-            for c in detailed.classes
-        ]
-        header = ("class", "objects", "AP50", "AP50-95", "Darknet AP50", "best threshold", "precision", "recall", "F1")
-        say_table([header, *classes], right=range(1, 9))
-        say()
-    rows = [(model, *_cells(results.get(model)), "<- best" if model == best else "") for model in models]
-    say_table(
-        [("model", "size", "images", "mAP50", "mAP50-95", "images/s", "Darknet mAP50", ""), *rows], right=range(1, 7)
-    )
-    if results and all(result.found_nothing for result in results.values()):
+def say_accuracy(ranking: Ranking) -> None:
+    alone = ranking.entries[0].evaluation if len(ranking.entries) == 1 else None
+    if alone and not ranking.best:
+        _say_classes(alone)
+    rows: list[Sequence[object]] = [("model", "size", "images", "mAP50", "mAP50-95", "images/s", "Darknet mAP50", "")]
+    for entry in ranking.entries:
+        rows.append((entry.label, *_cells(entry.evaluation), "<- best" if entry is ranking.best else ""))
+    say_table(rows, right=range(1, 7))
+    results = [entry.evaluation for entry in ranking.entries if entry.evaluation]
+    if results and all(result.found_nothing for result in results):
         say("\nNothing was found: not one labelled object. Check that the model was trained on these classes.")
-    if detailed and detailed.darknet:
-        say(f"\n{detailed.why_they_differ}\n")
-        points = {"counted at": detailed.darknet, "best F1 at": detailed.at_best_threshold}
-        lines = [(label, *_point(p), p.tp, p.fp, p.fn, *_percent(p.average_iou)) for label, p in points.items() if p]
-        titles = (
-            "the best model" if best else "",
-            "threshold",
-            "precision",
-            "recall",
-            "F1",
-            "TP",
-            "FP",
-            "FN",
-            "average IoU",
-        )
-        say_table([titles, *lines], right=range(1, 9))
+    if ranking.best and ranking.best.evaluation:
+        _say_counts(ranking.best.evaluation, "the best model")
+    elif alone:
+        _say_counts(alone, "")
+
+
+def _say_classes(result: Evaluation) -> None:
+    header = ("class", "objects", "AP50", "AP50-95", "Darknet AP50", "best threshold", "precision", "recall", "F1")
+    classes = [
+        (c.name, c.objects, *_percent(c.map50, c.map, c.darknet.map50), *_point(c.at_best_threshold))
+        for c in result.classes
+    ]
+    say_table([header, *classes], right=range(1, 9))
+    say()
+
+
+def _say_counts(result: Evaluation, title: str) -> None:
+    say(f"\n{result.why_they_differ}\n")
+    header = (title, "threshold", "precision", "recall", "F1", "TP", "FP", "FN", "average IoU")
+    points = {"counted at": result.darknet, "best F1 at": result.at_best_threshold}
+    lines = [(label, *_point(p), p.tp, p.fp, p.fn, *_percent(p.average_iou)) for label, p in points.items() if p]
+    say_table([header, *lines], right=range(1, 9))
 
 
 def _percent(*values: float) -> list[str]:

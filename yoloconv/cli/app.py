@@ -17,7 +17,7 @@ from typing import Any
 
 from yoloconv import VerificationError, YoloconvError, YoloconvWarning
 from yoloconv.cli.commands import run_command
-from yoloconv.cli.terminal import Transcript, note
+from yoloconv.cli.terminal import note
 
 _MOST_ALIKE = 3  # warnings that differ only in the file
 
@@ -33,8 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
     with _terminal_manners():
         try:
-            Transcript.words = sys.argv[1:] if argv is None else argv
-            status = run_command(list(Transcript.words))
+            status = run_command(list(sys.argv[1:] if argv is None else argv))
             sys.stdout.flush()
             return status
         except SystemExit as stop:  # from argparse
@@ -79,12 +78,12 @@ def _terminal_manners() -> Iterator[None]:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    Transcript.warnings = shown = dict[str, None]()
+    shown: set[str] = set()
     alike: Counter[str] = Counter()
 
     def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
         if issubclass(category, YoloconvWarning) and str(message) not in shown:
-            shown[str(message)] = None
+            shown.add(str(message))
             cause = str(message).partition(": ")[2] or str(message)  # what follows the file's name
             alike[cause] += 1
             if alike[cause] <= _MOST_ALIKE:

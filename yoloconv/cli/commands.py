@@ -2,6 +2,7 @@
 
 import argparse
 import re
+import shlex
 import sys
 import textwrap
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -107,11 +108,13 @@ def run_command(argv: list[str]) -> int:
         commands = parser.add_subparsers(title="commands", metavar="COMMAND")
         for name, row in COMMANDS.items():
             commands.add_parser(name, help=row.summary)
-        parser.given, parser.words = argv[:1], [*COMMANDS, "--version", "--help"]
+        parser.given = argv[:1]
+        parser.words = [*COMMANDS, "--version", "--help"]
         parser.parse_args(argv)
         parser.print_help(sys.stderr)
         return 2
-    command, row = import_module(f"yoloconv.cli.{argv[0]}"), COMMANDS[argv[0]]
+    command = import_module(f"yoloconv.cli.{argv[0]}")
+    row = COMMANDS[argv[0]]
     examples = "examples:\n" + "\n".join(f"  yoloconv {argv[0]} {words}".rstrip() for words in row.examples)
     # No abbreviations: a script that used one would break when a later option made it ambiguous.
     parser = _Parser(
@@ -128,7 +131,8 @@ def run_command(argv: list[str]) -> int:
         return 0
     parser.given = list(_with_lists_ended(argv[1:], getattr(command, "WORD_LISTS", {})))
     parser.words = re.findall(r"--[\w-]+", parser.format_help())
-    return int(command.run(parser.parse_intermixed_args(parser.given, command.Arguments())))
+    parser.set_defaults(command=shlex.join(["yoloconv", *argv]))
+    return int(command.run(parser.parse_intermixed_args(parser.given)))
 
 
 def _short_help(parser: argparse.ArgumentParser, row: Command, examples: str) -> str:

@@ -11,10 +11,6 @@ from yoloconv.cli.commands import run_command
 from yoloconv.cli.terminal import say
 
 
-class Arguments:
-    output: str
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o",
@@ -25,10 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(arguments: Arguments) -> int:
+def run(arguments: argparse.Namespace) -> int:
     bundled = yoloconv.DEMO_FOLDER
     demo = Path(os.path.relpath(bundled)) if bundled.is_relative_to(Path.cwd()) else bundled
-    cfg, weights, samples = demo / "shapes.cfg", demo / "shapes.weights", demo / "samples"
+    cfg = demo / "shapes.cfg"
+    weights = demo / "shapes.weights"
+    samples = demo / "samples"
     folder = Path(arguments.output)
     model = folder / ("shapes.pb" if find_spec("tensorflow") else "shapes.onnx")  # a light install has none
     for step in (

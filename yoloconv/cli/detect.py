@@ -10,126 +10,47 @@ from typing import Any, get_args
 
 import yoloconv
 from yoloconv import choices
-from yoloconv.cli import options
+from yoloconv.cli.flags import add_flags, add_json, keywords
 from yoloconv.cli.terminal import ProgressBar, note, one_line, say, say_table
+from yoloconv.options.models import DetectorOptions
+from yoloconv.options.running import DetectOptions
 
 WORD_LISTS = {"--format": ("jsonl", *get_args(choices.ResultFormat))}
-_MOST_BOXES, _MOST_CLASSES = 30, 10
+_MOST_BOXES = 30
+_MOST_CLASSES = 10
 _FILE_NAME = re.compile(r"(?i).+\.(jpe?g|png|bmp|webp|tiff?|gif|mp4|avi|mov|mkv|csv|jsonl?|txt|xml)")
 
 
-class Arguments(options.DetectorArguments):
-    model: str
-    sources: list[str]
-    output: str
-    format: list[str] | None
-    no_pictures: bool
-    resume: bool
-    top: int
-    size: tuple[int, int] | None
-    crops: bool
-    skip_empty: bool
-    json: bool
-    no_labels: bool
-    no_scores: bool
-    line_width: int | None
-    font: str | None
-    font_size: int | None
-    stride: int
-    max_frames: int | None
-    reconnect: float
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "model", metavar="MODEL", help="an exported model, a .weights file, or a bundled name such as yolov3"
-    )
-    parser.add_argument(
-        "sources",
-        metavar="SOURCE",
-        nargs="+",
-        help="pictures, videos, folders, globs, a .txt list, a .data file, rtsp or http URLs, or a camera's number",
-    )
-    parser.add_argument(
-        "-o", "--output", default="detections", metavar="FOLDER", help="where the results go (default: detections)"
-    )
-    parser.add_argument(
-        "--format",
-        nargs="+",
-        action="extend",
-        metavar="FORMAT",
-        help=f"beside detections.jsonl, also write: {choices.listed(choices.ResultFormat)}",
-    )
-    parser.add_argument("--no-pictures", action="store_true", help="write no annotated pictures or video")
-    parser.add_argument("--crops", action="store_true", help="save each object as a picture of its own")
-    parser.add_argument("--skip-empty", action="store_true", help="write pictures only where something was found")
-    parser.add_argument("--resume", action="store_true", help="continue an interrupted run in FOLDER")
-    parser.add_argument(
-        "--top",
-        type=int,
-        default=choices.TOP_CLASSES,
-        metavar="N",
-        help="how many classes a classifier reports (default %(default)s)",
-    )
-    parser.add_argument("--json", action="store_true", help="also print each record as a line of JSON, as it comes")
-    group = parser.add_argument_group("annotated pictures")
-    group.add_argument("--no-labels", action="store_true", help="draw boxes alone")
-    group.add_argument("--no-scores", action="store_true", help="label boxes with their names alone")
-    group.add_argument("--line-width", type=int, metavar="PIXELS", help="(default: by the size of the box)")
-    group.add_argument("--font", metavar="FILE", help="a .ttf or .otf file for the labels")
-    group.add_argument("--font-size", type=int, metavar="PIXELS", help="(default: by the size of the box)")
-    group = parser.add_argument_group("video and live sources")
-    group.add_argument("--stride", type=int, default=1, metavar="N", help="take every Nth frame")
-    group.add_argument("--max-frames", type=int, metavar="N", help="stop each source after N results")
-    group.add_argument(
-        "--reconnect",
-        type=float,
-        default=choices.RECONNECT_SECONDS,
-        metavar="SECONDS",
-        help="how long a lost live source is retried; inf for ever (default %(default)s)",
-    )
-    options.add_detector(parser, choices.THRESHOLD)
+    add_flags(parser, DetectorOptions, DetectOptions)
+    add_json(parser, "also print each record as a line of JSON, as it comes")
 
 
-def run(arguments: Arguments) -> int:
+def run(arguments: argparse.Namespace) -> int:
     if _FILE_NAME.fullmatch(arguments.output) and not Path(arguments.output).is_dir():
         raise yoloconv.UsageError(
             f"-o takes a folder, and {arguments.output} is named like a file. Use -o {Path(arguments.output).stem}: "
             "the annotated copies go to pictures/ in it. For a folder of that very name, end it with a slash."
         )
-    detector = options.open_detector(arguments.model, arguments, arguments.sources, arguments.size, top=arguments.top)
-    live, first = False, list[dict[str, Any]]()
+    with ProgressBar("B") as progress:
+        images = yoloconv.some_pictures(arguments.sources)
+        detector = yoloconv.Detector(**keywords(arguments, DetectorOptions), progress=progress, images=images)
+    live = False
+    first: list[dict[str, Any]] = []
 
     def on_record(record: dict[str, Any]) -> None:
         nonlocal live
-        live, first[:] = live or "time" in record, first or record["detections"]
+        if "time" in record:
+            live = True
+        if not first:
+            first.extend(record["detections"])
         if arguments.json:
             print(json.dumps(record), flush=True)
 
     try:
         with ProgressBar("image") as progress:
             result = yoloconv.detect(
-                detector,
-                arguments.sources,
-                arguments.output,
-                formats=options.comma_separated(arguments.format),
-                pictures=not arguments.no_pictures,
-                resume=arguments.resume,
-                workers=arguments.workers,
-                batch=arguments.batch,
-                progress=progress,
-                labels=not arguments.no_labels,
-                scores=not arguments.no_scores,
-                line_width=arguments.line_width,
-                font=arguments.font,
-                font_size=arguments.font_size,
-                stride=arguments.stride,
-                max_frames=arguments.max_frames,
-                reconnect=arguments.reconnect,
-                on_record=on_record,
-                cluster=arguments.cluster,
-                crops=arguments.crops,
-                skip_empty=arguments.skip_empty,
+                detector, **keywords(arguments, DetectOptions), progress=progress, on_record=on_record
             )
     except KeyboardInterrupt:
         if not live:
@@ -141,7 +62,10 @@ def run(arguments: Arguments) -> int:
 
 
 def _say_summary(
-    result: "yoloconv.DetectionRun", detector: "yoloconv.Detector", first: list[dict[str, Any]], arguments: Arguments
+    result: "yoloconv.DetectionRun",
+    detector: "yoloconv.Detector",
+    first: list[dict[str, Any]],
+    arguments: argparse.Namespace,
 ) -> None:
     classifier = detector.description.is_classifier
     if classifier and not arguments.json:
@@ -156,11 +80,9 @@ def _say_summary(
             say(f"  and {len(rows) - _MOST_BOXES} more")
     elif not classifier:
         counts = list(result.objects.items())
-        rest = counts[_MOST_CLASSES:]
-        say_table(
-            [*counts[:_MOST_CLASSES], *[(f"{len(rest)} other classes", sum(n for _, n in rest))] * bool(rest)],
-            right=[1],
-        )
+        if rest := counts[_MOST_CLASSES:]:
+            counts[_MOST_CLASSES:] = [(f"{len(rest)} other classes", sum(count for _, count in rest))]
+        say_table(counts, right=[1])
     if result.dropped:
         say(f"{result.dropped} frames were dropped, because the model could not keep up.")
     if result.already_done:

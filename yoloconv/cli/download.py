@@ -3,26 +3,17 @@
 import argparse
 
 import yoloconv
-from yoloconv.cli import options
+from yoloconv.cli.flags import add_flags, keywords
 from yoloconv.cli.terminal import ProgressBar, say
-
-
-class Arguments:
-    name: str
-    output: str | None
-    mirror: str | None
+from yoloconv.options.tools import DownloadOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", metavar="NAME", help=options.BUNDLED)
-    parser.add_argument("-o", "--output", metavar="FOLDER", help="default: $YOLOCONV_CACHE, or the user's cache folder")
-    parser.add_argument(
-        "--mirror", metavar="URL", help="a folder to fetch from in place of the public ones (or set $YOLOCONV_MIRROR)"
-    )
+    add_flags(parser, DownloadOptions)
 
 
-def run(arguments: Arguments) -> int:
+def run(arguments: argparse.Namespace) -> int:
     with ProgressBar("B") as progress:
-        path = yoloconv.download(arguments.name, folder=arguments.output, mirror=arguments.mirror, progress=progress)
+        path = yoloconv.download(**keywords(arguments, DownloadOptions), progress=progress)
     say(str(path))
     return 0

@@ -20,6 +20,12 @@ def say_summary(file: str, summary: "Summary") -> None:
         _say_model(summary)
 
 
+def say_recipe(recipe: Any) -> None:
+    if recipe:
+        say("\nHow the model was read:")
+        say_table(recipe.rows())
+
+
 def _field(label: str, text: object) -> None:
     say(
         textwrap.fill(
@@ -35,13 +41,14 @@ def _some(items: Sequence[object], most: int = 8) -> str:
 def _say_header(summary: "Summary") -> None:
     details = summary.details
     if "trained_with" in details:
-        _field("Trainer", details["trained_with"])
+        _field("Trainer", details["trained_with"] or "no known port")
     else:
         _field("Version", details["version"])
         _field("Images seen", f"{details['images_seen']:,}")
     _field("Size", f"{details['bytes']:,} bytes")
     fits = [f"{fit['architecture']} with classes={fit['classes']}" for fit in details["fits"]]
     _field("Fits", _some(fits) or "no bundled architecture")
+    say_recipe(summary.recipe)
     _say_listings(summary)
 
 
@@ -74,16 +81,20 @@ def _say_layers(summary: "Summary") -> None:
     totals = f"{sum(summary.ops.values())} layers, {details['bflops']:.1f} BFLOPs, {details['classes']} classes"
     _field("Total", totals + (f", {details['boxes']} boxes" if details["boxes"] else ""))
     _field("Weights", f"{details['weights_bytes']:,} bytes (4 fewer with the old header)")
+    say_recipe(summary.recipe)
 
 
 def _head_text(head: Mapping[str, Any]) -> str:
     """All that a decoder needs."""
     words = ["{} head, {}x{} grid".format(head["kind"], *head["grid_hw"][::-1])]
     if anchors := " ".join(f"{width:g}x{height:g}" for width, height in head["anchors_wh"]):
-        words.append(f"anchors {anchors}{' in cells' * (head['kind'] == 'region')}")
+        unit = " in cells" if head["kind"] == "region" else ""
+        words.append(f"anchors {anchors}{unit}")
     words.append(f"scale_x_y {head['scale_x_y']:g}" if anchors else f"{head['boxes_per_cell']} boxes a cell")
     words += [key for key in ("new_coords", "softmax", "sqrt", "zero_weak_objectness") if head[key]]
-    return ", ".join([*words, *[f"yolo_point {head['yolo_point']}"] * (head["yolo_point"] != "center")])
+    if head["yolo_point"] != "center":
+        words.append(f"yolo_point {head['yolo_point']}")
+    return ", ".join(words)
 
 
 def _say_model(summary: "Summary") -> None:
@@ -108,6 +119,7 @@ def _say_model(summary: "Summary") -> None:
     _field(f"{sum(summary.ops.values())} ops", counts)
     for label, text in _facts(summary):
         _field(label, text)
+    say_recipe(summary.recipe)
     say("\nTo run it in Python:\n\n" + textwrap.indent(details["python"], "    "))
     if "instructions" in details:
         say("\n" + details["instructions"])
@@ -147,8 +159,6 @@ def _facts(summary: "Summary") -> Iterable[tuple[str, object]]:
         yield "Packed file", f"{name}: {_some(lines)}" if lines else name
     if made := summary.description:
         yield "Made by", f"{made.producer}: {made.precision}, outputs {made.outputs}, NMS {made.nms_kind}"
-        if made.trained_with:
-            yield "Trainer", made.trained_with
         yield "Classes", _some(made.names)
         for number, head in enumerate(made.heads):
             yield f"Head {number}", _head_text(vars(head))

@@ -3,19 +3,12 @@
 import json
 import re
 import sys
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
 # Control characters, line separators, and the marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-class Transcript:
-    """Of the command in hand, for a report whose reader does not see the terminal."""
-
-    words: Sequence[str] = ()
-    warnings: Collection[str] = ()
 
 
 def one_line(text: object) -> str:
@@ -68,8 +61,9 @@ def size_text(size_bytes: int) -> str:
 class ProgressBar:
     """A bar for each stage. It appears with the first report, so a job with nothing to report shows none."""
 
-    def __init__(self, unit: str, label: str = "") -> None:
-        self._unit, self._label, self._stage = unit, label, ""
+    def __init__(self, unit: str) -> None:
+        self._unit = unit
+        self._stage = ""
         self._bar: Any = None
 
     def __enter__(self) -> "ProgressBar":
@@ -81,7 +75,9 @@ class ProgressBar:
     def begin(self, stage: str, unit: str) -> None:
         if self._bar is not None:
             self._bar.close()
-        self._stage, self._unit, self._bar = stage, unit, None
+        self._stage = stage
+        self._unit = unit
+        self._bar = None
 
     def __call__(self, done: int, total: int) -> None:
         """A total of 0 is an unknown one."""
@@ -90,7 +86,7 @@ class ProgressBar:
         if self._bar is None:
             from tqdm import tqdm
 
-            label = one_line(" ".join(filter(None, (self._label, self._stage))))
+            label = one_line(self._stage)
             self._bar = tqdm(desc=label, total=total or None, unit=self._unit, unit_scale=self._unit == "B")
         self._bar.total = total or None
         self._bar.update(done - self._bar.n)

@@ -24,7 +24,8 @@ def corners(boxes_cxcywh: Array) -> Array:
 
 
 def centres(boxes_xyxy: Array) -> Array:
-    first, second = boxes_xyxy[..., :2], boxes_xyxy[..., 2:4]
+    first = boxes_xyxy[..., :2]
+    second = boxes_xyxy[..., 2:4]
     return np.concatenate([(first + second) / 2, second - first], axis=-1)
 
 

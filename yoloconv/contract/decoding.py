@@ -82,7 +82,8 @@ def _anchored(b: Algebra[T], x: T, head: Decoding, network_input: Shape) -> Deco
     raw = b.reshape(x, -1, head.entries)
     squashed = raw if head.new_coords else b.unary("logistic", raw)
     step = 2 if head.kind == "gaussian_yolo" else 1  # its means alternate with uncertainties
-    offset, free = b.columns(squashed, 0, 2 * step, step), b.free_grid(x, head)
+    offset = b.columns(squashed, 0, 2 * step, step)
+    free = b.free_grid(x, head)
     if free:
         in_cells = b.binary("add", b.linear(offset, head.scale_x_y, -(head.scale_x_y - 1) / 2), free.cells_xy)
         centre = b.binary("mul", in_cells, free.cell_wh)

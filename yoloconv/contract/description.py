@@ -6,13 +6,15 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, cast, get_args
 
 from yoloconv.choices import InputRange, InputType, Layout, NmsKind, Outputs, Precision, ResizeMode, Target, Trainer
+from yoloconv.contract.earlier import LATER_KEYS, comparable_checksums, recipe_of_earlier
 from yoloconv.contract.inputs import InputEncoding
 from yoloconv.contract.outputs.boxes import Boxes
 from yoloconv.contract.outputs.kind import OutputKind
 from yoloconv.contract.outputs.nms import Nms
 from yoloconv.contract.outputs.probabilities import Probabilities
 from yoloconv.contract.outputs.raw import Raw
-from yoloconv.contract.suppression import Suppression
+from yoloconv.contract.recipe import Recipe
+from yoloconv.contract.suppression import BuiltInSuppression
 from yoloconv.contract.targets import TARGETS, Program
 from yoloconv.darknet import limits
 from yoloconv.darknet.layers import BETA_NMS, Decoding, HeadKind, Network, Shape
@@ -21,11 +23,13 @@ from yoloconv.version import __version__
 
 FORMAT_VERSION = 2  # the latest that can be read
 DESCRIPTION_KEY = "yoloconv"  # its name in the metadata of a .tflite or .onnx
-KEPT_CLASSES = "kept_classes"  # a key of `sources`
+# Keys of `sources`:
+KEPT_CLASSES = "kept_classes"
+PARTIAL = "partial"  # some layers were started afresh
+WEIGHTS_FILE = "weights_file"  # its kind, where that was none of Darknet's
+WEIGHTS_KEY = "weights_key"  # which of a checkpoint's several sets of weights was taken
 
 KindName = Literal[Outputs, Target, "probabilities"]
-# The first release knew none of these keys. They are stored only where they are not at their defaults.
-_LATER_KEYS = ("layout", "input_range", "size_step", "trained_with")
 
 
 @dataclass(frozen=True)
@@ -45,13 +49,14 @@ class Description:
     input_type: InputType = "float32"
     batch: int | None = None
     renamed: dict[str, str] = field(default_factory=dict)
-    suppression: Suppression | None = None
+    suppression: BuiltInSuppression | None = None
     sources: dict[str, str] = field(default_factory=dict)  # the checksums of the files that it was made from
     producer: str = f"yoloconv {__version__}"
     layout: Layout = "nhwc"
     input_range: InputRange = 255
     size_step: int | None = None  # where height and width are free: any multiples of this work
     trained_with: Trainer | None = None
+    recipe: Recipe | None = None  # None for another tool's file
     format_version: int = 1  # as stored, or the least that the file's format needs
 
     @property
@@ -64,7 +69,7 @@ class Description:
 
     @property
     def output_kind(self) -> OutputKind:
-        common = self.input_shape, self.heads, self.suppression or Suppression()
+        common = self.input_shape, self.heads, self.suppression or BuiltInSuppression()
         match self.outputs:
             case "boxes":
                 return Boxes(*common)
@@ -87,6 +92,12 @@ class Description:
         """Where only some classes were kept: their numbers in the whole model, and how many that has."""
         found = re.fullmatch(r"(\d+(?:,\d+)*) of (\d+)", str(self.sources.get(KEPT_CLASSES)))
         return (tuple(map(int, found[1].split(","))), int(found[2])) if found else None
+
+    @property
+    def checksums(self) -> dict[str, str]:
+        """Those of its `sources` that can be compared with today's."""
+        trainer = self.recipe and self.recipe.trainer
+        return comparable_checksums(self.sources, has_origins=not (trainer and trainer.origin == "unknown"))
 
     @property
     def is_classifier(self) -> bool:
@@ -115,7 +126,8 @@ class Description:
 
     def at_size(self, size_wh: tuple[int, int]) -> "Description":
         """For a file whose size is free."""
-        (width, height), step = size_wh, self.size_step or 1
+        (width, height) = size_wh
+        step = self.size_step or 1
         if width % step or height % step or not 0 < min(size_wh) <= max(size_wh) <= limits.INPUT_SIDE:
             nearest = "x".join(str(min(max(round(side / step), 1) * step, limits.INPUT_SIDE)) for side in size_wh)
             raise UsageError(
@@ -132,11 +144,17 @@ class Description:
         return replace(self, format_version=max(self.format_version, at_least, 2 if later else 1))
 
     def to_json(self) -> str:
-        first = {key: value for key, value in asdict(self).items() if key not in (*_LATER_KEYS, "format_version")}
-        return json.dumps({"format_version": self.stamped().format_version, **first, **self._later_values()})
+        stored: dict[str, Any] = {"format_version": self.stamped().format_version}
+        for key, value in asdict(self).items():
+            if key not in (*LATER_KEYS, "format_version", "recipe"):
+                stored[key] = value
+        stored |= self._later_values()
+        if self.recipe:
+            stored["recipe"] = self.recipe.to_dict()
+        return json.dumps(stored)
 
     def _later_values(self) -> dict[str, Any]:
-        return {key: getattr(self, key) for key in _LATER_KEYS if getattr(self, key) != getattr(Description, key)}
+        return {key: getattr(self, key) for key in LATER_KEYS if getattr(self, key) != getattr(Description, key)}
 
     def to_dict(self) -> dict[str, Any]:
         return dict(json.loads(self.to_json()))
@@ -154,11 +172,15 @@ class Description:
             values["names"] = tuple(str(name) for name in stored["names"])
             values["heads"] = tuple(_head(head) for head in stored["heads"])
             if stored["suppression"] is not None:
-                values["suppression"] = Suppression(**_known(Suppression, stored["suppression"]))
+                values["suppression"] = BuiltInSuppression(**_known(BuiltInSuppression, stored["suppression"]))
+            if "recipe" in stored:
+                values["recipe"] = Recipe.from_dict(stored["recipe"])
+            else:
+                values["recipe"] = recipe_of_earlier(values["heads"], stored.get("trained_with"))
             description = cls(**values)
             description._check()
             description.to_json()  # fails on values that are nested too deeply to be used
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as cause:
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as cause:
             raise ModelError(f"{path}: its yoloconv description is damaged ({cause!r}). Convert it again.") from None
         return description
 

@@ -56,7 +56,6 @@ def _png(image: Array) -> bytes:
     from PIL import Image
 
     pixels = image.round().astype(np.uint8)
-    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(
-        file := io.BytesIO(), "PNG", compress_level=0
-    )
+    file = io.BytesIO()
+    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(file, "PNG", compress_level=0)
     return file.getvalue()

@@ -8,7 +8,7 @@ from yoloconv.contract.outputs.deepstream import DeepStream
 from yoloconv.contract.outputs.kind import OutputKind
 from yoloconv.contract.outputs.opencv import OpenCv, OpenCvModel
 from yoloconv.contract.outputs.ultralytics import YoloV5, YoloV8
-from yoloconv.contract.suppression import Suppression
+from yoloconv.contract.suppression import BuiltInSuppression
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Program:
     respelt: Mapping[str, str] = field(default_factory=dict)  # the class names that it knows in another spelling
     reads_metadata: bool = False  # as Ultralytics writes it
     channels: tuple[int, ...] = ()  # that it can feed, if not any
-    suppression: Suppression | None = None  # the usual settings, where it is built in
+    suppression: BuiltInSuppression | None = None  # the usual settings, where it is built in
     one_image: bool = False  # of one size
     guesses_axes: bool = False  # it takes the longer axis of the output for the boxes
 
@@ -82,7 +82,9 @@ classes: {names}"""
 TARGETS: dict[Target, Program] = {
     "opencv": Program(OpenCv),
     "opencv-model": Program(
-        OpenCvModel, suppression=Suppression(OPENCV_THRESHOLD, max_detections=OPENCV_MAX_DETECTIONS), one_image=True
+        OpenCvModel,
+        suppression=BuiltInSuppression(OPENCV_THRESHOLD, max_detections=OPENCV_MAX_DETECTIONS),
+        one_image=True,
     ),
     "yolov5": Program(YoloV5, _ANYLABELING, reads_metadata=True),
     "yolov8": Program(YoloV8, _ANYLABELING, reads_metadata=True),

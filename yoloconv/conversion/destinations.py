@@ -24,7 +24,8 @@ class Destination:
 def destination_for(path: Path, asked: FormatName | None) -> Destination:
     """A suffix picks the format. `asked` is for a path without one, such as a folder beside other outputs."""
     by_suffix = {format.suffix: format for format in FORMATS.values() if format.suffix}
-    chosen, named = by_suffix.get(path.suffix.lower()), FORMATS[asked] if asked else None
+    chosen = by_suffix.get(path.suffix.lower())
+    named = FORMATS[asked] if asked else None
     if chosen and named and named.suffix and named is not chosen:
         raise UsageError(f"{path}: its suffix disagrees with --format {asked}. Drop --format, or change the suffix.")
     if format := chosen or named:

@@ -32,7 +32,8 @@ class Export:
     def python(self) -> str:
         """The few lines that load and run the file."""
         if self.format == WEIGHTS_FORMAT:
-            trainer = f", trained_with={name!r}" if (name := self.description.trained_with) else ""
+            name = self.description.trained_with
+            trainer = f", trained_with={name!r}" if name else ""
             arguments = f"{str(self.path)!r}, cfg={str((*self.companions, *self.made_from)[0])!r}{trainer}"
             return f"import yoloconv\ndetector = yoloconv.Detector({arguments})"
         return FORMATS[cast(FormatName, self.format)].python(

@@ -1,61 +1,40 @@
 """What the exports are to be like, checked before any file is read."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
-from yoloconv import choices
-from yoloconv.choices import InputRange, InputType, Layout, Outputs, Precision, Quantize, ResizeMode, Target
-from yoloconv.contract.description import Description, describe
-from yoloconv.contract.suppression import Suppression, completed
+from yoloconv.choices import Precision
+from yoloconv.contract.description import Description
+from yoloconv.contract.suppression import BuiltInSuppression
 from yoloconv.contract.targets import TARGETS, Program
 from yoloconv.darknet import limits
-from yoloconv.darknet.loading import DarknetModel
 from yoloconv.engines import opencv
 from yoloconv.errors import UsageError, warn
-from yoloconv.files import Paths
 from yoloconv.formats.format import Abilities, ExportFormat
 from yoloconv.formats.table import FORMATS
 from yoloconv.graph.free_size import size_step
 from yoloconv.graph.lower import check_renaming
-from yoloconv.verification.job import check_tolerance
+from yoloconv.importing.imported import ImportedModel
+from yoloconv.options.converting import ConvertOptions, Suppression
 
 _NMS_IN_BATCHES = "--outputs nms with --batch"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
-    """The keywords of `convert`. One that exists is one whose options go together."""
+class Request(ConvertOptions):
+    """One that exists is one whose options go together, and suit its formats."""
 
     formats: tuple[ExportFormat, ...]
-    target: Target | None
-    any_size: bool
-    batch: int | None
-    outputs: Outputs
-    rename: Mapping[str, str]
-    resize: ResizeMode | None
-    input_type: InputType | None
-    layout: Layout | None
-    input_range: InputRange | None
-    quantize: Quantize | None
-    calibration: Paths | None
-    leaky_as_prelu: bool
-    suppression: Suppression | None
-    verify: bool
-    images: Paths | None
-    tolerance: float | None
 
     def __post_init__(self) -> None:
-        kinds = {"target": Target, "outputs": Outputs, "resize": ResizeMode, "input_type": InputType}
-        for name, known in (kinds | {"layout": Layout, "input_range": InputRange, "quantize": Quantize}).items():
-            choices.check_choice(name, getattr(self, name), known)
-        for conflict in self._conflicts():
+        if conflict := next(self._conflicts(), None):
             raise UsageError(conflict)
         for format in self.formats:
-            for option in self._lacking(format.abilities):
+            if option := next(self._lacking(format.abilities), None):
                 raise UsageError(self._remedy(option))
         if self.batch is not None and not 1 <= self.batch <= limits.BATCH:
             raise UsageError(f"the batch size is {self.batch}. Use 1 to {limits.BATCH}.")
-        check_tolerance(self.tolerance)
         if self._program and self._program.kind.made_for_opencv and self.verify:
             opencv.check_version(self.any_size)
         if settings := self._built_in_suppression:
@@ -66,12 +45,17 @@ class Request:
                 )
 
     @property
+    def any_size(self) -> bool:
+        return self.size == "any"
+
+    @property
     def precision(self) -> Precision:
         return self.quantize or "float32"
 
-    def description_of(self, darknet: DarknetModel) -> Description:
+    def description_of(self, imported: ImportedModel) -> Description:
         """What the exports of this model will say of themselves, but for what depends on their format."""
-        network, own = darknet.network, describe(darknet.network, darknet.names, darknet.checksums)
+        network = imported.network
+        own = imported.description
         description = replace(
             own,
             outputs=own.outputs if own.is_classifier else self.target or self.outputs,
@@ -81,11 +65,11 @@ class Request:
             input_range=self.input_range or (1 if self.target else 255),
             size_step=size_step(network) if self.any_size else None,
             batch=1 if self._program and self._program.one_image else self.batch,
-            renamed=dict(self.rename),
+            renamed=dict(self.rename or {}),
             suppression=self._built_in_suppression,
-            sources=own.sources | ({"values_sha256": darknet.values_sha256()} if self.quantize == "int8" else {}),
+            sources=own.sources | ({"values_sha256": imported.values_sha256()} if self.quantize == "int8" else {}),
         )
-        for misfit in self._misfits(darknet, description):
+        if misfit := next(self._misfits(imported, description), None):
             raise UsageError(f"{network.path}: {misfit}")
         if self.outputs == "nms" and description.resize == "letterbox" and self.input_type != "encoded":
             warn("this model expects letterboxed images, but the apps that take --outputs nms stretch theirs.")
@@ -101,9 +85,20 @@ class Request:
         return format.stamped(replace(description, input_type=self.input_type or usual))
 
     @property
-    def _built_in_suppression(self) -> Suppression | None:
-        usual = self._program.suppression if self._program else Suppression() if self.outputs == "nms" else None
-        return usual and completed(self.suppression, usual)
+    def _asked_suppression(self) -> dict[str, Any]:
+        together = self.suppression or Suppression()
+        apart = Suppression(self.threshold, self.iou_threshold, self.max_detections)
+        return {key: value for each in (together, apart) for key, value in asdict(each).items() if value is not None}
+
+    @property
+    def _built_in_suppression(self) -> BuiltInSuppression | None:
+        usual = BuiltInSuppression() if self.outputs == "nms" else None
+        if self._program:
+            usual = self._program.suppression
+        if usual is None:
+            return None
+        asked = replace(usual, **self._asked_suppression)
+        return BuiltInSuppression(float(asked.score_threshold), float(asked.iou_threshold), int(asked.max_detections))
 
     @property
     def _program(self) -> Program | None:
@@ -118,8 +113,9 @@ class Request:
                 "--input-range 255": self.input_range == 255,
                 f"--input-type {self.input_type}": self.input_type not in (None, "float32"),
             }
-            for option in (option for option, given in fixed.items() if given):
-                yield f"--for {self.target} fixes the input and the output. Drop {option}, or drop --for."
+            for option, is_given in fixed.items():
+                if is_given:
+                    yield f"--for {self.target} fixes the input and the output. Drop {option}, or drop --for."
         if self._program and self._program.one_image and (self.any_size or self.batch not in (None, 1)):
             yield f"--for {self.target} takes one image of one size. Drop --size any and --batch, or use --for opencv."
         if self.input_type == "encoded" and (self.any_size or self.layout == "nchw" or self.input_range == 1):
@@ -131,7 +127,7 @@ class Request:
             )
         if not self.verify and (self.images is not None or self.tolerance is not None):
             yield "--images and --tolerance serve the verification. Drop them, or drop --no-verify."
-        if self.suppression and not self._built_in_suppression:
+        if (self.suppression or self._asked_suppression) and not self._built_in_suppression:
             yield (
                 "--threshold, --iou and --max-detections are built into --for opencv-model and --outputs nms only. "
                 "Add one of those, or drop them."
@@ -147,7 +143,8 @@ class Request:
             f"--input-type {self.input_type}": self.input_type in (None, *abilities.input_types),
             "--input-type uint8 with --input-range 1": not bytes_to_1 or abilities.int8.integer_interface,
             "--size any": not self.any_size or abilities.free_size,
-            "a slash in --rename": abilities.slashes_in_names or not any("/" in new for new in self.rename.values()),
+            "a slash in --rename": abilities.slashes_in_names
+            or not any("/" in new for new in (self.rename or {}).values()),
             "--leaky-as-prelu": not self.leaky_as_prelu or abilities.leaky_as_prelu,
             _NMS_IN_BATCHES: self.outputs != "nms"
             or self.batch in (None, 1)
@@ -166,9 +163,10 @@ class Request:
             remedy = f"With that, {next(self._lacking(able[-1].abilities), '')} does not work. Drop one of the two."
         return f"{cause}{option} works only for {labels}. {remedy}"
 
-    def _misfits(self, darknet: DarknetModel, description: Description) -> Iterator[str]:
+    def _misfits(self, imported: ImportedModel, description: Description) -> Iterator[str]:
         """Between the options and this network."""
-        network, channels = darknet.network, description.channels
+        network = imported.network
+        channels = description.channels
         option = f"--for {self.target}" if self.target else f"--outputs {self.outputs}"
         if description.is_classifier and option != "--outputs boxes":
             yield f"is a classifier, with no detection heads. Drop {option}."
@@ -176,9 +174,11 @@ class Request:
             "--outputs nms in TFLite": self.outputs == "nms" and FORMATS["tflite"] in self.formats,
             "--input-type encoded": self.input_type == "encoded",
         }
-        for name in (name for name, given in pictures_only.items() if given and channels not in (1, 3)):
-            yield f"has {channels} channels, and {name} is for 1 or 3."
-        if (program := self._program) and channels not in (program.channels or [channels]):
+        for name, is_given in pictures_only.items():
+            if is_given and channels not in (1, 3):
+                yield f"has {channels} channels, and {name} is for 1 or 3."
+        program = self._program
+        if program and channels not in (program.channels or [channels]):
             fed = " or ".join(map(str, program.channels))
             yield f"has {channels} channels, and {option} is for {fed}. Use --for yolov8 with a program of your own."
         if program and program.guesses_axes and network.boxes <= 4 + network.classes:

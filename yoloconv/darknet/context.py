@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from yoloconv.darknet import limits
 from yoloconv.darknet.layers import INPUT, Layer, Origin, Shape
-from yoloconv.darknet.options import Options
+from yoloconv.darknet.options import SectionOptions
 from yoloconv.darknet.sections import Section
 from yoloconv.errors import CfgError
 
@@ -19,7 +19,7 @@ class SizeError(CfgError):
     """A fault that another input size may cure."""
 
 
-class Context(Options):
+class Context(SectionOptions):
     def __init__(self, path: str, section: Section, earlier: Sequence[Layer], input_shape: Shape) -> None:
         index = len(earlier)
         super().__init__(path, section, index)

@@ -73,7 +73,8 @@ def _check_coords(cx: Context, default: int) -> None:
 
 def _region(cx: Context) -> Layer:
     _check_coords(cx, default=4)
-    num, softmax = cx.integer("num", 1, minimum=1), cx.flag("softmax")
+    num = cx.integer("num", 1, minimum=1)
+    softmax = cx.flag("softmax")
     if not softmax:
         cx.warn(
             "without softmax=1 the class values stay raw, as in AlexeyAB's Darknet. pjreddie's applies a logistic.",
@@ -131,10 +132,12 @@ def head_faults(network: Network) -> list[str]:
 def _misfit(network: Network, head: Head) -> str | None:
     decoding = head.decoding
     flat = decoding.kind == "detection"
-    found, needed = head.shape.size if flat else head.shape.channels, decoding.input_channels
+    found = head.shape.size if flat else head.shape.channels
+    needed = decoding.input_channels
     if found == needed:
         return None
-    slots, extra = decoding.boxes_per_cell, decoding.entries - decoding.classes
+    slots = decoding.boxes_per_cell
+    extra = decoding.entries - decoding.classes
     if flat:
         fault = f"side, num and classes={decoding.classes} need {needed} inputs, but it gets {found}."
     else:

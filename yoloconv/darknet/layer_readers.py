@@ -27,7 +27,8 @@ def _stores_statistics(cx: Context, batch_normalize: bool) -> bool:
 
 
 def _convolutional(cx: Context) -> Layer:
-    filters, size = cx.integer("filters", 1, minimum=0), cx.integer("size", 1, minimum=1)
+    filters = cx.integer("filters", 1, minimum=0)
+    size = cx.integer("size", 1, minimum=1)
     if filters == 0:
         cx.warn("with 0 filters this layer is empty, as in Darknet, and adds nothing to a route.", "filters")
     groups = max(cx.integer("groups", 1), 1)
@@ -47,7 +48,8 @@ def _convolutional(cx: Context) -> Layer:
         if cx.flag(key):
             cx.warn(f"{key} acts only in Darknet's GPU build. The result follows the CPU build, without it.", key)
     batch_normalize = cx.flag("batch_normalize") | cx.flag("cbn")
-    stride_yx, blur = cx.strides_yx(), cx.integer("antialiasing", 0)
+    stride_yx = cx.strides_yx()
+    blur = cx.integer("antialiasing", 0)
     return layers.Convolutional(
         cx.origin,
         cx.previous,
@@ -81,7 +83,8 @@ def _shared_owner(cx: Context, kernel_shape: tuple[int, ...]) -> int | None:
 
 
 def _connected(cx: Context) -> Layer:
-    shape, batch_normalize = Shape(cx.integer("output", 1, minimum=1), 1, 1), cx.flag("batch_normalize")
+    shape = Shape(cx.integer("output", 1, minimum=1), 1, 1)
+    batch_normalize = cx.flag("batch_normalize")
     stored = _stores_statistics(cx, batch_normalize)
     activation = cx.activation("logistic")
     return layers.Connected(cx.origin, cx.previous, shape, cx.input.size, batch_normalize, stored, activation)
@@ -120,7 +123,8 @@ def _shortcut(cx: Context) -> Layer:
     kinds = {"none": "none", "per_feature": "per_feature", "per_layer": "per_feature", "per_channel": "per_channel"}
     norms: dict[str, Literal["none", "relu", "softmax"]]
     norms = {"none": "none", "relu": "relu", "avg_relu": "relu", "softmax": "softmax"}
-    kind, norm = cx.text("weights_type") or "none", cx.text("weights_normalization") or "none"
+    kind = cx.text("weights_type") or "none"
+    norm = cx.text("weights_normalization") or "none"
     for key, value, known in (("weights_type", kind, kinds), ("weights_normalization", norm, norms)):
         if value not in known:
             raise cx.error(f"{key}={value[:60]!r} is unknown. Use one of {', '.join(known)}.", key)
@@ -130,7 +134,8 @@ def _shortcut(cx: Context) -> Layer:
     resampled = [earlier for earlier in references if cx.shape_of(earlier)[1:] != cx.input[1:]]
     for earlier in resampled:
         _check_resampling(cx, earlier, plain=len(references) == 1 and kind == "none")
-    alpha, beta = cx.real("alpha", 1), cx.real("beta", 1)
+    alpha = cx.real("alpha", 1)
+    beta = cx.real("beta", 1)
     # Only pjreddie's Darknet loads a shortcut between sizes, and only it reads these factors.
     if not resampled and (alpha, beta) != (1, 1):
         key = "alpha" if alpha != 1 else "beta"
@@ -143,7 +148,8 @@ def _shortcut(cx: Context) -> Layer:
 
 
 def _check_resampling(cx: Context, earlier: int, plain: bool) -> None:
-    ours, theirs = cx.input, cx.shape_of(earlier)
+    ours = cx.input
+    theirs = cx.shape_of(earlier)
     same_ratio = (
         theirs.width // ours.width == theirs.height // ours.height
         and ours.width // theirs.width == ours.height // theirs.height
@@ -172,7 +178,8 @@ def _product(cx: Context) -> Layer:
 def _route(cx: Context) -> Layer:
     references = cx.references("layers")
     shapes = [cx.shape_of(earlier) for earlier in references]
-    groups, group_id = cx.integer("groups", 1, minimum=1), cx.integer("group_id", 0, minimum=0)
+    groups = cx.integer("groups", 1, minimum=1)
+    group_id = cx.integer("group_id", 0, minimum=0)
     listed = ", ".join(f"layer {earlier} is {shape}" for earlier, shape in zip(references, shapes, strict=True))
     if len({shape[1:] for shape in shapes}) > 1:
         raise cx.size_error(f"the maps to join do not line up: {listed}.", "layers")
@@ -203,7 +210,8 @@ def _upsample(cx: Context) -> Layer:
 
 def _reorg(cx: Context) -> Layer:
     channels, height, width = cx.input
-    stride, reverse = cx.integer("stride", 1, minimum=1), cx.flag("reverse")
+    stride = cx.integer("stride", 1, minimum=1)
+    reverse = cx.flag("reverse")
     if cx.section.name == "reorg3d":
         shape = _blocks_of(cx, stride, channels * stride**2)
         return layers.Reorg(cx.origin, cx.previous, shape, "space_to_depth", stride)
@@ -222,7 +230,8 @@ def _implicit(cx: Context) -> Layer:
 
 
 def _softmax(cx: Context) -> Layer:
-    groups, temperature = cx.integer("groups", 1, minimum=1), cx.real("temperature", 1)
+    groups = cx.integer("groups", 1, minimum=1)
+    temperature = cx.real("temperature", 1)
     if cx.input.size % groups:
         raise cx.error(f"groups={groups} must divide the {cx.input.size} inputs.", "groups")
     if temperature < 1e-6:

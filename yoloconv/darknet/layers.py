@@ -12,12 +12,6 @@ INPUT = -1  # the `input_layers` entry for the network's input, which has no ind
 
 Blocks = dict[str, tuple[int, ...]]
 HeadKind = Literal["yolo", "gaussian_yolo", "region", "detection"]
-SizeWH = tuple[int, int]
-Size = int | SizeWH
-
-
-def size_wh(size: Size | None) -> SizeWH | None:
-    return (size, size) if isinstance(size, int) else size
 
 
 class Shape(NamedTuple):
@@ -28,6 +22,10 @@ class Shape(NamedTuple):
     @property
     def size(self) -> int:
         return self.channels * self.height * self.width
+
+    @property
+    def size_wh(self) -> tuple[int, int]:
+        return self.width, self.height
 
     def __str__(self) -> str:
         return f"{self.width}x{self.height}x{self.channels}"  # the order that Darknet prints
@@ -337,6 +335,9 @@ class Network:
             if layer.index in needed:
                 needed.update(layer.input_layers)
         return tuple(layer for layer in self.layers if layer.index in needed)
+
+    def inputs_of(self, index: int) -> tuple[int, ...]:
+        return () if index == INPUT else self.layers[index].input_layers
 
     def shape_of(self, index: int) -> Shape:
         return self.input_shape if index == INPUT else self.layers[index].shape

@@ -1,16 +1,17 @@
 """Class names, from a .names file or from the one that a .data file points to."""
 
-import os
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
 from yoloconv.bundled import COCO_NAMES
 from yoloconv.darknet import limits
 from yoloconv.darknet.written_paths import find_written
-from yoloconv.errors import NamesError, warn
-from yoloconv.files import StrPath, read_bytes, read_lines, read_yaml
+from yoloconv.errors import NamesError, UsageError, warn
+from yoloconv.files import StrPath, is_file, read_bytes, read_lines, read_yaml
+from yoloconv.options.values import Classes
 from yoloconv.signatures import identify_impostor
 
 YAML_SUFFIXES = (".yaml", ".yml")
@@ -34,7 +35,7 @@ def file_named_in(data: Path, *keys: str) -> Path:
     if key is None:
         raise NamesError(f"{data}: has no {keys[0]}= line. Add one, or give the file that it would name.")
     (found,) = find_written([options[key].strip('"')], data)
-    if not os.path.isfile(found):  # noqa: PTH113 (the name may be too long for pathlib)
+    if not is_file(found):
         raise NamesError(f"{data}: {key}={options[key]} was not found. Correct the path, or give that file itself.")
     return found
 
@@ -73,7 +74,8 @@ def _names_in_yaml(path: Path) -> list[str]:
 
 
 def read_names(given: StrPath, classes: int, *, allow_surplus: bool = False) -> tuple[str, ...]:
-    names = listed_names(path := find_names(given))
+    path = find_names(given)
+    names = listed_names(path)
     blank = f"line {names.index('') + 1} is blank and counts as a class, as in Darknet" if "" in names else ""
     if len(names) > classes and allow_surplus:
         warn(f"{path}: has {len(names):,} names for {classes:,} classes. The first {classes:,} are used.")
@@ -100,3 +102,24 @@ def plain_name(name: str) -> str:
     """The same for two spellings of one class."""
     letters = re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", name).casefold())
     return _DARKNET_SPELLING.get(letters, letters)
+
+
+def class_ids(wanted: Classes, names: Sequence[str]) -> tuple[int, ...]:
+    """Text is a name, or else a number, or else a list of those with commas."""
+    found: list[int] = []
+    for entry in wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]:
+        if isinstance(entry, str) and entry.strip() in names:
+            found.extend(number for number, name in enumerate(names) if name == entry.strip())
+        elif isinstance(entry, str) and "," in entry:
+            found.extend(class_ids([part for part in entry.split(",") if part.strip()], names))
+        elif str(entry).strip().isdecimal() and int(entry) < len(names):
+            found.append(int(entry))
+        else:
+            near = get_close_matches(str(entry).lower(), names, 3) or names[:3]
+            raise UsageError(
+                f"this model has no class {entry!r}. Give a number from 0 to {len(names) - 1}, or a name such as "
+                f"{' or '.join(map(repr, near))}. --names gives the model other names."
+            )
+    if not found:
+        raise UsageError("the list of classes is empty. Name a class, or drop --classes.")
+    return tuple(dict.fromkeys(found))

@@ -35,7 +35,7 @@ _TRAINING_KEYS = frozenset(
 )
 
 
-class Options:
+class SectionOptions:
     """The options of one section. `layer` is None for [net]."""
 
     def __init__(self, path: str, section: Section, layer: int | None) -> None:
@@ -116,7 +116,8 @@ class Options:
                 self.warnings.append(f"{self._path}:{option.line}: {self._label}: {problem}")
 
     def _why_ignored(self, option: Option) -> str | None:
-        key, first = option.key[:60], self._first.get(option.key)
+        key = option.key[:60]
+        first = self._first.get(option.key)
         if option.value is None:
             hides = f" It also hides any later {key}= in this section." if key in self._asked else ""
             return f"the stray line {key!r} has no '=' and is ignored.{hides}"

@@ -8,11 +8,12 @@ from yoloconv.darknet import limits, pytorch_yolov4
 from yoloconv.darknet.context import Context, SizeError
 from yoloconv.darknet.head_readers import HEAD_READERS, head_faults
 from yoloconv.darknet.layer_readers import LAYER_READERS
-from yoloconv.darknet.layers import Connected, Convolutional, Layer, Network, Pool, Shape, SizeWH, Softmax, Upsample
-from yoloconv.darknet.options import Options
+from yoloconv.darknet.layers import Connected, Convolutional, Layer, Network, Pool, Shape, Softmax, Upsample
+from yoloconv.darknet.options import SectionOptions
 from yoloconv.darknet.sections import Cfg, Dialect
 from yoloconv.darknet.support import REFUSED_FLAGS, find_unsupported
 from yoloconv.errors import CfgError, UnsupportedError, warn
+from yoloconv.options.values import SizeWH
 
 _READERS = LAYER_READERS | HEAD_READERS
 _MOST_WARNINGS = 40
@@ -54,6 +55,11 @@ def try_parse(cfg: Cfg, size_wh: SizeWH | None = None) -> Network | None:
         return None
 
 
+def parse_again(cfg: Cfg, size_wh: SizeWH | None = None) -> Network:
+    """For a cfg whose warnings have been given already."""
+    return try_parse(cfg, size_wh) or parse(cfg, size_wh)
+
+
 def with_classes(cfg: Cfg, network: Network, classes: int) -> Cfg:
     """The cfg as its author would edit it to train another number of classes."""
     sections = list(cfg.layers)
@@ -76,11 +82,12 @@ def _parse(cfg: Cfg, size_wh: SizeWH | None, notes: list[str]) -> Network:
         raise UnsupportedError(f"{cfg.path}: cannot be converted:\n  " + "\n  ".join(unsupported))
     readers = pytorch_yolov4.READERS if cfg.trained_with == pytorch_yolov4.NAME else _READERS
     cfg = pytorch_yolov4.rewritten(cfg, notes) if cfg.trained_with == pytorch_yolov4.NAME else cfg
-    net = Options(cfg.path, cfg.net, None)
+    net = SectionOptions(cfg.path, cfg.net, None)
     net.allow("width", "height", "channels", "letter_box")
     net.note_ignored_lines()
     try:
-        input_shape, letter_box = _input_shape(net, size_wh), net.flag("letter_box")
+        input_shape = _input_shape(net, size_wh)
+        letter_box = net.flag("letter_box")
     finally:
         notes += net.warnings
     layers: list[Layer] = []
@@ -94,7 +101,9 @@ def _parse(cfg: Cfg, size_wh: SizeWH | None, notes: list[str]) -> Network:
         finally:
             notes += cx.warnings
         layers.append(layer)
-    network = Network(cfg.path, input_shape, letter_box, tuple(layers), cfg.trained_with)
+    network = Network(
+        cfg.path, input_shape, letter_box, tuple(layers), None if cfg.trained_with == "darknet" else cfg.trained_with
+    )
     _check_whole(network)
     if not cfg.trained_with and pytorch_yolov4.looks_trained_with_it(network):
         notes.append(
@@ -121,7 +130,7 @@ def _in_dialect(layer: Layer, dialect: Dialect) -> Layer:
     return layer
 
 
-def _input_shape(net: Options, size_wh: SizeWH | None) -> Shape:
+def _input_shape(net: SectionOptions, size_wh: SizeWH | None) -> Shape:
     width, height = size_wh or (net.integer("width", 0, minimum=1), net.integer("height", 0, minimum=1))
     shape = Shape(net.integer("channels", 0, minimum=1), height, width)
     if min(shape) < 1 or max(width, height) > limits.INPUT_SIDE or shape.size > limits.TENSOR_VALUES:
@@ -168,7 +177,7 @@ def _shared_owners(network: Network) -> list[int]:
 
 def _size_advice(cfg: Cfg, size_wh: SizeWH | None) -> str:
     """The nearest sizes that work, from the multiples of ever larger strides."""
-    _, height, width = _input_shape(Options(cfg.path, cfg.net, None), size_wh)
+    _, height, width = _input_shape(SectionOptions(cfg.path, cfg.net, None), size_wh)
     for step in (2, 4, 8, 16, 32, 64, 128, 256):
         widths, heights = ({side // step * step, math.ceil(side / step) * step} - {0} for side in (width, height))
         sizes = sorted((w, h) for w in widths for h in heights if width != height or w == h)

@@ -10,7 +10,7 @@ from yoloconv.darknet.context import Context
 from yoloconv.darknet.head_readers import read_yolo
 from yoloconv.darknet.layer_readers import LAYER_READERS
 from yoloconv.darknet.layers import Layer, Network, Shape
-from yoloconv.darknet.options import Options
+from yoloconv.darknet.options import SectionOptions
 from yoloconv.darknet.sections import Cfg, Section
 
 NAME = "pytorch-yolov4"
@@ -26,7 +26,7 @@ _UNREAD = {
 }
 
 
-def refusals(options: Options) -> Iterator[tuple[str | None, str]]:
+def refusals(options: SectionOptions) -> Iterator[tuple[str | None, str]]:
     name = options.section.name
     if name not in READERS:
         yield None, f"this section is not supported with {OPTION}"
@@ -41,10 +41,10 @@ def rewritten(cfg: Cfg, notes: list[str]) -> Cfg:
     """With each activation as the trainers apply it, in Darknet's words."""
 
     def rewrite(index: int, section: Section) -> Section:
-        options = Options(cfg.path, section, index)
+        options = SectionOptions(cfg.path, section, index)
         written = options.text("activation") or "linear"
         applied = _ACTIVATIONS.get(written, "linear") if section.name == "convolutional" else "linear"
-        if applied == "linear" != written:
+        if applied == "linear" and written != "linear":
             notes.append(f"{options.place('activation')}: the trainer ignores activation={written[:60]} here.")
         has_one = section.name == "convolutional" or written != "linear"
         return section.with_value("activation", applied) if has_one else section
@@ -61,10 +61,19 @@ def looks_trained_with_it(network: Network) -> bool:
     return set(before) == {"mish"} or (len(heads) > 1 and heads[0].grid_hw > heads[-1].grid_hw)
 
 
+def shows_signs(cfg: Cfg, network: Network) -> bool:
+    """Of those trainers: their cfgs' heads, or an activation that only they know."""
+    activations = (
+        SectionOptions(cfg.path, section, index).text("activation") for index, section in enumerate(cfg.layers)
+    )
+    return "silu" in activations or looks_trained_with_it(network)
+
+
 def _pool(cx: Context) -> Layer:
     layer = LAYER_READERS[cx.section.name](cx)
     assert isinstance(layer, layers.Pool)
-    size, stride = layer.size, layer.stride_yx[0]
+    size = layer.size
+    stride = layer.stride_yx[0]
     keeps_size = (size, stride) == (2, 1)
     padding = 1 if keeps_size else (size - 1) // 2 * 2
     height, width = ((side + padding - size) // stride + 1 for side in cx.input[1:])
@@ -95,7 +104,8 @@ def _implicit(cx: Context) -> Layer:
 
 def _by_channel(cx: Context) -> Layer:
     earlier = cx.references("from")[0]
-    if cx.shape_of(earlier) != (wanted := Shape(cx.input.channels, 1, 1)):
+    wanted = Shape(cx.input.channels, 1, 1)
+    if cx.shape_of(earlier) != wanted:
         raise cx.error(f"layer {earlier} must be {wanted}, not {cx.shape_of(earlier)}. Set its filters.", "from")
     if cx.section.name.startswith("shift"):
         return layers.Shift(cx.origin, (*cx.previous, earlier), cx.input)

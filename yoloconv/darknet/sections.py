@@ -58,7 +58,7 @@ class Cfg:
     net: Section
     layers: tuple[Section, ...]
     warnings: tuple[str, ...] = ()
-    trained_with: Trainer | None = None  # whose reading of the sections counts, if not Darknet's
+    trained_with: Trainer | None = None  # whose reading of the sections counts; None if nobody has said
     dialect: Dialect = Dialect()
 
     def text(self) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from yoloconv.darknet import pytorch_yolov4
 from yoloconv.darknet.head_readers import HEAD_READERS
 from yoloconv.darknet.layer_readers import LAYER_READERS
-from yoloconv.darknet.options import Options
+from yoloconv.darknet.options import SectionOptions
 from yoloconv.darknet.sections import Cfg
 
 _RECURRENT = "recurrent layers keep state between frames, which a frozen graph cannot"
@@ -34,7 +34,7 @@ _CONVOLUTION_ONLY = (
 
 def find_unsupported(cfg: Cfg) -> tuple[list[str], list[str]]:
     """The refusals, and warnings about the values that they rest on: a misread number can cause one."""
-    readers = [Options(cfg.path, section, index) for index, section in enumerate(cfg.layers)]
+    readers = [SectionOptions(cfg.path, section, index) for index, section in enumerate(cfg.layers)]
     refusals = [
         f"{options.place(key)}: {reason}"
         for index, options in enumerate(readers)
@@ -47,7 +47,7 @@ def find_unsupported(cfg: Cfg) -> tuple[list[str], list[str]]:
     return refusals, [warning for options in readers for warning in options.warnings]
 
 
-def _reasons(options: Options, index: int, readers: list[Options]) -> Iterator[tuple[str | None, str]]:
+def _reasons(options: SectionOptions, index: int, readers: list[SectionOptions]) -> Iterator[tuple[str | None, str]]:
     name = options.section.name
     if name in _SECTIONS:
         yield None, _SECTIONS[name]
@@ -85,16 +85,18 @@ def _reasons(options: Options, index: int, readers: list[Options]) -> Iterator[t
                 yield key, f"it names the antialiased layer {earlier}, whose shape Darknet takes from before the blur"
 
 
-def _is_strided_blur(options: Options) -> bool:
+def _is_strided_blur(options: SectionOptions) -> bool:
     blur = options.integer("antialiasing", 0)
     strided = any(options.integer(key, 1) > 1 for key in ("stride", "stride_x", "stride_y"))
     return options.section.name in ("convolutional", "maxpool") and (blur == 2 or (blur != 0 and strided))
 
 
-def _convolution_defects(options: Options) -> Iterator[tuple[str, str]]:
-    size, stride = options.integer("size", 1), options.integer("stride", 1)
+def _convolution_defects(options: SectionOptions) -> Iterator[tuple[str, str]]:
+    size = options.integer("size", 1)
+    stride = options.integer("stride", 1)
     padding = size // 2 if options.flag("pad") else options.integer("padding", 0)
-    stride_x, stride_y = options.integer("stride_x", stride), options.integer("stride_y", stride)
+    stride_x = options.integer("stride_x", stride)
+    stride_y = options.integer("stride_y", stride)
     if options.flag("antialiasing"):
         stride_x = stride_y = 1
     if size == 1 and stride_x == 1 and (padding > 0 or stride_y > 1):

@@ -70,7 +70,8 @@ def read_header(path: Path) -> Header:
 
 def read_weights(path: Path, network: Network) -> Weights:
     stated = read_header(path)
-    if (header := stated.fitted_to(network)) is None:
+    header = stated.fitted_to(network)
+    if header is None:
         raise WeightsError(describe_mismatch(path, stated, network))
     if header is not stated:
         warn(
@@ -85,7 +86,8 @@ def read_weights(path: Path, network: Network) -> Weights:
         if isinstance(layer, Convolutional) and layer.share_index is not None
     }
     values = np.fromfile(path, "<f4", offset=header.header_bytes)
-    weights, start = [], 0
+    weights = []
+    start = 0
     for layer in network.layers:
         blocks = {}
         for name, shape in layer.blocks.items():
@@ -144,7 +146,8 @@ def _stored_transposed(layer: Layer, header: Header) -> bool:
 
 
 def check_block(block: Floats, name: str, where: str) -> None:
-    lowest, highest = block.min(), block.max()  # a NaN reaches both
+    lowest = block.min()
+    highest = block.max()  # a NaN reaches both
     if not (np.isfinite(lowest) and (np.isfinite(highest) or name == "variance")):  # that only silences a filter
         found = f"{np.count_nonzero(~np.isfinite(block)):,} NaN or infinite values in its {name}"
     elif name == "variance" and lowest + _EPSILON <= 0:

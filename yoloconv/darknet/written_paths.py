@@ -1,4 +1,4 @@
-"""The one rule for the paths in a list, a .data file or COCO JSON. docs/results.md states it.
+"""The one rule for the paths that one file gives of others, as a list or a data.yaml does. docs/results.md states it.
 
 Darknet takes them from its working folder, but these files travel. All the entries of a file
 move together, so two of them can never become the same file.
@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from yoloconv.errors import UsageError, warn
+from yoloconv.files import is_file
 
 _SAMPLE = 200  # entries by which the places are judged
 _MOVED_WITHIN = 3  # folders, from the file's own upwards
@@ -33,17 +34,20 @@ def find_written(
     first: Sequence[Path] = (),
     alike: Sequence[Path] = (),
     among: Container[str] | None = None,
+    folders: bool = False,
 ) -> list[Path]:
     """Where each path that `referrer` names should be. One that is missing is for the caller to report.
 
     `first` are folders to try before the usual ones. `alike` are further ones with no order of merit
     among them, so it is an error if several fit. With `among`, only those real paths count as found.
+    With `folders`, an entry may be a folder too.
     """
 
     def is_there(path: Path) -> bool:
-        return _is_file(path) and (among is None or os.path.realpath(path) in among)
+        exists = os.path.exists(path) if folders else is_file(path)  # noqa: PTH110 (the name may be too long)
+        return exists and (among is None or os.path.realpath(path) in among)
 
-    entries = [entry.replace("\\", "/") if "\\" in entry and not _is_file(Path(entry)) else entry for entry in entries]
+    entries = [entry.replace("\\", "/") if "\\" in entry and not is_file(Path(entry)) else entry for entry in entries]
     sample = entries[:: len(entries) // _SAMPLE + 1]
     for places in _places(entries, referrer, first, alike):
         found = {place: [entry for entry in sample if is_there(place.of(entry))] for place in places}
@@ -90,7 +94,3 @@ def _announce(chosen: _Place, found: dict[_Place, list[str]], referrer: Path, al
 
 def _parts(entry: str) -> list[str]:
     return re.split("/+", entry.removeprefix("./"))
-
-
-def _is_file(path: Path) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113 (unlike pathlib, it takes a name that is too long for a missing one)

@@ -12,15 +12,19 @@ _MOSTLY = 0.75
 
 def match_classes(dataset: Dataset, model: Sequence[str]) -> dict[int, int]:
     """The model's number for each class of the set that it has."""
-    if (names := dataset.names) is None:
+    names = dataset.names
+    if names is None:
         return {number: number for number in range(len(model))}
-    theirs, ours, label = list(map(plain_name, names)), list(map(plain_name, model)), dataset.named_by
+    theirs = list(map(plain_name, names))
+    ours = list(map(plain_name, model))
+    label = dataset.named_by
     by_name = {number: ours.index(name) for number, name in enumerate(theirs) if name in ours}
     in_order = {number: number for number in range(len(names))}
     if theirs == ours:
         return in_order
-    for number in (number for number in by_name if ours.count(theirs[number]) > 1):
-        raise LabelError(f"{label}: its class {names[number]!r} is the name of two of the model's. Give other --names.")
+    twice = [names[number] for number in by_name if ours.count(theirs[number]) > 1]
+    if twice:
+        raise LabelError(f"{label}: its class {twice[0]!r} is the name of two of the model's. Give other --names.")
     counts = Counter(truth.class_id for own in dataset.truths for truth in own)
     is_in_place = len(names) == len(model) and all(number == own for number, own in by_name.items())
     if is_in_place and len(by_name) >= _MOSTLY * len(names):
@@ -68,4 +72,6 @@ def names_to_show(dataset: Dataset, model: tuple[str, ...]) -> tuple[str, ...]:
 
 def _some(texts: Iterable[str], most: int = 20) -> str:
     listed = list(texts)
-    return ", ".join(listed[:most]) + ", ..." * (len(listed) > most)
+    if len(listed) > most:
+        listed[most:] = ["..."]
+    return ", ".join(listed)

@@ -12,7 +12,7 @@ from yoloconv.darknet.written_paths import find_written
 from yoloconv.datasets.pixels import Labelled, upright
 from yoloconv.datasets.truths import Dataset, Truth, Truths
 from yoloconv.errors import LabelError, first_line, warn
-from yoloconv.files import read_text
+from yoloconv.files import is_file, read_text
 from yoloconv.progress import Progress
 from yoloconv.sources.finding import find_sources
 from yoloconv.sources.items import Source
@@ -26,7 +26,8 @@ def read_coco(path: Path, images: Path | None, progress: Progress | None = None)
     pairs = _beside(listed, path) if images is None else _among(listed, path, images, progress)
     owners: dict[str, Labelled] = {}
     for source, image in pairs:
-        if (other := owners.setdefault(source.real_path, image)) is not image:
+        other = owners.setdefault(source.real_path, image)
+        if other is not image:
             raise LabelError(
                 f"{path}: its images {other.file_name!r} and {image.file_name!r} are the same file, {source.path}. "
                 "List each picture once."
@@ -83,14 +84,16 @@ def _check_ids(entries: Iterable[dict[str, Any]], part: str, path: Path) -> None
 
 
 def _beside(listed: Sequence[Labelled], path: Path) -> list[tuple[Source, Labelled]]:
-    split, root = path.stem.rpartition("_")[2], path.absolute().parent.parent  # annotations/instances_val2017.json
+    split = path.stem.rpartition("_")[2]
+    root = path.absolute().parent.parent  # annotations/instances_val2017.json
     first = [
         path.parent / "images",
-        *[root / split, root / "images" / split] * (path.absolute().parent.name == "annotations"),
     ]
+    if path.absolute().parent.name == "annotations":
+        first += [root / split, root / "images" / split]
     files = find_written([image.file_name for image in listed], path, first=first)
     for image, file in zip(listed, files, strict=True):
-        if not os.path.isfile(file):  # noqa: PTH113 (the name may be too long for pathlib)
+        if not is_file(file):
             raise LabelError(
                 f"{path}: its image {image.file_name!r} was not found. Give the folder of images, and this file "
                 "with --labels."
@@ -105,7 +108,8 @@ def _among(
 ) -> list[tuple[Source, Labelled]]:
     sources = {source.real_path: source for source in find_sources(images, videos=False, progress=progress)}
     folders = list(dict.fromkeys(Path(os.path.abspath(source.path)).parent for source in sources.values()))  # noqa: PTH100
-    top, home = Path(os.path.commonpath(folders)), Path(os.path.abspath(path)).parent  # noqa: PTH100
+    top = Path(os.path.commonpath(folders))
+    home = Path(os.path.abspath(path)).parent  # noqa: PTH100
     # The JSON's own place or name often tells which of several folders it is about: val/labels.json, val2017.json.
     inside = [folder for folder in folders if top in home.parents and folder.is_relative_to(home)]
     likely = inside or [folder for folder in folders if folder.name in path.stem]
@@ -117,7 +121,8 @@ def _among(
     by_name = {Path(source.path).name: source for source in sources.values()}
     bare = [by_name.get(name.replace("\\", "/").rpartition("/")[2]) for name in names]
     matched = [source for source in bare if source]
-    if len(by_name) == len(sources) and len(set(matched)) == len(matched) > sum(map(bool, found)):
+    are_unique = len(by_name) == len(sources) and len(set(matched)) == len(matched)
+    if are_unique and len(matched) > sum(map(bool, found)):
         warn(
             f"{path}: its images are matched with those in {images} by their file names alone, which are all different."
         )

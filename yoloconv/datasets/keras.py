@@ -9,7 +9,7 @@ from yoloconv.darknet.written_paths import find_written
 from yoloconv.datasets.pixels import Labelled, from_corners, stored_size, upright
 from yoloconv.datasets.truths import Dataset, Truth, Truths
 from yoloconv.errors import LabelError
-from yoloconv.files import decode_syntax, read_bytes, read_lines
+from yoloconv.files import decode_syntax, is_file, read_bytes, read_lines
 from yoloconv.sources.items import Source
 
 _TEXT_BYTES = 2**30
@@ -27,12 +27,13 @@ def is_annotation_text(path: Path) -> bool:
 def read_keras(path: Path, classes: int, whose: str) -> Dataset:
     entries: dict[str, list[tuple[int, str]]] = {}  # a picture may have several lines
     for number, line in enumerate(read_lines(path, LabelError, _TEXT_BYTES), 1):
-        start = first.start() if (first := re.search(_BOX, line)) else len(line)
+        first = re.search(_BOX, line)
+        start = first.start() if first else len(line)
         if name := line[:start].strip():
             entries.setdefault(name, []).extend((number, word) for word in line[start:].split())
     sources = []
     for name, file in zip(entries, find_written(list(entries), path), strict=True):
-        if not os.path.isfile(file):  # noqa: PTH113 (the name may be too long for pathlib)
+        if not is_file(file):
             raise LabelError(
                 f"{path}: its picture {name[:200]!r} was not found. Correct the paths, or move the file beside them."
             )

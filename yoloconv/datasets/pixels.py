@@ -35,7 +35,8 @@ def from_corners(corners: list[float], size_wh: tuple[float, float]) -> tuple[fl
 
 def upright(image: Labelled, source: Source, path: Path) -> list[Truth]:
     """Some labelling tools ignore the EXIF rotation, which shows in the size that they record."""
-    if (geometry := read_geometry(Path(source.path))) is None:
+    geometry = read_geometry(Path(source.path))
+    if geometry is None:
         return image.truths
     (width, height), orientation = geometry
     stated_w, stated_h = image.size_wh

@@ -38,8 +38,10 @@ def _read(images: Path, labels: Path | None, classes: int, progress: Progress | 
         return read_coco(images, None)
     if labels and labels.suffix.lower() == ".json":
         return read_coco(labels, places[0], progress)
-    if is_annotation_text(text := labels or places[0]):
-        names = _names(names_file := names_file or names_file_near(text.parent))
+    text = labels or places[0]
+    if is_annotation_text(text):
+        names_file = names_file or names_file_near(text.parent)
+        names = _names(names_file)
         return replace(read_keras(text, *_limit(names, names_file, classes)), names=names, named_by=names_file)
     if images.is_dir() and (apart := _xml_without_pictures(images)):
         return voc.read_voc(
@@ -55,7 +57,8 @@ def _read(images: Path, labels: Path | None, classes: int, progress: Progress | 
             "it or in a parallel labels/ or Annotations/ folder. Use --labels for another folder or for COCO JSON."
         )
     near = Path(first).parent, Path(sources[0].path).parent, *filter(Path.is_dir, [labels or images])
-    names = _names(names_file := names_file or names_file_near(*near))
+    names_file = names_file or names_file_near(*near)
+    names = _names(names_file)
     if is_xml:
         return voc.read_voc(sources, xmls, names or (), progress)
     return Dataset(sources, read_yolo(sources, texts, *_limit(names, names_file, classes), progress), names, names_file)
@@ -77,7 +80,8 @@ def _places(images: Path) -> tuple[list[Path], Path | None]:
 
 def _one_file_for(folder: Path) -> Path | None:
     """That labels all its pictures, as Roboflow and COCO keep it."""
-    own, name = folder.absolute(), f"annotations/instances_{folder.absolute().name}.json"
+    own = folder.absolute()
+    name = f"annotations/instances_{folder.absolute().name}.json"
     places = folder / "_annotations.coco.json", folder / "_annotations.txt", own.parent / name
     return next((place for place in places if place.is_file()), None) if folder.is_dir() else None
 

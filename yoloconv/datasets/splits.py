@@ -1,8 +1,8 @@
 """From a data set's root, or its data.yaml, to its validation split and its class names."""
 
-from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
+from yoloconv.darknet.written_paths import find_written
 from yoloconv.errors import LabelError, warn
 from yoloconv.files import read_yaml
 from yoloconv.layout import DATASET_FOLDER, RUN_FILE, VOC_FOLDER
@@ -16,8 +16,10 @@ _INNER_FOLDERS = (*_HELD_OUT, "train", "images", "jpegimages", "labels", "annota
 def validation_split(root: Path) -> Path:
     """The folder itself, if it is no data set's root."""
     own = [root / DATASET_FOLDER / "data.yaml", root / VOC_FOLDER] if (root / RUN_FILE).is_file() else []
-    for path in (path for path in (*own, *(root / name for name in _YAML_FILES)) if path.exists()):
-        if path.is_dir() or "val" in (stored := read_yaml(path, LabelError)) or "valid" in stored:
+    for path in [*own, *(root / name for name in _YAML_FILES)]:
+        if path.is_dir():
+            return path
+        if path.exists() and read_yaml(path, LabelError).keys() & {"val", "valid"}:
             return path
     candidates = [
         *(root / "ImageSets/Main" / f"{name}.txt" for name in _HELD_OUT),
@@ -42,30 +44,29 @@ def listed_in_yaml(path: Path) -> list[Path]:
     entries = [entries] if isinstance(entries, str) else entries
     if not (isinstance(entries, list) and entries and all(isinstance(entry, str) for entry in entries)):
         raise LabelError(f"{path}: its `val` names no folder or list of pictures. Add that, or give the folder itself.")
-    found = []
-    for entry in entries:
-        if not (place := next((place for place in _places(path, stored.get("path"), entry) if place.exists()), None)):
-            raise LabelError(f"{path}: its validation split {entry[:200]!r} was not found. Correct `val` or `path`.")
-        found.append(place)
+    found = [_split_named(path, stored.get("path"), entry) for entry in entries]
     warn(f"{path}: its validation split is used: {', '.join(map(str, found))}.")
     return found
 
 
-def _places(yaml: Path, root: object, entry: str) -> Iterator[Path]:
-    written, home = PurePosixPath(entry.replace("\\", "/")), yaml.parent
-    if written.parts[:1] == ("..",) and not root:  # Roboflow writes ../valid/images for a folder beside the file
-        yield home.joinpath(*written.parts[1:])
-    if isinstance(root, str):
-        yield from (base / root.replace("\\", "/") / written for base in (home, home / ".."))
-    yield home / written
-    if written.is_absolute() or ":" in entry:  # from another machine
-        yield from (home.joinpath(*written.parts[start:]) for start in range(1, len(written.parts) - 1))
+def _split_named(yaml: Path, root: object, entry: str) -> Path:
+    home = yaml.parent
+    entry = entry.replace("\\", "/")
+    beside = home / entry.removeprefix("../")
+    if entry.startswith("../") and beside.exists():  # Roboflow writes ../valid/images for a folder beside the file
+        return beside
+    roots = [base / root.replace("\\", "/") for base in (home, home / "..")] if isinstance(root, str) else []
+    (found,) = find_written([entry], yaml, first=roots, folders=True)
+    if not found.exists():
+        raise LabelError(f"{yaml}: its validation split {entry[:200]!r} was not found. Correct `val` or `path`.")
+    return found
 
 
 def names_file_near(*folders: Path) -> Path | None:
     """In one of these folders, or above them as far as their names are those of a data set's parts."""
     for start in folders:
-        for folder in (start := start.absolute(), *start.parents):
+        start = start.absolute()
+        for folder in (start, *start.parents):
             for path in (folder / name for name in (*_YAML_FILES, *_NAMES_FILES)):
                 if path.is_file() and (path.name in _NAMES_FILES or "names" in read_yaml(path, LabelError)):
                     return path

@@ -22,8 +22,10 @@ class Truths:
     """Those of each picture in turn, in 38 bytes for an object. One that is listed twice is kept once."""
 
     def __init__(self, pictures: Iterable[Iterable[Truth]]) -> None:
-        self._packed, self._ends = bytearray(), array("q")
-        self.repeats, self.first_with_repeats = 0, 0
+        self._packed = bytearray()
+        self._ends = array("q")
+        self.repeats = 0
+        self.first_with_repeats = 0
         for number, listed in enumerate(map(list, pictures)):
             distinct = dict.fromkeys(listed)
             self.first_with_repeats = self.first_with_repeats if self.repeats else number
@@ -36,7 +38,8 @@ class Truths:
         result = Truths(
             [t._replace(class_id=numbers[t.class_id]) for t in own if t.class_id in numbers] for own in self
         )
-        result.repeats, result.first_with_repeats = self.repeats, self.first_with_repeats
+        result.repeats = self.repeats
+        result.first_with_repeats = self.first_with_repeats
         return result
 
     def __iter__(self) -> Iterator[list[Truth]]:

@@ -5,16 +5,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
+from yoloconv.darknet.written_paths import find_written
 from yoloconv.datasets.pixels import Labelled, from_corners, stored_size, upright
 from yoloconv.datasets.truths import Dataset, Truth, Truths
 from yoloconv.datasets.yolo import warn_of_unlabelled
 from yoloconv.errors import LabelError, first_line
-from yoloconv.files import read_lines, read_text
+from yoloconv.files import is_file, read_lines, read_text
 from yoloconv.progress import Progress, counted
 from yoloconv.sources.finding import find_sources
 from yoloconv.sources.items import Source
 
-_XML_BYTES, _LIST_BYTES = 2**22, 2**26
+_XML_BYTES = 2**22
+_LIST_BYTES = 2**26
 
 
 def read_voc(
@@ -23,7 +25,8 @@ def read_voc(
     """Its classes are those that are `declared`, and then those that it names, in alphabetical order."""
     warn_of_unlabelled(sources, files)
     numbers = {name: number for number, name in enumerate(dict.fromkeys(declared))}
-    known, pairs = len(numbers), counted(zip(sources, files, strict=True), progress, "labels", len(files))
+    known = len(numbers)
+    pairs = counted(zip(sources, files, strict=True), progress, "labels", len(files))
     truths = Truths(_objects(Path(file), source, numbers) if file else [] for source, file in pairs)
     names = (*list(numbers)[:known], *sorted(list(numbers)[known:]))
     places = {numbers[name]: place for place, name in enumerate(names)}
@@ -35,8 +38,9 @@ def pictures_of_split(listing: Path) -> list[Source]:
     found = find_sources(listing.absolute().parents[2] / "JPEGImages", videos=False)
     by_stem = {os.path.splitext(source.name)[0]: source for source in found}  # noqa: PTH122
     stems = [line.strip() for line in read_lines(listing, LabelError, _LIST_BYTES) if line.strip()]
-    for stem in (stem for stem in stems if stem not in by_stem):
-        raise LabelError(f"{listing}: lists {stem[:80]!r}, which has no picture in JPEGImages. Correct the list.")
+    missing = [stem for stem in stems if stem not in by_stem]
+    if missing:
+        raise LabelError(f"{listing}: lists {missing[0][:80]!r}, which has no picture in JPEGImages. Correct the list.")
     if not stems:
         raise LabelError(f"{listing}: lists no pictures. Give another split.")
     return [by_stem[stem] for stem in dict.fromkeys(stems)]
@@ -45,11 +49,12 @@ def pictures_of_split(listing: Path) -> list[Source]:
 def pictures_named_in(files: Sequence[Path]) -> Iterator[Source]:
     """For XML files that lie apart from their pictures."""
     for file in files:
-        if not os.path.isfile(path := _root(file).findtext("path") or ""):  # noqa: PTH113
+        (path,) = find_written([_root(file).findtext("path") or ""], file)
+        if not is_file(path):
             raise LabelError(
                 f"{file}: its picture was not found. Give the folder of pictures, and this one with --labels."
             )
-        yield Source(path, os.path.realpath(path), file.name)
+        yield Source(str(path), os.path.realpath(path), file.name)
 
 
 def _root(path: Path) -> ElementTree.Element:
@@ -70,7 +75,8 @@ def _root(path: Path) -> ElementTree.Element:
 
 
 def _objects(path: Path, source: Source, numbers: dict[str, int]) -> list[Truth]:
-    root, truths = _root(path), []
+    root = _root(path)
+    truths = []
     try:
         width, height = (float(root.findtext(f"size/{side}") or 0) for side in ("width", "height"))
         size_wh = (width, height) if width > 0 and height > 0 else stored_size(source)

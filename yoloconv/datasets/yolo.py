@@ -19,7 +19,8 @@ def read_yolo(
 ) -> Truths:
     """`whose` says where the count of `classes` comes from."""
     warn_of_unlabelled(sources, files)
-    listed, with_sixth = counted(files, progress, "labels", len(files)), list[Path]()
+    listed = counted(files, progress, "labels", len(files))
+    with_sixth = list[Path]()
     truths = Truths(_read_file(Path(file), classes, whose, with_sixth) if file else [] for file in listed)
     if with_sixth:
         warn(f"{with_sixth[0]}: has a sixth column, which is taken for a score or a track's number and left out.")
@@ -41,14 +42,16 @@ def label_files(sources: Sequence[Source], given: Path | None, suffix: str) -> l
     for folder, members in by_folder.items():
         places = [given / Path(members[0].name).parent] if given else _usual_places(Path(folder), suffix)
         found = [_labels_in(place, members, suffix) for place in places]
-        files |= (best := max(found, key=len))
+        best = max(found, key=len)
+        files |= best
         for source, rival in ((source, path) for other in found if other is not best for source, path in other.items()):
             if source not in best or Path(rival).read_bytes() != Path(best[source]).read_bytes():
                 warn(f"{folder}: its labels are taken from {places[found.index(best)]}, so {rival} is not used.")
                 break
     owners: dict[str, Source] = {}
     for source, file in files.items():
-        if (other := owners.setdefault(file, source)) is not source:
+        other = owners.setdefault(file, source)
+        if other is not source:
             raise LabelError(f"{file}: would label both {other.path} and {source.path}. Give them different names.")
     return [files.get(source) for source in sources]
 
@@ -66,7 +69,8 @@ def _labels_in(place: Path, pictures: Sequence[Source], suffix: str) -> dict[Sou
 
 
 def _usual_places(folder: Path, suffix: str) -> list[Path]:
-    parts, places = folder.parts, [folder]
+    parts = folder.parts
+    places = [folder]
     swaps = [index for index, part in enumerate(parts) if part.lower() in ("images", "jpegimages")]
     for name in ("labels",) if suffix == ".txt" else ("Annotations", "annotations", "labels"):
         places += [Path(*parts[:index], name, *parts[index + 1 :]) for index in reversed(swaps)]
@@ -94,16 +98,18 @@ def _read_file(path: Path, classes: int, whose: str, with_sixth: list[Path]) -> 
         if len(values) == 5:
             if _overshoots(values[:4]) and not _overshoots(values[1:]):
                 raise LabelError(f"{where} seems to have its score before its box. Put the score last, or drop it.")
-            with_sixth[:], values = with_sixth or [path], values[:4]
-        if not all(
-            -0.05 * (len(values) > 4) <= value <= 1.05 for value in values
-        ):  # labelling tools overshoot a little
+            if not with_sixth:
+                with_sixth.append(path)
+            values = values[:4]
+        lowest = -0.05 if len(values) > 4 else 0  # labelling tools overshoot a little
+        if not all(lowest <= value <= 1.05 for value in values):
             raise LabelError(f"{where} has values outside 0 to 1. Give the box in fractions of the image, not pixels.")
         if len(values) == 4:
             x, y, width, height = values
             truths.append(Truth(int(class_id), (x - width / 2, y - height / 2, width, height)))
         else:
-            left, top = min(values[::2]), min(values[1::2])
+            left = min(values[::2])
+            top = min(values[1::2])
             truths.append(Truth(int(class_id), (left, top, max(values[::2]) - left, max(values[1::2]) - top)))
     return truths
 

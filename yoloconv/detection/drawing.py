@@ -16,7 +16,8 @@ from PIL import Image, ImageDraw, ImageFont
 from yoloconv.choices import MAX_PIXELS
 from yoloconv.contract.detections import Detections
 from yoloconv.errors import UsageError
-from yoloconv.files import StrPath
+from yoloconv.options.declaring import part_of, takes
+from yoloconv.options.running import Style
 from yoloconv.pictures.reading import Picture, Pixels, load_image
 
 # Fonts of Linux, Windows and macOS, tried in turn for names that Pillow's own font cannot spell.
@@ -40,38 +41,25 @@ def class_colour(class_id: int) -> tuple[int, ...]:
     return tuple(round(255 * part) for part in colorsys.hsv_to_rgb(class_id * 0.618034 % 1, 0.7, 1.0))
 
 
+def check_font(style: Style) -> None:
+    if style.font is not None and _font(os.fspath(style.font), 12) is None:
+        raise UsageError(f"{style.font}: cannot be read as a font. Give the path of a .ttf or .otf file.")
+
+
 @dataclass(frozen=True)
-class Style:
-    labels: bool = True
-    scores: bool = True
-    line_width: int | None = None  # in pixels; None goes by the box
-    font: str | None = None
-    font_size: int | None = None  # likewise
-
-    def __post_init__(self) -> None:
-        for name, value, least in (("--line-width", self.line_width, 1), ("--font-size", self.font_size, 4)):
-            if value is not None and not least <= value <= 500:
-                raise UsageError(f"{name} is {value}. Use {least} to 500 pixels.")
-        if self.font is not None and _font(self.font, 12) is None:
-            raise UsageError(f"{self.font}: cannot be read as a font. Give the path of a .ttf or .otf file.")
+class _DrawOptions(Style):
+    image: Picture
+    detections: Detections
 
 
-def draw(
-    image: Picture,
-    detections: Detections,
-    *,
-    labels: bool = True,
-    scores: bool = True,
-    line_width: int | None = None,
-    font: StrPath | None = None,
-    font_size: int | None = None,
-) -> Pixels:
+@takes(_DrawOptions)
+def draw(options: _DrawOptions) -> Pixels:
     """A copy of a picture file or RGB array, as RGB bytes, with labelled boxes.
 
     Lines and lettering are sized by their boxes, unless given in pixels. A label with no room is left out.
     """
-    style = Style(labels, scores, line_width, None if font is None else os.fspath(font), font_size)
-    return draw_styled(image, detections, style)
+    check_font(options)
+    return draw_styled(options.image, options.detections, part_of(options, Style))
 
 
 def draw_styled(image: Picture, detections: Detections, style: Style) -> Pixels:
@@ -84,8 +72,9 @@ def draw_styled(image: Picture, detections: Detections, style: Style) -> Pixels:
         x0, y0, x1, y1 = map(round, found.box)
         width = style.line_width or _between(side / 1100, min(x1 - x0, y1 - y0) / 20, max(2, side / 1100, largest / 7))
         cv2.rectangle(canvas, (x0, y0), (x1, y1), class_colour(found.class_id), max(width, 1))
-    for class_id, place, mask in _labels(detections, canvas.shape[:2], largest, style) if style.labels else ():
-        canvas[place] = (1 - mask[..., None] / 255) * class_colour(class_id)
+    if style.labels:
+        for class_id, place, mask in _labels(detections, canvas.shape[:2], largest, style):
+            canvas[place] = (1 - mask[..., None] / 255) * class_colour(class_id)
     return canvas
 
 
@@ -97,7 +86,9 @@ def _labels(
     detections: Detections, image_hw: Any, largest: float, style: Style
 ) -> Iterator[tuple[int, tuple[slice, slice], Any]]:
     """The best boxes choose first, and no label lies on another."""
-    taken, covered, side = np.zeros(image_hw, bool), 0, min(image_hw)
+    taken = np.zeros(image_hw, bool)
+    covered = 0
+    side = min(image_hw)
     for number, found in enumerate(detections):
         if number >= _ALWAYS_LABELLED and covered > _MOST_COVERED * taken.size:
             return
@@ -105,20 +96,25 @@ def _labels(
         fitting = math.sqrt((x1 - x0) * (y1 - y0)) / 6
         size = style.font_size or _between(max(10, side / 180), fitting, max(12, side / 180, largest))
         with _font_lock:
-            mask = _text_mask(found.name, size, style.font)
-            mask = _text_mask(f"class {found.class_id}", size, style.font) if mask is None else mask
-            mask = np.hstack([mask, _text_mask(f"{found.score:.2f}", size, style.font)]) if style.scores else mask
+            font = None if style.font is None else os.fspath(style.font)
+            mask = _text_mask(found.name, size, font)
+            if mask is None:
+                mask = _text_mask(f"class {found.class_id}", size, font)
+            if style.scores:
+                mask = np.hstack([mask, _text_mask(f"{found.score:.2f}", size, font)])
         mask = mask[: image_hw[0], : image_hw[1]]
         for place in _places((x0, y0, x1, y1), mask.shape, image_hw):
             if not taken[place].any():
-                taken[place], covered = True, covered + mask.size
+                taken[place] = True
+                covered = covered + mask.size
                 yield found.class_id, place, mask
                 break
 
 
 def _places(box: tuple[int, int, int, int], label_hw: Any, image_hw: Any) -> Iterator[tuple[slice, slice]]:
     """Above the box, then in the upper half of one that has room, then below."""
-    (x0, y0, x1, y1), (height, width) = box, label_hw
+    (x0, y0, x1, y1) = box
+    (height, width) = label_hw
     inside = range(y0, (y0 + y1) // 2 - height + 1, height)
     tops = [top for top in (y0 - height, *inside, y1) if 0 <= top <= image_hw[0] - height]
     for left in (x0, x1 - width):
@@ -140,7 +136,8 @@ def _text_mask(text: str, size: int, chosen_font: str | None) -> Any:
     """The text's ink from 0 to 255, or None if no installed font has all its letters."""
     text = " ".join(text.split())[:48]
     for name in (chosen_font, None, *_SYSTEM_FONTS):
-        if (font := _font(name, size)) and (text.isascii() or _spells(font, text)):
+        font = _font(name, size)
+        if font and (text.isascii() or _spells(font, text)):
             image = Image.new("L", (round(font.getlength(text) + size / 2), round(size * 1.35)))
             ImageDraw.Draw(image).text((size / 4, size), text, fill=255, font=font, anchor="ls")
             return np.asarray(image)

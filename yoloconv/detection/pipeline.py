@@ -1,13 +1,15 @@
 """The steps from a picture to its objects."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, assert_never
 
 import numpy as np
 
 from yoloconv.choices import THRESHOLD
 from yoloconv.contract.boxes import Candidates
+from yoloconv.contract.description import Description
 from yoloconv.contract.detections import Detections
 from yoloconv.contract.readings import ClassScores, Objects, Reading, Rows
 from yoloconv.contract.scoring import score_rows, suppress
@@ -30,21 +32,30 @@ class Pipeline:
 
     model: Model
     settings: Settings
+    max_pixels: int  # a larger picture is refused, and so tried again by a resumed run
+
+    @cached_property
+    def description(self) -> Description:
+        """The model's own, with the user's overrides."""
+        settings = self.settings
+        return replace(
+            self.model.spec.description, names=settings.names, resize=settings.resize, nms_kind=settings.nms_kind
+        )
 
     def detect(self, images: Sequence[Array]) -> list[Detections]:
         """Run the images as one batch, where the model's batch size is free."""
         results = []
         for image, found in zip(images, self._find(images), strict=True):
             size_wh = image.shape[1], image.shape[0]
-            found = self._with_tiles(image, found, self.settings.tiling) if self.settings.tiling else found
-            results.append(Detections(*found, size_wh, self.settings.description.names))
+            found = self._with_tiles(image, found, self.settings.tiles) if self.settings.tiles else found
+            results.append(Detections(*found, size_wh, self.description.names))
         return results
 
     def shrink_notice(self, image_wh: tuple[int, int]) -> str | None:
         """For a picture that is so large that its small objects vanish."""
         factor = tiles.shrink(image_wh, self.model.size_wh)
         is_large = factor >= _SHRINK_TO_MENTION and max(image_wh) > _ORDINARY_SIDE
-        if not is_large or self.settings.tiling or self.settings.description.is_classifier:
+        if not is_large or self.settings.tiles or self.description.is_classifier:
             return None
         return (
             "pictures of {}x{} are shrunk {:.1f} times to fit the model's {}x{}, so small objects will be missed. "
@@ -80,12 +91,15 @@ class Pipeline:
         )
 
     def _with_tiles(self, image: Array, in_whole: Candidates, tiling: tiles.Tiling) -> Candidates:
-        model, image_wh = self.model.larger or self.model, (image.shape[1], image.shape[0])
+        model = self.model.larger or self.model
+        image_wh = (image.shape[1], image.shape[0])
         windows = tiles.plan(image_wh, tiling, model.size_wh, self.model.size_wh)
         if len(windows) == 1:
             return in_whole
-        image, step = with_channels(image, model.description.channels), model.fixed_batch or 1
-        found, placement = list[Candidates](), Placement((0, 0), model.size_wh)
+        image = with_channels(image, model.description.channels)
+        step = model.fixed_batch or 1
+        found = list[Candidates]()
+        placement = Placement((0, 0), model.size_wh)
         for start in range(0, len(windows) - 1, step):
             inputs = [window.pixels(image, model.size_wh) for window in windows[:-1][start : start + step]]
             found += [
@@ -97,7 +111,8 @@ class Pipeline:
         return joined.take(joined.scores > self.settings.threshold)
 
     def prepare(self, image: Array) -> tuple[Array, Placement]:
-        description, own = self.settings.description, self.model.description
+        description = self.description
+        own = self.model.description
         if own.input_type == "encoded" and own.resize == description.resize:
             # The model fits the picture itself, and gives its suppressed boxes as fractions of it.
             return image, place(image, own.input_shape, "stretch" if own.suppression else own.resize)
@@ -112,10 +127,11 @@ class Pipeline:
             case Rows():
                 if np.isnan(reading.values[:, 4]).any():
                     warn(f"{self.model.label}: gives NaN for some boxes, which are left out. Verify the model.")
-                found = score_rows(reading.final, self.settings.threshold, self.settings.description)
+                found = score_rows(reading.final, self.settings.threshold, self.description)
             case Objects():
                 found = reading.found.take(reading.found.scores > self.settings.threshold)
-                if (built_in := self.model.description.suppression) and len(found.scores) >= built_in.max_detections:
+                built_in = self.model.description.suppression
+                if built_in and len(found.scores) >= built_in.max_detections:
                     warn(
                         f"{self.model.label}: gives at most {built_in.max_detections} objects, and a picture reached "
                         "that limit, so it may have more. Convert it again with a larger --max-detections."
@@ -132,12 +148,12 @@ class Pipeline:
         return slice(None) if self.settings.classes is None else np.isin(class_ids, self.settings.classes)
 
     def suppress(self, found: Candidates) -> Candidates:
-        settings, description = self.settings, self.settings.description
-        return suppress(found, settings.iou_threshold, description.nms_kind, description.beta_nms, settings.agnostic)
+        settings = self.settings
+        return suppress(found, settings.iou_threshold, settings.nms_kind, settings.beta_nms, settings.agnostic)
 
     def resume_key(self) -> dict[str, Any]:
         """What two runs must share for one to continue the other."""
-        return self.model.spec.identity() | self.settings.resume_key()
+        return self.model.spec.identity() | asdict(self.settings)
 
     def ready(self, workers: int, batch: int | None) -> int:
         """Get ready for that many concurrent calls, and return how many images each should carry."""

@@ -11,9 +11,9 @@ import numpy as np
 from yoloconv.choices import LARGE_TILE_OVERLAP, TILE_OVERLAP
 from yoloconv.contract.boxes import Candidates, centres, corners, iou
 from yoloconv.contract.tensors import Array
-from yoloconv.darknet.layers import SizeWH
 from yoloconv.errors import UsageError
 from yoloconv.models.model import Model
+from yoloconv.options.values import SizeWH
 
 UNTILED_SHRINK = 2  # a model is trained on pictures that were shrunk about this much, so tiles gain nothing
 _LEVEL_STEP = 2  # at most, so that an object too large for one level is still seen well by the next
@@ -37,23 +37,14 @@ class Tiling:
     size_given: bool = False
 
 
-@dataclass(frozen=True)
-class TileWishes:
-    size_wh: SizeWH | None
-    overlap: float | None
-
-    def __post_init__(self) -> None:
-        if self.overlap is not None and not 0 <= self.overlap <= 0.9:
-            raise UsageError(f"--tile-overlap is {self.overlap}. Use a fraction from 0 to 0.9, such as {TILE_OVERLAP}.")
-        if self.size_wh and min(self.size_wh) < 32:
-            raise UsageError("--tile-size is {}x{}. Use at least 32 pixels a side.".format(*self.size_wh))
-
-    def tiling_for(self, model: Model) -> Tiling:
-        if model.description.is_classifier:
-            raise UsageError("this model is a classifier, which gives no boxes to join across tiles. Drop --tile.")
-        size_wh = model.larger.size_wh if model.larger else self.size_wh or model.size_wh
-        usual = LARGE_TILE_OVERLAP if model.larger and size_wh[0] >= 2 * model.size_wh[0] else TILE_OVERLAP
-        return Tiling(size_wh, usual if self.overlap is None else self.overlap, self.size_wh is not None)
+def tiling_for(model: Model, asked_wh: SizeWH | None, overlap: float | None) -> Tiling:
+    if model.description.is_classifier:
+        raise UsageError("this model is a classifier, which gives no boxes to join across tiles. Drop --tile.")
+    tile_wh = model.larger.size_wh if model.larger else asked_wh or model.size_wh
+    if overlap is None:
+        is_large = model.larger and tile_wh[0] >= 2 * model.size_wh[0]
+        overlap = LARGE_TILE_OVERLAP if is_large else TILE_OVERLAP
+    return Tiling(tile_wh, overlap, asked_wh is not None)
 
 
 class Tile(NamedTuple):
@@ -86,10 +77,13 @@ def shrink(image_wh: SizeWH, network_wh: SizeWH) -> float:
 
 def plan(image_wh: SizeWH, tiling: Tiling, tile_network_wh: SizeWH, network_wh: SizeWH) -> list[Tile]:
     """Levels of ever larger tiles, and last the whole picture, which is alone if tiles would not help."""
-    finest, coarsest = shrink(tiling.size_wh, tile_network_wh), shrink(image_wh, network_wh)
+    finest = shrink(tiling.size_wh, tile_network_wh)
+    coarsest = shrink(image_wh, network_wh)
     if coarsest <= (finest if tiling.size_given else UNTILED_SHRINK):
         return [Tile(0, 0, *image_wh, math.inf, 0, math.inf, 0)]
-    levels, tiles, shortest = math.ceil(math.log(coarsest / finest, _LEVEL_STEP)), list[Tile](), 0.0
+    levels = math.ceil(math.log(coarsest / finest, _LEVEL_STEP))
+    tiles = list[Tile]()
+    shortest = 0.0
     for level in range(levels):
         scale = (coarsest / finest) ** (level / levels)
         width, height = (round(side * scale) for side in tiling.size_wh)
@@ -132,18 +126,21 @@ def gather(tiles: Sequence[Tile], found: Sequence[Candidates], image_wh: SizeWH)
 
 def _in_picture(tile: Tile, found: Candidates, image_wh: SizeWH) -> _Sighted:
     """Less the boxes that another tile or level sees better."""
-    start, size = np.array([tile.left, tile.top]), np.array([tile.width, tile.height])
+    start = np.array([tile.left, tile.top])
+    size = np.array([tile.width, tile.height])
     boxes = corners(found.boxes) * np.tile(size, 2) + np.tile(start, 2)
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
     boxes[:, 2:] = np.minimum(boxes[:, 2:], np.where(start + size > image_wh, image_wh, np.inf))
     sides = boxes[:, 2:] - boxes[:, :2]
     cut_before = (boxes[:, :2] < start + tile.margin) & (start > 0)
     cut_after = (boxes[:, 2:] > start + size - tile.margin) & (start + size < image_wh)
-    cut_xy, length = cut_before | cut_after, sides.max(axis=1)
+    cut_xy = cut_before | cut_after
+    length = sides.max(axis=1)
     is_sliver = (cut_xy & (sides < _SLIVER * tile.overlap)).any(axis=1)
     in_picture = sides.clip(min=0).prod(axis=1) >= _REAL_SHARE * areas
     is_long_enough = length >= tile.shortest / np.where(found.scores > _SURE, 2, 1)
-    fractions, level = centres(boxes) / np.tile(image_wh, 2), np.full(len(boxes), tile.shortest)
+    fractions = centres(boxes) / np.tile(image_wh, 2)
+    level = np.full(len(boxes), tile.shortest)
     sighted = _Sighted(fractions, found.scores, found.class_ids, cut_xy.any(axis=1), length > tile.longest, level)
     return _Sighted(*(column[~is_sliver & in_picture & is_long_enough] for column in sighted))
 
@@ -151,8 +148,10 @@ def _in_picture(tile: Tile, found: Candidates, image_wh: SizeWH) -> _Sighted:
 def _are_parts(sighted: _Sighted) -> Array:
     """Seen too close, a wing passes for a giraffe or a second bird. A coarser level has seen the whole."""
     boxes, scores, class_ids, is_cut, is_large, level = sighted
-    coarse, are_parts = np.flatnonzero((level > 0) & ~is_cut), np.zeros(len(scores), bool)
-    others, areas = corners(boxes[coarse]), boxes[coarse, 2:].prod(axis=1)
+    coarse = np.flatnonzero((level > 0) & ~is_cut)
+    are_parts = np.zeros(len(scores), bool)
+    others = corners(boxes[coarse])
+    areas = boxes[coarse, 2:].prod(axis=1)
     for n in np.flatnonzero(level < level.max(initial=0)):
         share = boxes[n, 2:].prod() / np.maximum(areas, 1e-12)
         alike = is_large[n] | ((class_ids[coarse] == class_ids[n]) & (share > _PART_AREA[0]))
@@ -171,9 +170,11 @@ def averaged(kept: Candidates, sightings: Candidates) -> Candidates:
     """Overlapping tiles see an object several times, and the mean of their boxes fits it better than the best."""
     boxes = kept.boxes.copy()
     for class_id in np.unique(kept.class_ids):
-        own, others = np.flatnonzero(kept.class_ids == class_id), sightings.take(sightings.class_ids == class_id)
+        own = np.flatnonzero(kept.class_ids == class_id)
+        others = sightings.take(sightings.class_ids == class_id)
         for part in np.array_split(own, len(own) * len(others.scores) // 2**18 + 1):  # bounds the memory
-            weights = (iou(corners(kept.boxes[part])[:, None], corners(others.boxes)) > _SAME) * others.scores
+            overlaps = iou(corners(kept.boxes[part])[:, None], corners(others.boxes))
+            weights = np.where(overlaps > _SAME, others.scores, 0)
             totals = weights.sum(axis=1, keepdims=True)
             boxes[part] = np.divide(weights @ others.boxes, totals, out=boxes[part], where=totals > 0)
     return kept._replace(boxes=boxes)
@@ -183,7 +184,8 @@ def absorb(whole: Candidates, cut: Candidates, agnostic: bool) -> Candidates:
     """The whole boxes, and with lower scores the cut ones that are no part of another."""
     cut = cut.take(np.argsort(-cut.scores, kind="stable"))
     joined = Candidates(*map(np.concatenate, zip(whole, cut, strict=True)))
-    boxes, kept = corners(joined.boxes), np.arange(len(joined.scores)) < len(whole.scores)
+    boxes = corners(joined.boxes)
+    kept = np.arange(len(joined.scores)) < len(whole.scores)
     for n in range(len(whole.scores), len(kept)):
         rivals = kept & (joined.scores >= _ABSORBING_SHARE * joined.scores[n])
         others = boxes[rivals if agnostic else rivals & (joined.class_ids == joined.class_ids[n])]

@@ -25,9 +25,13 @@ class KerasRunner:
     size_input: str | None = None
 
     def __init__(self, model: Any, label: str, options: EngineOptions) -> None:
-        self._model, self._label, self._verifying, self._lock = model, label, options.verifying, threading.Lock()
+        self._model = model
+        self._label = label
+        self._verifying = options.verifying
+        self._lock = threading.Lock()
         inputs, outputs = reader.ports(model)
-        self.input, self.outputs = inputs[0], tuple(output.name for output in outputs)
+        self.input = inputs[0]
+        self.outputs = tuple(output.name for output in outputs)
 
     def has(self, name: str) -> bool:
         return name in self.outputs

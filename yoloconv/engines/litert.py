@@ -10,7 +10,7 @@ import numpy as np
 
 from yoloconv.choices import MOST_WORKERS
 from yoloconv.contract.tensors import Array, TensorDetails, TensorInfo
-from yoloconv.engines.pool import Pool
+from yoloconv.engines.pool import InterpreterPool
 from yoloconv.engines.runner import EngineOptions, Runner, size_for, stored_as, usable_cores
 from yoloconv.errors import ModelError, first_line, missing_package
 from yoloconv.formats.file import ModelFile
@@ -32,10 +32,12 @@ class LiteRtRunner:
     engine = "LiteRT"
 
     def __init__(self, file: ModelFile, options: EngineOptions) -> None:
-        self._content, self._label, self._threads = file.content, file.label, options.threads
+        self._content = file.content
+        self._label = file.label
+        self._threads = options.threads
         if file.description and file.description.suppression:
             self._threads = min(self._threads, MOST_THREADS)
-        self._pool = Pool()
+        self._pool = InterpreterPool()
         self._tracer: Any = None
         unprepared = self._open(1, allocate=False)
         self._input, *others = sorted(unprepared.get_input_details(), key=lambda port: len(port["shape"]) != 4)
@@ -96,15 +98,17 @@ class LiteRtRunner:
             arrays = [interpreter.get_tensor(details["index"]) for details in wanted]
         except (ValueError, RuntimeError) as cause:
             raise ModelError(f"{self._label}: LiteRT cannot run this model: {first_line(cause)}") from None
-        return {
-            details["name"]: encoding.decode(array) if (encoding := _encoding(details)) else array
-            for details, array in zip(wanted, arrays, strict=True)
-        }
+        decoded = {}
+        for details, array in zip(wanted, arrays, strict=True):
+            encoding = _encoding(details)
+            decoded[details["name"]] = encoding.decode(array) if encoding else array
+        return decoded
 
 
 def run_each(model: bytes, inputs: Sequence[Array]) -> Array:
     """A one-output model's result for each row of the inputs, with no encoding or decoding."""
-    count, workers = len(inputs[0]), min(usable_cores(), MOST_WORKERS, len(inputs[0]))
+    count = len(inputs[0])
+    workers = min(usable_cores(), MOST_WORKERS, len(inputs[0]))
     interpreters = [Interpreter(model_content=model, num_threads=1) for _ in range(workers)]
     output = interpreters[0].get_output_details()[0]
     results = np.empty((count, *output["shape"][1:]), output["dtype"])

@@ -48,7 +48,8 @@ def _on_gpu(session: Any) -> bool:
 
 def _session(content: Path | bytes, options: EngineOptions) -> Any:
     settings = onnxruntime.SessionOptions()
-    settings.intra_op_num_threads, settings.log_severity_level = options.threads, 4
+    settings.intra_op_num_threads = options.threads
+    settings.log_severity_level = 4
     # Spinning threads would starve the decoding of the next images.
     settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
     providers = [*([] if options.verifying else _gpu_providers()), "CPUExecutionProvider"]
@@ -63,9 +64,12 @@ class OnnxRunner:
     engine = "ONNX Runtime"
 
     def __init__(self, file: ModelFile, options: EngineOptions) -> None:
-        self._content, self._label, self._options = file.content, file.label, options
+        self._content = file.content
+        self._label = file.label
+        self._options = options
         self._tracer: tuple[object, Any, list[str]] | None = None
-        self._lock, self._threads = threading.Lock(), 0
+        self._lock = threading.Lock()
+        self._threads = 0
         self._session: Any = None
         inputs, self.outputs = reader.ports(file.content, file.label)
         self._size = next(filter(takes_size, inputs), None)
@@ -88,8 +92,10 @@ class OnnxRunner:
     def _prepared(self, callers: int) -> Any:
         threads = max(self._options.threads - callers + 1, 1)
         if threads != self._threads and not (self._session and _on_gpu(self._session)):
-            self._session, self._threads = None, 0  # first, since it holds a copy of the weights
-            self._session, self._threads = self._open(self._content, threads), threads
+            self._session = None
+            self._threads = 0  # first, since it holds a copy of the weights
+            self._session = self._open(self._content, threads)
+            self._threads = threads
         return self._session
 
     def run(self, batch: Array, names: Sequence[str]) -> dict[str, Array]:

@@ -33,10 +33,13 @@ class OpenCvRunner:
     size_input: str | None = None
 
     def __init__(self, file: ModelFile, options: EngineOptions) -> None:
-        if (description := file.description) is None:
+        description = file.description
+        if description is None:
             raise ModelError(f"{file.label}: OpenCV runs only yoloconv's own exports. Use another engine.")
         check_version(description.size_step is not None)
-        self._file, self._exact, self._lock = file, options.verifying, threading.Lock()
+        self._file = file
+        self._exact = options.verifying
+        self._lock = threading.Lock()
         self.outputs = tuple(map(description.node, description.output_roles))
         self._net = self._open(file.content)
         self._tracer: tuple[object, Any, list[str]] | None = None

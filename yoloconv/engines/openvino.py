@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from yoloconv.contract.tensors import Array, TensorInfo
-from yoloconv.engines.pool import Pool
+from yoloconv.engines.pool import InterpreterPool
 from yoloconv.engines.runner import EngineOptions, Runner, stored_as
 from yoloconv.errors import ModelError, missing_package
 from yoloconv.formats.file import ModelFile
@@ -31,8 +31,10 @@ class OpenVinoRunner:
     size_input: str | None = None
 
     def __init__(self, file: ModelFile, options: EngineOptions) -> None:
-        self._label, self._threads, self._core = file.label, options.threads, openvino.Core()
-        self._pool = Pool()
+        self._label = file.label
+        self._threads = options.threads
+        self._core = openvino.Core()
+        self._pool = InterpreterPool()
         try:
             self._model = self._core.read_model(file.content)
         except RuntimeError as cause:

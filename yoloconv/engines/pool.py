@@ -7,17 +7,19 @@ from contextlib import contextmanager
 from typing import Any
 
 
-class Pool:
+class InterpreterPool:
     """`make` gives that many interpreters. It is not kept, or a runner and its pool would hold each other in memory."""
 
     def __init__(self) -> None:
-        self._lock, self._size = threading.RLock(), 0
+        self._lock = threading.RLock()
+        self._size = 0
         self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def resize(self, callers: int, make: Callable[[int], Iterable[Any]]) -> None:
         with self._lock:
             if callers != self._size:
-                self._idle, self._size = queue.SimpleQueue(), 0  # first, since each may hold a copy of the weights
+                self._idle = queue.SimpleQueue()
+                self._size = 0  # first, since each may hold a copy of the weights
                 for interpreter in make(callers):
                     self._idle.put(interpreter)
                 self._size = callers

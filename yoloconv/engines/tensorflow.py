@@ -53,7 +53,9 @@ def _open_graph(file: ModelFile, options: EngineOptions) -> Runner:
 
 def _open_saved_model(file: ModelFile, path: Path, options: EngineOptions) -> Runner:
     main_file = file.format.main_file(path)
-    meta_graph, session, aliases = reader.read_meta_graph(main_file), _session(tf.Graph(), options), {}
+    meta_graph = reader.read_meta_graph(main_file)
+    session = _session(tf.Graph(), options)
+    aliases = {}
     if serving := structure.serving_signature(meta_graph):
         aliases = {key: info.name for key, info in (*serving[1].inputs.items(), *serving[1].outputs.items())}
     inputs, outputs = (sorted(serving[1].inputs), sorted(serving[1].outputs)) if serving else ([], [])
@@ -79,8 +81,11 @@ class TensorFlowRunner:
         aliases: dict[str, str],
         weights: dict[str, Array],
     ) -> None:
-        self._session, self._aliases, self._label = session, aliases, file.label
-        self.outputs, name = tuple(outputs), file.input_name
+        self._session = session
+        self._aliases = aliases
+        self._label = file.label
+        self.outputs = tuple(outputs)
+        name = file.input_name
         if not file.description and not self.has(name):
             ranks = {given: self._tensor(given).shape.rank for given in inputs if self._tensor(given).dtype != tf.bool}
             name = next((given for rank in (4, None) for given in ranks if ranks[given] == rank), "")
@@ -90,7 +95,8 @@ class TensorFlowRunner:
         # Another tool's graph may still have its training switch.
         self._fixed: dict[Any, Any] = {switch: False for switch in map(self._tensor, inputs) if switch.dtype == tf.bool}
         self._fixed |= {self._tensor(name): values for name, values in weights.items()}
-        self.input, self._size = self._port(name), next(filter(takes_size, map(self._port, inputs)), None)
+        self.input = self._port(name)
+        self._size = next(filter(takes_size, map(self._port, inputs)), None)
         self.size_input = self._size.name if self._size else None
 
     def has(self, name: str) -> bool:

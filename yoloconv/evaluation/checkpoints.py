@@ -9,7 +9,7 @@ from pathlib import Path
 from yoloconv.darknet.weights import read_header
 from yoloconv.errors import UsageError, WeightsError
 from yoloconv.files import StrPath
-from yoloconv.trainers.checkpoints import checkpoint_files
+from yoloconv.importing.identify import identify
 
 
 def find_checkpoints(folder: StrPath) -> list[Path]:
@@ -19,14 +19,18 @@ def find_checkpoints(folder: StrPath) -> list[Path]:
     """
     files = sorted(Path(folder).glob("[!.]*"))
     found = [path for path in files if path.suffix.lower() == ".weights"]
-    if not found and (others := [path for path in files if path.is_file() and checkpoint_files(path)[:1] == [path]]):
+    others = [] if found else list(filter(_is_checkpoint, files))
+    if others:
         return sorted(others, key=_place_by_name)
     if not found:
         raise UsageError(
             f"{folder}: holds no .weights files or other checkpoints, and is no SavedModel. Give the training's "
             "backup folder."
         )
-    numbers = {path: int(match[1]) if (match := re.search(r"(\d+)$", path.stem)) else math.inf for path in found}
+    numbers = {}
+    for path in found:
+        match = re.search(r"(\d+)$", path.stem)
+        numbers[path] = int(match[1]) if match else math.inf
     seen = {path: _images_seen(path) for path in found}
 
     def place(path: Path) -> tuple[float, float, bool, str]:
@@ -49,3 +53,11 @@ def _place_by_name(path: Path) -> tuple[float, str]:
     """The epoch leads in ep003-loss9.2.h5, and ends loss=9.2.ckpt-30 and yolov3_ckpt_99. A name without one is last."""
     match = re.match(r"ep(\d+)", path.stem) or re.search(r"(\d+)(\.tf)?$", path.stem)
     return int(match[1]) if match else math.inf, path.name
+
+
+def _is_checkpoint(path: Path) -> bool:
+    """Of a TensorFlow checkpoint's several files, only its index counts."""
+    if not path.is_file():
+        return False
+    found = identify(path)
+    return found.kind == "checkpoint" and found.index in (None, path)

@@ -31,26 +31,34 @@ class Counts:
     """True and false positives by Darknet's rule, at any threshold."""
 
     def __init__(self, outcomes: Array, objects: int) -> None:
-        counted, self._objects = outcomes["iou"] >= 0, objects
-        self._rising, ious = np.sort(outcomes["score"][counted]), outcomes["iou"]
-        self._true_scores, self._true_ious = outcomes["score"][ious > 0], ious[ious > 0]
+        counted = outcomes["iou"] >= 0
+        self._objects = objects
+        self._rising = np.sort(outcomes["score"][counted])
+        ious = outcomes["iou"]
+        self._true_scores = outcomes["score"][ious > 0]
+        self._true_ious = ious[ious > 0]
 
     def at(self, threshold: float) -> OperatingPoint:
         true = self._true_scores > np.float32(threshold)
-        tp, reported = int(true.sum()), int(self._above(np.float32(threshold), "right"))
-        precision, recall = tp / max(reported, 1), tp / max(self._objects, 1)
+        tp = int(true.sum())
+        reported = int(self._above(np.float32(threshold), "right"))
+        precision = tp / max(reported, 1)
+        recall = tp / max(self._objects, 1)
         average_iou = float(self._true_ious[true].sum(dtype=np.float64)) / max(reported, 1)
         f1 = 2 * tp / max(reported + self._objects, 1)
         return OperatingPoint(threshold, tp, reported - tp, self._objects - tp, precision, recall, f1, average_iou)
 
     def best(self, floor: float) -> OperatingPoint | None:
         """At the best F1, which always lies just below the score of a true positive. None if there is none."""
-        if not len(scores := np.sort(self._true_scores)):
+        scores = np.sort(self._true_scores)
+        if not len(scores):
             return None
-        true, reported = len(scores) - np.searchsorted(scores, scores), self._above(scores, "left")
+        true = len(scores) - np.searchsorted(scores, scores)
+        reported = self._above(scores, "left")
         best = np.argmax(true / (reported + self._objects))
         lower = self._rising[: len(self._rising) - reported[best]]
-        high, low = scores[best], lower[-1] if len(lower) else np.float32(floor)
+        high = scores[best]
+        low = lower[-1] if len(lower) else np.float32(floor)
         middle = (float(high) + float(low)) / 2  # with few digits, since the user will type it
         short = (round(middle, digits) for digits in range(2, 9))
         return self.at(next((value for value in short if low <= np.float32(value) < high), float(low)))

@@ -55,7 +55,7 @@ class BadPicture:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class ReportDetails:
     """What only the report shows."""
 
     images: str
@@ -84,7 +84,7 @@ class Evaluation:
     best_threshold: float | None = None
     at_best_threshold: OperatingPoint | None = None
     sizes: tuple[SizeAccuracy, ...] = ()
-    evidence: Evidence | None = field(default=None, repr=False, compare=False)
+    evidence: ReportDetails | None = field(default=None, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(replace(self, evidence=None)).items() if key != "evidence"}

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from yoloconv.batch.machines import Cluster, machines_for
+from yoloconv.batch.machines import machines_for
 from yoloconv.batch.stream import some_pictures
-from yoloconv.batch.threads import check_speed
 from yoloconv.choices import EVALUATION_THRESHOLD, THRESHOLD
 from yoloconv.datasets.classes import match_classes, names_to_show
 from yoloconv.datasets.reading import read_dataset
@@ -21,23 +20,14 @@ from yoloconv.errors import ImageError, LabelError, UsageError, recording_warnin
 from yoloconv.evaluation.figures import Evaluation
 from yoloconv.evaluation.report import Report
 from yoloconv.evaluation.tally import Tally, coco_limit
-from yoloconv.files import StrPath
+from yoloconv.options.declaring import takes
+from yoloconv.options.evaluating import EvaluateOptions
+from yoloconv.options.running import Sampling
 from yoloconv.progress import Progress, begin
-from yoloconv.sources.sampling import Sampling
 
 
-def evaluate(
-    model: StrPath | Detector,
-    images: StrPath,
-    *,
-    labels: StrPath | None = None,
-    workers: int | None = None,
-    batch: int | None = None,
-    progress: Progress | None = None,
-    at: float | None = None,
-    report: StrPath | None = None,
-    cluster: Cluster | None = None,
-) -> Evaluation:
+@takes(EvaluateOptions)
+def evaluate(options: EvaluateOptions) -> Evaluation:
     """Measure accuracy on a folder, glob or list of images with YOLO labels, or on a data set: its root, a
     data.yaml, a .data file, Pascal VOC, keras-yolo3's annotation text, or COCO JSON.
 
@@ -46,45 +36,45 @@ def evaluate(
     threshold at which true and false boxes are counted, and `report` an HTML file to write.
     `cluster` is a Dask scheduler's address, or a client.
     """
-    check_speed(workers, batch)
-    page = None if report is None else Report(report)
+    page = None if options.report is None else Report(options.report)
     with recording_warnings() as heard:
-        detector = (
-            model
-            if isinstance(model, Detector)
-            else Detector(model, threshold=EVALUATION_THRESHOLD, images=some_pictures(images))
-        )
-        result = _measure(detector, images, labels, at, progress, (workers, batch, cluster))
+        detector = options.model
+        if not isinstance(detector, Detector):
+            detector = Detector(detector, threshold=EVALUATION_THRESHOLD, images=some_pictures(options.images))
+        result = _measure(detector, options)
     assert result.evidence
-    conditions = tuple(pipeline_of(detector).settings.in_words())
+    pipeline = pipeline_of(detector)
+    conditions = tuple(pipeline.settings.in_words(pipeline.description))
     result = replace(result, evidence=replace(result.evidence, conditions=conditions, warnings=tuple(heard)))
     if page:
-        page.write({pipeline_of(detector).model.label if isinstance(model, Detector) else str(model): result})
+        name = pipeline.model.label if detector is options.model else str(options.model)
+        page.write({name: result})
     return result
 
 
-def _measure(
-    detector: Detector,
-    images: StrPath,
-    labels: StrPath | None,
-    at: float | None,
-    progress: Progress | None,
-    speed_options: tuple[int | None, int | None, Cluster | None],
-) -> Evaluation:
+def _measure(detector: Detector, options: EvaluateOptions) -> Evaluation:
+    images = options.images
+    progress = options.progress
     if detector.description.is_classifier:
         raise UsageError(
             "this model is a classifier, and mAP is measured on boxes. Use `yoloconv detect` for its top classes."
         )
     pipeline = pipeline_of(detector)
     floor = pipeline.settings.threshold
-    at = (floor if floor > EVALUATION_THRESHOLD else THRESHOLD) if at is None else at
+    at = options.at
+    if at is None:
+        at = floor if floor > EVALUATION_THRESHOLD else THRESHOLD
     if not floor <= at < 1:
         raise UsageError(f"--at is {at}. Use a score from the threshold, {floor}, up to 1.")
-    dataset, names, chosen = _labelled(Path(images), None if labels is None else Path(labels), detector, progress)
+    labels = None if options.labels is None else Path(options.labels)
+    dataset, names, chosen = _labelled(Path(images), labels, detector, progress)
     begin(progress, "", "image")
-    tally, failures = Tally(names, floor, at, coco_limit(dataset.truths)), []
+    tally = Tally(names, floor, at, coco_limit(dataset.truths))
+    failures = []
     with ExitStack() as stack:
-        machines = stack.enter_context(closing(machines_for(pipeline, Sampling(), *speed_options)))
+        machines = stack.enter_context(
+            closing(machines_for(pipeline, Sampling(), options.workers, options.batch, options.cluster))
+        )
         machines.check(dataset.sources)
         started = time.perf_counter()
         items = stack.enter_context(closing(machines.stream(dataset.sources)))
@@ -121,7 +111,8 @@ def _labelled(
         numbers = {old: new for new, old in enumerate(kept)} if is_whole else numbers
         which = f"the {whole} classes that the model was cut from" if is_whole else "the model's own classes"
         warn(f"{images}: has no class names, so its numbers are taken for those of {which}. A classes.txt would tell.")
-    if (asked := pipeline_of(detector).settings.classes) is not None:
+    asked = pipeline_of(detector).settings.classes
+    if asked is not None:
         numbers = {theirs: ours for theirs, ours in numbers.items() if ours in asked}
     names = names_to_show(dataset, detector.names)
     return replace(dataset, truths=dataset.truths.renumbered(numbers)), names, sorted(set(numbers.values()))

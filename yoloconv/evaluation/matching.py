@@ -39,15 +39,20 @@ def match(found: Detections, truths: Sequence[Truth], most: int | None) -> Match
     boxes = np.reshape([truth.box_xywh for truth in truths], (-1, 4)) * size_whwh
     areas = boxes[:, 2] * boxes[:, 3]
     boxes[:, 2:] += boxes[:, :2]
-    class_ids, crowds = np.array([t.class_id for t in truths], int), np.array([t.crowd for t in truths], bool)
+    class_ids = np.array([t.class_id for t in truths], int)
+    crowds = np.array([t.crowd for t in truths], bool)
     ignored = crowds | np.array([t.difficult for t in truths], bool)
-    counted, found_at = _in_lanes(areas) & ~ignored[:, None], np.zeros(len(truths), np.float32)
-    clipped, unclipped = found.boxes_xyxy, corners(found.relative_boxes) * size_whwh
+    counted = _in_lanes(areas) & ~ignored[:, None]
+    found_at = np.zeros(len(truths), np.float32)
+    clipped = found.boxes_xyxy
+    unclipped = corners(found.relative_boxes) * size_whwh
     outcomes = np.zeros(len(found), OUTCOME)
-    outcomes["score"], outcomes["class_id"] = found.scores, found.class_ids
+    outcomes["score"] = found.scores
+    outcomes["class_id"] = found.class_ids
     outcomes["ignored"] = ~_in_lanes((clipped[:, 2:] - clipped[:, :2]).prod(axis=1)) @ _BITS
     for class_id in np.unique(class_ids):
-        ours, theirs = np.flatnonzero(found.class_ids == class_id), np.flatnonzero(class_ids == class_id)
+        ours = np.flatnonzero(found.class_ids == class_id)
+        theirs = np.flatnonzero(class_ids == class_id)
         taken = np.zeros((len(theirs), len(_IOUS)), bool)
         for part in np.array_split(ours, len(ours) * len(theirs) // 2**18 + 1):  # bounds the memory for a crowd
             overlaps = _overlaps(clipped[part], boxes[theirs], crowds[theirs])
@@ -56,8 +61,9 @@ def match(found: Detections, truths: Sequence[Truth], most: int | None) -> Match
             overlaps = _overlaps(unclipped[part], boxes[theirs], crowds[theirs])
             for row in np.flatnonzero((overlaps > 0.5).any(axis=1)):
                 _darknet_rule(outcomes[part[row]], overlaps[row], theirs, ignored[theirs], found_at)
-    for class_id in np.flatnonzero(np.bincount(found.class_ids) > most) if most else ():
-        outcomes["ignored"][np.flatnonzero(found.class_ids == class_id)[most:]] = _BITS.sum()
+    if most:
+        for class_id in np.flatnonzero(np.bincount(found.class_ids) > most):
+            outcomes["ignored"][np.flatnonzero(found.class_ids == class_id)[most:]] = _BITS.sum()
     return Matched(outcomes, boxes, class_ids, counted, found_at)
 
 
@@ -81,7 +87,8 @@ def _coco_rule(outcome: Array, overlaps: Array, taken: Array, counted: Array, cr
     """It takes the free object that it overlaps most, and one that does not count only if there is no other."""
     free = (overlaps[:, None] >= _IOUS) & (~taken | crowds[:, None])
     merit = np.where(free, overlaps[:, None] + 2 * counted, 0)
-    best, lanes = len(merit) - 1 - merit[::-1].argmax(axis=0), np.flatnonzero(free.any(axis=0))  # the last of equals
+    best = len(merit) - 1 - merit[::-1].argmax(axis=0)
+    lanes = np.flatnonzero(free.any(axis=0))  # the last of equals
     taken[best[lanes], lanes] = True
     outcome["hits"] = hits = int(_BITS[lanes].sum())
     outcome["ignored"] = int(outcome["ignored"]) & ~hits | int(~counted[best[lanes], lanes] @ _BITS[lanes])
@@ -93,4 +100,5 @@ def _darknet_rule(outcome: Array, overlaps: Array, objects: Array, crowds: Array
     if crowds[best] or overlaps[best] <= 0.5:
         outcome["iou"] = -1
     elif not found_at[objects[best]]:
-        outcome["iou"], found_at[objects[best]] = overlaps[best], outcome["score"]
+        outcome["iou"] = overlaps[best]
+        found_at[objects[best]] = outcome["score"]

@@ -14,10 +14,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from yoloconv.evaluation.curves import RECALLS
-from yoloconv.evaluation.figures import Evaluation, Evidence
+from yoloconv.evaluation.figures import Evaluation, ReportDetails
 
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#8c564b", "#7b3fbf")
-_INK, _FAINT = "#1c2430", "#b8c0cc"
+_INK = "#1c2430"
+_FAINT = "#b8c0cc"
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,9 @@ class Chart:
     legend: Sequence[tuple[str, str]] = ()  # colour and text
 
 
-def precision_and_recall(result: Evaluation, evidence: Evidence) -> Chart:
-    axes, few = _axes("Recall", "Precision"), len(result.classes) <= len(_COLOURS)
+def precision_and_recall(result: Evaluation, evidence: ReportDetails) -> Chart:
+    axes = _axes("Recall", "Precision")
+    few = len(result.classes) <= len(_COLOURS)
     for number, precisions in enumerate(evidence.precisions[:200]):
         axes.plot(RECALLS, precisions, color=_COLOURS[number] if few else _FAINT, linewidth=1.4 if few else 0.5)
     legend = (
@@ -40,8 +42,9 @@ def precision_and_recall(result: Evaluation, evidence: Evidence) -> Chart:
     return _chart("Precision and recall, at IoU 0.5", axes, legend)
 
 
-def by_threshold(result: Evaluation, evidence: Evidence) -> Chart:
-    axes, legend = _axes("Threshold", ""), [(_INK, "F1"), (_COLOURS[0], "precision"), (_COLOURS[1], "recall")]
+def by_threshold(result: Evaluation, evidence: ReportDetails) -> Chart:
+    axes = _axes("Threshold", "")
+    legend = [(_INK, "F1"), (_COLOURS[0], "precision"), (_COLOURS[1], "recall")]
     for colour, name in legend:
         points = [point for point in evidence.points if name != "precision" or point.tp + point.fp]
         values = [getattr(point, name.lower()) for point in points]
@@ -65,7 +68,8 @@ def comparisons(models: Mapping[str, Evaluation | None], checkpoints: bool) -> l
 
 
 def _over_checkpoints(results: Sequence[Evaluation | None]) -> Chart:
-    axes, numbers = _axes("Checkpoint, by its number in the table", "mAP"), np.arange(1, len(results) + 1)
+    axes = _axes("Checkpoint, by its number in the table", "mAP")
+    numbers = np.arange(1, len(results) + 1)
     lines = np.array([(each.rank[0], each.map50, each.map) if each else (np.nan,) * 3 for each in results]).T
     for colour, values in zip(_COLOURS, lines, strict=False):
         axes.plot(numbers, values, color=colour, marker="o", markersize=4)
@@ -78,7 +82,8 @@ def _over_checkpoints(results: Sequence[Evaluation | None]) -> Chart:
 
 
 def _against(title: str, label: str, value: Callable[[Evaluation], float], results: Mapping[int, Evaluation]) -> Chart:
-    axes, points = _axes(label, "COCO's mAP50"), {number: (value(r), r.map50) for number, r in results.items()}
+    axes = _axes(label, "COCO's mAP50")
+    points = {number: (value(r), r.map50) for number, r in results.items()}
     right, top = (max(values) or 1 for values in zip(*points.values(), strict=True))
     spots: dict[tuple[int, int], int] = {}
     for number, point in points.items():
@@ -91,7 +96,8 @@ def _against(title: str, label: str, value: Callable[[Evaluation], float], resul
 
 
 def _mean_curves(results: Mapping[int, Evaluation], names: Sequence[str]) -> Chart:
-    axes, shown = _axes("Recall", "Precision"), sorted(sorted(results, key=lambda n: results[n].rank)[-len(_COLOURS) :])
+    axes = _axes("Recall", "Precision")
+    shown = sorted(sorted(results, key=lambda n: results[n].rank)[-len(_COLOURS) :])
     for colour, number in zip(_COLOURS, shown, strict=False):
         if evidence := results[number].evidence:
             axes.plot(RECALLS, evidence.precisions.mean(axis=0), color=colour, linewidth=1.5)
@@ -102,7 +108,8 @@ def _mean_curves(results: Mapping[int, Evaluation], names: Sequence[str]) -> Cha
 def _axes(x: str, y: str) -> Any:
     axes = Figure((4.6, 3.3), layout="constrained").subplots()
     axes.set(xlabel=x, ylabel=y, xlim=(0, 1), ylim=(0, 1.02))
-    for axis in [axes.yaxis, *[axes.xaxis] * (x == "Recall")]:
+    in_percent = [axes.yaxis, axes.xaxis] if x == "Recall" else [axes.yaxis]
+    for axis in in_percent:
         axis.set_major_formatter(lambda value, _: f"{100 * value:.3g}%")
     axes.grid(color="#e6e9ee")
     axes.spines[["top", "right"]].set_visible(False)
@@ -111,5 +118,6 @@ def _axes(x: str, y: str) -> Any:
 
 def _chart(title: str, axes: Any, legend: Sequence[tuple[str, str]] = ()) -> Chart:
     with matplotlib.rc_context({"svg.hashsalt": "yoloconv"}):
-        axes.figure.savefig(file := io.BytesIO(), format="svg", metadata={"Date": None})
+        file = io.BytesIO()
+        axes.figure.savefig(file, format="svg", metadata={"Date": None})
     return Chart(title, f"data:image/svg+xml;base64,{base64.b64encode(file.getvalue()).decode()}", legend)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from yoloconv.errors import UsageError, missing_package, without_passwords
-from yoloconv.evaluation.figures import Evaluation, Evidence
+from yoloconv.evaluation.figures import Evaluation, ReportDetails
 from yoloconv.evaluation.worst import drawn
 from yoloconv.files import StrPath, staged
 
@@ -78,11 +78,13 @@ class Report:
             scratch.write_text(page, "utf-8", "backslashreplace")
 
 
-def _in_detail(result: Evaluation, evidence: Evidence) -> dict[str, Any]:
+def _in_detail(result: Evaluation, evidence: ReportDetails) -> dict[str, Any]:
     from yoloconv.evaluation import plots
 
-    names, wrong = evidence.names, Counter({pair: n for pair, n in evidence.confusion.items() if pair[0] != pair[1]})
-    with_objects, only_false = {entry.class_id for entry in result.classes}, Counter[int]()
+    names = evidence.names
+    wrong = Counter({pair: n for pair, n in evidence.confusion.items() if pair[0] != pair[1]})
+    with_objects = {entry.class_id for entry in result.classes}
+    only_false = Counter[int]()
     for (_, said), count in wrong.items():
         if said != -1 and said not in with_objects:
             only_false[said] += count
@@ -97,14 +99,15 @@ def _in_detail(result: Evaluation, evidence: Evidence) -> dict[str, Any]:
     }
 
 
-def _matrix(evidence: Evidence, wrong: Counter[tuple[int, int]]) -> dict[str, Any]:
+def _matrix(evidence: ReportDetails, wrong: Counter[tuple[int, int]]) -> dict[str, Any]:
     """Of the classes of the commonest mix-ups, and then those with the most other mistakes. The rest share a row.
 
     Each cell has its count, its share of the row, and whether it is right.
     """
     pairs = sorted((pair for pair, _ in wrong.most_common()), key=lambda pair: -1 in pair) + list(evidence.confusion)
     ranked = list(dict.fromkeys(class_id for pair in pairs for class_id in pair if class_id != -1))
-    shown, left_out = sorted(ranked[:_MATRIX_CLASSES]), len(ranked[_MATRIX_CLASSES:])
+    shown = sorted(ranked[:_MATRIX_CLASSES])
+    left_out = len(ranked[_MATRIX_CLASSES:])
     places = {class_id: place for place, class_id in enumerate(shown)} | {-1: -1}
     counts = np.zeros((len(shown) + bool(left_out) + 1,) * 2, int)
     for (was, said), count in evidence.confusion.items():

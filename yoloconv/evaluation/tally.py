@@ -14,7 +14,14 @@ from yoloconv.contract.detections import Detections
 from yoloconv.contract.tensors import Array
 from yoloconv.datasets.truths import Truth
 from yoloconv.evaluation.curves import Counts, coco_precisions, darknet_average_precision
-from yoloconv.evaluation.figures import BadPicture, ClassAccuracy, DarknetFigures, Evaluation, Evidence, SizeAccuracy
+from yoloconv.evaluation.figures import (
+    BadPicture,
+    ClassAccuracy,
+    DarknetFigures,
+    Evaluation,
+    ReportDetails,
+    SizeAccuracy,
+)
 from yoloconv.evaluation.matching import IOU_LANES, OUTCOME, SIZES, Matched, match
 
 _WORST_PICTURES = 12
@@ -32,7 +39,10 @@ class Tally:
 
     def __init__(self, names: Sequence[str], floor: float, at: float, most: int | None) -> None:
         self.images = 0
-        self._names, self._floor, self._at, self._most = tuple(names), floor, at, most
+        self._names = tuple(names)
+        self._floor = floor
+        self._at = at
+        self._most = most
         self._outcomes = bytearray()
         self._objects = np.zeros((len(names), IOU_LANES + len(SIZES)), np.int64)  # by class and lane
         self._found = np.zeros(IOU_LANES + len(SIZES), np.int64)
@@ -53,23 +63,31 @@ class Tally:
 
     def result(self, images: str, chosen: Collection[int] | None) -> Evaluation:
         """Darknet's mean is over the `chosen` classes, or all. The speed and the like are for the caller to fill in."""
-        outcomes, objects = np.frombuffer(self._outcomes, OUTCOME), self._objects
-        classes, precisions, by_size = [], [], {size: list[float]() for size in SIZES}
+        outcomes = np.frombuffer(self._outcomes, OUTCOME)
+        objects = self._objects
+        classes = []
+        precisions = []
+        by_size = {size: list[float]() for size in SIZES}
         for class_id in np.flatnonzero(objects[:, 0]).tolist():
-            own, count = outcomes[outcomes["class_id"] == class_id], int(objects[class_id, 0])
+            own = outcomes[outcomes["class_id"] == class_id]
+            count = int(objects[class_id, 0])
             own = own[np.argsort(-own["score"], kind="stable")]
-            curves, counts = [coco_precisions(own, count, lane) for lane in range(IOU_LANES)], Counts(own, count)
+            curves = [coco_precisions(own, count, lane) for lane in range(IOU_LANES)]
+            counts = Counts(own, count)
             darknet = DarknetFigures(**asdict(counts.at(self._at)), map50=darknet_average_precision(own, count))
-            best, coco = counts.best(self._floor), (float(curves[0].mean()), float(np.mean(curves)))
+            best = counts.best(self._floor)
+            coco = (float(curves[0].mean()), float(np.mean(curves)))
             threshold = best.threshold if best else None
             classes.append(ClassAccuracy(class_id, self._names[class_id], count, *coco, darknet, threshold, best))
             precisions.append(curves[0])
             for lane, size in enumerate(SIZES, IOU_LANES):
                 if objects[class_id, lane]:
                     by_size[size].append(coco_precisions(own, objects[class_id, lane], lane).mean())
-        totals, kept = objects.sum(axis=0).tolist(), range(len(self._names)) if chosen is None else chosen
+        totals = objects.sum(axis=0).tolist()
+        kept = range(len(self._names)) if chosen is None else chosen
         counts = Counts(outcomes, totals[0])
-        best, mean = counts.best(self._floor), sum(entry.darknet.map50 for entry in classes) / len(kept)
+        best = counts.best(self._floor)
+        mean = sum(entry.darknet.map50 for entry in classes) / len(kept)
         sizes = tuple(
             SizeAccuracy(size, totals[lane], float(np.mean(by_size[size])), float(self._found[lane] / totals[lane]))
             for lane, size in enumerate(SIZES, IOU_LANES)
@@ -77,19 +95,22 @@ class Tally:
         )
         points = tuple(map(counts.at, np.linspace(self._floor, 1, 200, endpoint=False).tolist()))
         worst = tuple(picture for *_, picture in sorted(self._worst, reverse=True))
-        evidence = Evidence(
+        evidence = ReportDetails(
             images, self._names, len(kept) - len(classes), np.array(precisions), points, dict(self._confusion), worst
         )
         map50, overall = np.mean([(entry.map50, entry.map) for entry in classes], axis=0).tolist()
-        darknet, threshold = DarknetFigures(**asdict(counts.at(self._at)), map50=mean), best.threshold if best else None
+        darknet = DarknetFigures(**asdict(counts.at(self._at)), map50=mean)
+        threshold = best.threshold if best else None
         return Evaluation(
             map50, overall, tuple(classes), self.images, 0, 0, (), darknet, threshold, best, sizes, evidence
         )
 
     def _add_mistakes(self, path: str, detections: Detections, matched: Matched) -> None:
-        outcomes, boxes = matched.outcomes, detections.boxes_xyxy
+        outcomes = matched.outcomes
+        boxes = detections.boxes_xyxy
         shown = outcomes["score"] > np.float32(self._at)
-        true, false = np.flatnonzero(shown & (outcomes["iou"] > 0)), np.flatnonzero(shown & (outcomes["iou"] == 0))
+        true = np.flatnonzero(shown & (outcomes["iou"] > 0))
+        false = np.flatnonzero(shown & (outcomes["iou"] == 0))
         missed = np.flatnonzero(matched.counted[:, 0] & (matched.found_at <= np.float32(self._at)))
         self._confusion.update((class_id, class_id) for class_id in outcomes["class_id"][true].tolist())
         self._confusion.update(_mix_ups(detections.class_ids[false], boxes[false], matched, missed))
@@ -112,7 +133,7 @@ class Tally:
 def _mix_ups(class_ids: Array, boxes: Array, matched: Matched, missed: Array) -> Iterator[tuple[int, int]]:
     """What was there and what was said, for false boxes and missed objects. -1 is nothing."""
     for class_id, box in zip(class_ids.tolist(), boxes, strict=True):
-        overlaps = iou(box, matched.boxes[missed]) * (matched.class_ids[missed] != class_id)
+        overlaps = np.where(matched.class_ids[missed] != class_id, iou(box, matched.boxes[missed]), 0)
         if overlaps.max(initial=0) > 0.5:
             yield int(matched.class_ids[missed[overlaps.argmax()]]), class_id
             missed = np.delete(missed, overlaps.argmax())

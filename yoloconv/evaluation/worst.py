@@ -15,7 +15,8 @@ from yoloconv.evaluation.figures import BadPicture
 from yoloconv.pictures.reading import read_image
 
 _SIDE = 720  # also for a small picture, so that all lettering has one size
-_TAG_HEIGHT, _DIGIT_WIDTH = 24, 12
+_TAG_HEIGHT = 24
+_DIGIT_WIDTH = 12
 _KINDS = ("missed", "false", "found")
 
 
@@ -30,11 +31,13 @@ def drawn(worst: Sequence[BadPicture]) -> Iterator[dict[str, Any]]:
         width, height = (max(round(side * scale), 1) for side in picture.size_wh)
         small = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA) if scale < 1 else pixels
         data = cv2.imencode(".jpg", small[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 78])[1]
-        taken, boxes = np.zeros((0, 4)), []
+        taken = np.zeros((0, 4))
+        boxes = []
         for number, (kind, name, score, corners) in enumerate(sorted(picture.boxes, key=_place_in_list), 1):
             x0, y0, x1, y1 = (round(value * scale, 1) for value in corners)
             tag = _tag_for((x0, y0, x1, y1), _DIGIT_WIDTH * len(str(number)) + 6, (width, height), taken)
-            taken, sides = np.vstack([taken, tag]), (round(abs(x1 - x0), 1), round(abs(y1 - y0), 1))
+            taken = np.vstack([taken, tag])
+            sides = (round(abs(x1 - x0), 1), round(abs(y1 - y0), 1))
             text = name if score is None else f"{name} {score:.2f}"
             area = sides[0] * sides[1]
             boxes.append(

@@ -72,7 +72,8 @@ def constants_of(own: Description, model_name: str) -> dict[str, Any]:
 
 def micro_constants(file: ModelFile) -> dict[str, Any]:
     assert isinstance(file.content, Path)
-    summary, data = file.format.summarize(file.content, False), file.content.read_bytes()
+    summary = file.format.summarize(file.content, False)
+    data = file.content.read_bytes()
     encodings: list[Any] = [tensor.details["quantization"] for tensor in summary.outputs]
     methods = (op.title().replace("_", "").replace("Padv2", "PadV2") for op in sorted(summary.ops))
     lines = (",".join(map(str, data[start : start + 32])) for start in range(0, len(data), 32))

@@ -20,7 +20,8 @@ def filled(source: str, traits: Collection[str], constants: Mapping[str, Any], s
         terms = (term.split("|") for term in condition.split())
         return all(any((word.lstrip("!") in traits) != word.startswith("!") for word in words) for words in terms)
 
-    lines, open_blocks = [], []
+    lines = []
+    open_blocks = []
     for line in source.splitlines():
         if block := _BLOCK.fullmatch(line):
             open_blocks.append(holds(block[1])) if block[1] else open_blocks.pop()
@@ -28,7 +29,9 @@ def filled(source: str, traits: Collection[str], constants: Mapping[str, Any], s
             continue
         elif constant := _CONSTANT.fullmatch(line):
             start, end, mark, name, comment = constant.groups()
-            lines += [f"{line[: len(line) - len(line.lstrip())]}{mark} {comment}"] * bool(comment)
+            if comment:
+                indent = line.removesuffix(line.lstrip())
+                lines.append(f"{indent}{mark} {comment}")
             lines.append(start + _literal(constants[name], suffix, _COLUMNS - len(start)) + end)
         elif not (own := _LINE.fullmatch(line)) or holds(own[2]):
             lines.append(own[1] if own else line)
@@ -40,15 +43,20 @@ def _literal(value: Any, suffix: str, room: int = _COLUMNS) -> str:
     if isinstance(value, Code):
         return value
     if isinstance(value, str):
-        return _c_string(value) if is_c else repr(value) if suffix == ".py" else json.dumps(value)
+        if is_c:
+            return _c_string(value)
+        return repr(value) if suffix == ".py" else json.dumps(value)
     if not isinstance(value, list | tuple):
         return f"{value:.9g}"
-    items, (start, end) = [_literal(item, suffix) for item in value], "{}" if is_c else "[]"
-    if len(text := ", ".join(items)) < room:
+    items = [_literal(item, suffix) for item in value]
+    (start, end) = "{}" if is_c else "[]"
+    text = ", ".join(items)
+    if len(text) < room:
         return start + text + end
     rows = [""]
     for item in items:
-        rows += [""] * (len(rows[-1]) + len(item) > _COLUMNS - 4 and bool(rows[-1]))
+        if rows[-1] and len(rows[-1]) + len(item) > _COLUMNS - 4:
+            rows.append("")
         rows[-1] += f" {item},"
     return "\n".join([start, *(f"   {row}" for row in rows), end])
 

@@ -15,19 +15,20 @@ from typing import Any
 import numpy as np
 
 from yoloconv.bundled import DEMO_FOLDER, EXAMPLES_FOLDER
-from yoloconv.choices import LanguageName, check_choice
 from yoloconv.detection.detector import Detector, pipeline_of
 from yoloconv.errors import ModelError, UsageError, VerificationError
 from yoloconv.examples.facts import constants_of, micro_constants, traits_of, traits_of_head
 from yoloconv.examples.filling import filled
 from yoloconv.examples.languages import LANGUAGES
-from yoloconv.files import Paths, StrPath, staged
-from yoloconv.formats.file import ModelFile
-from yoloconv.formats.format import ExportFormat, ModelFormat
-from yoloconv.formats.table import recognise
+from yoloconv.files import staged
+from yoloconv.formats.format import ExportFormat
+from yoloconv.importing.identify import identify, open_export
+from yoloconv.options.declaring import takes
+from yoloconv.options.tools import ExampleOptions
 from yoloconv.sources.finding import find_images
 
-SCORE_LIMIT, PIXEL_LIMIT = 0.01, 1.5
+SCORE_LIMIT = 0.01
+PIXEL_LIMIT = 1.5
 _RUN = "import sys, detect; detect.THRESHOLD = float(sys.argv[1]); raise SystemExit(detect.main(sys.argv[2:]))"
 
 
@@ -41,17 +42,19 @@ class Example:
     checked: str  # what was run, and what was not
 
 
-def example(
-    model: StrPath, output: StrPath, *, language: LanguageName = "python", images: Paths | None = None
-) -> Example:
+@takes(ExampleOptions)
+def example(options: ExampleOptions) -> Example:
     """Write a project into the folder `output` that runs one of our exports, and needs nothing from yoloconv.
 
     The Python program is first compared with `detect` on `images`, or on a bundled picture. No file is overwritten.
     """
-    check_choice("language", language, LanguageName)
-    row, path, folder = LANGUAGES[language], Path(model), Path(output)
-    file = ModelFile.open(path) if isinstance(recognise(path), ModelFormat) else None
-    if not (file and (own := file.description) and isinstance(file.format, ExportFormat)):
+    language = options.language
+    row = LANGUAGES[language]
+    path = Path(options.model)
+    folder = Path(options.output)
+    file = open_export(path) if identify(path).known().kind == "export" else None
+    own = file.description if file else None
+    if not (file and own and isinstance(file.format, ExportFormat)):
         raise UsageError(f"{path}: is no export of yoloconv. Make one first: yoloconv convert {path} {row.options}")
     traits = traits_of(own, file.format.name)
     if not row.suits(traits) or (
@@ -67,15 +70,17 @@ def example(
     sources = [source for source in sorted((EXAMPLES_FOLDER / language).iterdir()) if source.is_file()]
     texts = {source.name: filled(source.read_text("utf-8"), traits, constants, source.suffix) for source in sources}
     texts["names.txt"] = "".join(f"{each}\n" for each in own.names)
-    for taken in (folder / each for each in (*texts, name) if os.path.lexists(folder / each)):
-        raise UsageError(f"{taken}: is there already, and is not overwritten. Choose a new folder.")
+    taken = [folder / each for each in (*texts, name) if os.path.lexists(folder / each)]
+    if taken:
+        raise UsageError(f"{taken[0]}: is there already, and is not overwritten. Choose a new folder.")
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
         for each, text in texts.items():
             Path(scratch, each).write_text(text, "utf-8", "backslashreplace")
-        (copy := file.format.main_file(Path(scratch, name))).parent.mkdir(exist_ok=True)
+        copy = file.format.main_file(Path(scratch, name))
+        copy.parent.mkdir(exist_ok=True)
         copy.write_bytes(file.format.contents(path) if file.format.suffix else file.format.main_file(path).read_bytes())
         checked = row.not_run or _compared(
-            path, Path(scratch), find_images(images) or [DEMO_FOLDER / "samples/scene-1.jpg"]
+            path, Path(scratch), find_images(options.images) or [DEMO_FOLDER / "samples/scene-1.jpg"]
         )
         made = [each.relative_to(scratch) for each in sorted(Path(scratch).rglob("*")) if each.is_file()]
         for relative in made:
@@ -105,7 +110,8 @@ def _compared(model: Path, project: Path, pictures: Sequence[Path]) -> str:
     detector = Detector(model)
     if detector.description.channels == 4 and pictures[0].is_relative_to(DEMO_FOLDER):
         return "It was not run, for lack of a picture with four channels. Give one with --images."
-    results, threshold = list(map(detector, pictures)), pipeline_of(detector).settings.threshold
+    results = list(map(detector, pictures))
+    threshold = pipeline_of(detector).settings.threshold
     if not any(results) and not detector.description.suppression:
         scores = np.unique(Detector(model, threshold=1e-4)(pictures[0]).scores)[-6:]
         threshold = float(scores[:2].mean()) if len(scores) > 1 else threshold
@@ -127,7 +133,8 @@ def _compared(model: Path, project: Path, pictures: Sequence[Path]) -> str:
         count += len(wanted)
     if not count:
         return "It ran, but neither it nor `detect` found an object to compare. Give pictures with --images."
+    noun = "picture" if len(pictures) == 1 else "pictures"
     return (
-        f"It was run on {len(pictures)} picture{'s' * (len(pictures) > 1)}, and gave the same {count} objects as "
+        f"It was run on {len(pictures)} {noun}, and gave the same {count} objects as "
         f"`detect`, at a threshold of {threshold:.2g}."
     )

@@ -1,1 +1,1 @@
-"""Run another tool's export: work out how it takes pixels and what its outputs mean."""
+"""Work out how another tool's export takes pixels, and what its outputs mean."""

@@ -26,11 +26,11 @@ class Fit:
 
     @property
     def meaning(self) -> str:
-        kept = (
-            "the objects that its suppression keeps: "
-            if self.table.is_suppressed
-            else "some boxes: " * (not self.table.is_whole)
-        )
+        kept = ""
+        if self.table.is_suppressed:
+            kept = "the objects that its suppression keeps: "
+        elif not self.table.is_whole:
+            kept = "some boxes: "
         how = f" ({self.table})" if str(self.table) else ""
         return f"{', '.join(map(repr, self.table.names))} as {kept}{self.ending or 'class probabilities'}{how}"
 
@@ -39,7 +39,8 @@ class Fit:
         values = self.table.gather(arrays)
         if self.ending is None:
             return ClassScores(values.ravel())
-        values, box = self.ending.decode(values, self.table.heads, self.input_shape), self.ending.box
+        values = self.ending.decode(values, self.table.heads, self.input_shape)
+        box = self.ending.box
         if self.ending.scores == "final":
             return Rows.of_scores(values[:, :4], values[:, 4:], box)
         if self.ending.scores != "best":
@@ -48,7 +49,7 @@ class Fit:
         if self.classes and (class_ids[values[:, 4] > 0] >= self.classes).any():
             raise ModelError(f"the model gives class {class_ids.max()}, but has {self.classes}. Give its own --names.")
         if as_rows and self.table.is_whole and self.classes:
-            scores = (class_ids[:, None] == np.arange(self.classes)) * values[:, 4:5].clip(min=0)
+            scores = np.where(class_ids[:, None] == np.arange(self.classes), values[:, 4:5].clip(min=0), 0)
             return Rows.of_scores(values[:, :4], scores, box, "best")
         found = Candidates(centres(values) if box == "corners" else values[:, :4], values[:, 4], class_ids)
         filled = np.flatnonzero((found.scores > 0) & np.isfinite(found.boxes).all(axis=1))
@@ -69,4 +70,4 @@ def run_one(runner: Runner, convention: Convention, image: Array, names: Sequenc
     """Outputs may lack a batch axis, so each image goes alone, or fills a fixed batch."""
     size = (runner.input.shape or [1])[0] or 1
     arrays = runner.run(convention.apply(np.stack([image] * size).astype(np.float32)), names)
-    return {name: x[: len(x) // size] if (x := np.asarray(array)).ndim else x for name, array in arrays.items()}
+    return {name: x[: len(x) // size] if np.ndim(x) else np.asarray(x) for name, x in arrays.items()}

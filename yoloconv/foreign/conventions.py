@@ -64,7 +64,9 @@ def conventions(
         ranges.sort(key=lambda ends: abs(ends[0] - low) + abs(ends[1] - high))
     elif "int" in port.dtype:
         ranges = [(-128, 127) if port.dtype == "int8" else (0, 255)]
-    orders: list[ChannelOrder] = [order] if order else ["rgb", "bgr"] if channels == 3 else ["rgb"]
+    orders: list[ChannelOrder] = [order or "rgb"]
+    if channels == 3 and not order:
+        orders.append("bgr")
     return [
         Convention(layout, ends, each, channels) for each in orders for ends in ([_RANGES[range]] if range else ranges)
     ]

@@ -8,21 +8,24 @@ from pathlib import Path
 from yoloconv.contract.description import Description
 from yoloconv.darknet.layers import Decoding
 from yoloconv.errors import ModelError, first_line
-from yoloconv.files import read_bytes, read_text
+from yoloconv.files import is_file, read_bytes, read_text
 
 _META_BYTES = 2**24
 
 
 def description_beside(model: Path) -> Description | None:
     path = model.with_suffix(".meta") if model.name else model
-    if not path.is_file() or b"{" not in read_bytes(path, ModelError, 16):  # a checkpoint's has the same suffix
+    if not is_file(path) or b"{" not in read_bytes(path, ModelError, 16):  # a checkpoint's has the same suffix
         return None
     try:
         meta = json.loads(read_text(path, ModelError, _META_BYTES))
-        (height, width, channels), classes, slots = map(int, meta["inp_size"]), int(meta["classes"]), int(meta["num"])
+        (height, width, channels) = map(int, meta["inp_size"])
+        classes = int(meta["classes"])
+        slots = int(meta["num"])
         if meta["type"] == "[region]":
             values = list(map(float, meta["anchors"]))[: 2 * slots]
-            anchors, (rows, columns, _) = tuple(zip(values[::2], values[1::2], strict=True)), meta["out_size"]
+            anchors = tuple(zip(values[::2], values[1::2], strict=True))
+            (rows, columns, _) = meta["out_size"]
             head = Decoding("region", classes, (int(rows), int(columns)), slots, anchors, softmax=True)
         else:
             head = Decoding("detection", classes, (int(meta["side"]),) * 2, slots, sqrt=bool(meta["sqrt"]))

@@ -53,11 +53,16 @@ class Ending:
             return "raw heads"
         if not self.needs_anchors:
             box = "corners" if self.box == "corners" else "centre and size"
-            return f"{box} in {self.units}{', y first' * self.y_first}; {_SCORE_WORDS[self.scores]}"
-        centres = {"logit": "", "offset": " and centres", "scaled": " and scaled centres"}.get(self.centre, "")
-        placed = f", and centres in {self.units}" * (self.centre == "decoded")
+            order = ", y first" if self.y_first else ""
+            return f"{box} in {self.units}{order}; {_SCORE_WORDS[self.scores]}"
+        centres = {"offset": " and centres", "scaled": " and scaled centres"}.get(self.centre, "")
         done = "all values" if self.size == "squashed" else f"scores{centres}"
-        return f"heads with {done} after the logistic{placed}{', scores multiplied' * (self.scores == 'multiplied')}"
+        text = f"heads with {done} after the logistic"
+        if self.centre == "decoded":
+            text += f", and centres in {self.units}"
+        if self.scores == "multiplied":
+            text += ", scores multiplied"
+        return text
 
     def decode(self, values: Array, heads: Sequence[Decoding], input_shape: Shape) -> Array:
         """With the box in pixels, x first, and probabilities for scores."""

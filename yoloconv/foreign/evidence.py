@@ -9,7 +9,7 @@ from yoloconv.contract.boxes import centres
 from yoloconv.contract.decoding import is_bounded_by_objectness
 from yoloconv.contract.tensors import Array
 from yoloconv.foreign.endings import RAW, Ending, cells_of
-from yoloconv.foreign.tables import Known, Table
+from yoloconv.foreign.tables import ModelHints, Table
 
 _SLACK = 1e-3  # half precision and int8 can step just outside a range
 _MOST_ASTRAY = 0.02
@@ -24,20 +24,24 @@ def _within(values: Array, low: float = 0, high: float = 1) -> bool:
 class Evidence:
     """From a table's rows on some pictures."""
 
-    def __init__(self, table: Table, samples: Sequence[Array], known: Known) -> None:
-        self._table, self._samples, self._known = table, samples, known
+    def __init__(self, table: Table, samples: Sequence[Array], hints: ModelHints) -> None:
+        self._table = table
+        self._samples = samples
+        self._hints = hints
         self._all = np.vstack(samples)
         self._placed = cache(self._is_placed)
         self._is_plain = all(map(is_bounded_by_objectness, table.heads))
 
     def shapes_allow(self, ending: Ending) -> bool:
-        width, heads, classes = int(self._all.shape[1]), self._table.heads, self._known.classes
+        width = int(self._all.shape[1])
+        heads = self._table.heads
+        classes = self._hints.classes
         if (ending.needs_anchors or ending.units == "cells") and not heads:
             return False
         if ending.needs_anchors:
             has_stages = all(head.kind in ("yolo", "region") for head in heads)
             fits = (heads[0].kind == "detection" and width == heads[0].input_channels) or width == heads[0].entries
-            can_squash = not self._known.heads or all(head.new_coords for head in heads)
+            can_squash = not self._hints.heads or all(head.new_coords for head in heads)
             return (
                 fits
                 and classes in (None, heads[0].classes)
@@ -72,7 +76,7 @@ class Evidence:
 
     @property
     def _may_be_new_coords(self) -> bool:
-        return not self._known.heads or any(head.new_coords for head in self._known.heads)
+        return not self._hints.heads or any(head.new_coords for head in self._hints.heads)
 
     @cached_property
     def _are_probabilities(self) -> bool:
@@ -86,7 +90,7 @@ class Evidence:
         return (
             _within(self._all[:, 4], -1)
             and bool((ids % 1 == 0).all())
-            and _within(ids, 0, (self._known.classes or 1000) - 1)
+            and _within(ids, 0, (self._hints.classes or 1000) - 1)
         )
 
     @cached_property
@@ -105,17 +109,19 @@ class Evidence:
         )
 
     def _suggests_scores(self, ending: Ending) -> bool:
-        x, is_whole = self._all, self._table.is_whole or len(self._all) > _MOST_KEPT * len(self._samples)
+        x = self._all
+        is_whole = self._table.is_whole or len(self._all) > _MOST_KEPT * len(self._samples)
         if x.shape[1] == 5 or not len(x):
             return True
-        first, others = np.nanmedian(x[:, 4]), np.nanmedian(self._best_class)
+        first = np.nanmedian(x[:, 4])
+        others = np.nanmedian(self._best_class)
         # One class that leads in a few rows would look like an objectness, but the others would then be tiny.
-        is_multiplied = self._is_multiplied and (is_whole or bool(self._known.classes) or others > 0.2 * first)
+        is_multiplied = self._is_multiplied and (is_whole or bool(self._hints.classes) or others > 0.2 * first)
         if ending.scores == "multiplied":
             return is_multiplied
-        if is_multiplied and len(x) >= _ENOUGH_ROWS and not (self._known.classes and ending.scores == "final"):
+        if is_multiplied and len(x) >= _ENOUGH_ROWS and not (self._hints.classes and ending.scores == "final"):
             return False
-        if self._known.classes:
+        if self._hints.classes:
             return True
         if ending.scores == "final":  # an objectness is low where the classes are not
             beside_leads = self._best_class[x[:, 4] > 0.25]  # and where it is high, so is a class
@@ -136,8 +142,10 @@ class Evidence:
 
     def _is_placed(self, ending: Ending) -> bool:
         """A decoded centre lies in or near its cell, or at least in the picture, and a size is not negative."""
-        heads, shape = self._table.heads, self._known.input_shape
-        size_wh, unit_wh = np.array([shape.width, shape.height]), np.tile(ending.unit_wh(heads, shape), 2)
+        heads = self._table.heads
+        shape = self._hints.input_shape
+        size_wh = np.array([shape.width, shape.height])
+        unit_wh = np.tile(ending.unit_wh(heads, shape), 2)
         boxes = (
             np.stack([x[:, :4] for x in self._samples]) if heads else self._all[self._all[:, 4:].max(axis=1) > 0, :4]
         )
@@ -153,10 +161,8 @@ class Evidence:
             return bool(inside.mean() >= 1 - _MOST_ASTRAY and np.median(boxes[usable][:, :2].max(axis=1)) > 2)
         cells_xy, cell_wh = cells_of(heads, shape)
         usable &= ~is_clipped | (ending.box == "centres")
-        offsets, cells = (
-            (boxes[..., :2] / cell_wh - cells_xy - 0.5)[usable],
-            np.broadcast_to(cells_xy, (*usable.shape, 2))[usable],
-        )
+        offsets = (boxes[..., :2] / cell_wh - cells_xy - 0.5)[usable]
+        cells = np.broadcast_to(cells_xy, (*usable.shape, 2))[usable]
         if len(offsets) < 2 or (np.abs(offsets) > (1.1 if self._is_plain else 3)).any(axis=1).mean() > _MOST_ASTRAY:
             return False
         # On a small grid much is near its cell by chance, but then the offsets follow the cells.

@@ -15,10 +15,11 @@ from yoloconv.errors import ModelError
 from yoloconv.foreign.adapter import Fit, best_of, run_one
 from yoloconv.foreign.conventions import Convention
 from yoloconv.foreign.endings import ENDINGS
-from yoloconv.foreign.tables import Known
+from yoloconv.foreign.tables import ModelHints
 from yoloconv.foreign.trials import Outputs, output_names, unreadable, weigh
 
-_FEW_PICTURES, _MOST_PICTURES = 2, 20
+_FEW_PICTURES = 2
+_MOST_PICTURES = 20
 _FOLLOWED = 20  # boxes of each picture
 
 
@@ -28,12 +29,13 @@ class Guess:
     def __init__(
         self,
         runner: Runner,
-        known: Known,
+        hints: ModelHints,
         way: Convention,
         pictures: Iterator[Array],
         is_expected: Callable[[Fit], bool],
     ) -> None:
-        self._known, self._way = known, way
+        self._hints = hints
+        self._way = way
         self._run = partial(run_one, runner, way, names=output_names(runner))
         self._pictures = list(islice(pictures, _FEW_PICTURES))
         self._samples = list(map(self._run, self._pictures))
@@ -43,13 +45,14 @@ class Guess:
             self._samples += map(self._run, self._pictures[len(self._samples) :])
             self.fits = self._strongest(self._suggested(whole=False))
         expected = list(filter(is_expected, self.fits))
-        self.fits, self._is_vouched_for = expected or self.fits, bool(expected)
+        self.fits = expected or self.fits
+        self._is_vouched_for = bool(expected)
 
     @property
     def is_wild(self) -> bool:
         """A model that takes 0 to 1 and is given 0 to 255 gives sizes and scores of all or nothing."""
         boxes, scores, _ = map(np.concatenate, zip(*self._found(self.fits[0]), strict=True))
-        sane = ((boxes[:, 2:] > 1e-2) & (boxes[:, 2:] < 1e3 * max(self._known.input_shape))).all(axis=1)
+        sane = ((boxes[:, 2:] > 1e-2) & (boxes[:, 2:] < 1e3 * max(self._hints.input_shape))).all(axis=1)
         return bool((sane & (scores > 1e-20) & (scores < 1)).mean() < 0.8)
 
     @property
@@ -64,10 +67,11 @@ class Guess:
     def decide(self) -> Fit:
         if not self.fits:
             lacking = " If it gives only the objects that it finds, it found none in the pictures that were tried."
-            raise ModelError(f"{unreadable(self._samples[0], self._known)}{lacking} Check --cfg, --names and --size.")
+            raise ModelError(f"{unreadable(self._samples[0], self._hints)}{lacking} Check --cfg, --names and --size.")
         distinct: list[Fit] = []
         for fit in self.fits:
-            distinct += [] if any(self._agree(fit, other) for other in distinct) else [fit]
+            if not any(self._agree(fit, other) for other in distinct):
+                distinct.append(fit)
         if len(distinct) == 1 and (distinct[0].table.heads or self._is_vouched_for):
             return distinct[0]
         moved = cache(lambda number: self._run(np.roll(self._pictures[number], self._shift, axis=1)))
@@ -83,17 +87,17 @@ class Guess:
 
     def _suggested(self, whole: bool) -> list[Fit]:
         fits = []
-        for table, evidence in weigh(self._samples, self._known, whole):
+        for table, evidence in weigh(self._samples, self._hints, whole):
             for ending in (ending for ending in ENDINGS if evidence.allows(ending) and evidence.suggests(ending)):
                 heads = tuple(self._with_some_anchors(head, ending.size == "squashed") for head in table.heads)
                 width = sum(port.width for port in table.blocks[0])
-                classes = self._known.classes or (width - 4 if table.selection else ending.classes(width))
-                fits.append(Fit(self._way, replace(table, heads=heads), ending, self._known.input_shape, classes))
+                classes = self._hints.classes or (width - 4 if table.selection else ending.classes(width))
+                fits.append(Fit(self._way, replace(table, heads=heads), ending, self._hints.input_shape, classes))
         return fits
 
     def _with_some_anchors(self, head: Decoding, new_coords: bool) -> Decoding:
         """Until the reading is known. Any will do for telling readings apart."""
-        if self._known.heads:
+        if self._hints.heads:
             return head
         head = replace(head, anchors_wh=((16.0, 16.0),) * head.boxes_per_cell)
         return replace(head, new_coords=True, scale_x_y=2.0) if new_coords else head
@@ -106,12 +110,12 @@ class Guess:
             lambda fit: bool(fit.ending and fit.ending.centre == "decoded"),
             lambda fit: len(fit.table.names),
             lambda fit: (
-                not self._known.anchors or sum(h.boxes_per_cell for h in fit.table.heads) == self._known.anchors
+                not self._hints.anchors or sum(h.boxes_per_cell for h in fit.table.heads) == self._hints.anchors
             ),
             lambda fit: fit.table.heads[0].boxes_per_cell == 3 if fit.table.heads else 0,
         )
-        for test in tests if fits else ():
-            best = max(map(test, fits))
+        for test in tests:
+            best = max(map(test, fits), default=0)
             fits = [fit for fit in fits if test(fit) == best]
         return fits
 
@@ -124,19 +128,23 @@ class Guess:
             found = (own.take(np.argsort(-own.scores, kind="stable")[:_FOLLOWED]) for own in self._found(fit))
             return np.sort(np.vstack([np.column_stack(own) for own in found]), axis=0)
 
-        first, second = tables(one), tables(other)
+        first = tables(one)
+        second = tables(other)
         return first.shape == second.shape and np.allclose(first, second, 1e-3, 1e-3, equal_nan=True)
 
     @property
     def _shift(self) -> int:
         """A whole cell of every head, so that the network sees the same again."""
-        width = self._known.input_shape.width
-        heads = self._known.heads or self.fits[0].table.heads
-        return max(width // head.grid_hw[1] for head in heads) if heads else 32 if width > 64 else 8
+        width = self._hints.input_shape.width
+        heads = self._hints.heads or self.fits[0].table.heads
+        if heads:
+            return max(width // head.grid_hw[1] for head in heads)
+        return 32 if width > 64 else 8
 
     def _following(self, fit: Fit, moved: Callable[[int], Outputs]) -> int:
         """How many boxes move to the right with the picture. Under a wrong reading they move down, grow or stay."""
-        count, found = 0, self._found(fit)
+        count = 0
+        found = self._found(fit)
         for number in sorted(range(len(found)), key=lambda n: -np.nan_to_num(found[n].scores).max(initial=0))[:4]:
             with np.errstate(all="ignore"):
                 after = best_of(fit.read(moved(number)))
@@ -154,16 +162,17 @@ class Guess:
 
 def guess(
     runner: Runner,
-    known: Known,
+    hints: ModelHints,
     ways: Sequence[Convention],
     pictures: Iterator[Array],
     is_expected: Callable[[Fit], bool],
 ) -> Fit:
     """The first of `ways` is taken, unless the model plainly wants 0 to 255."""
     first, second = tee(pictures)
-    usual = Guess(runner, known, ways[0], first, is_expected)
-    if (whole_bytes := replace(ways[0], black_white=(0, 255))) in ways[1:]:
-        other = Guess(runner, known, whole_bytes, second, is_expected)
+    usual = Guess(runner, hints, ways[0], first, is_expected)
+    whole_bytes = replace(ways[0], black_white=(0, 255))
+    if whole_bytes in ways[1:]:
+        other = Guess(runner, hints, whole_bytes, second, is_expected)
         if other.fits and not other.is_wild and (not usual.fits or usual.liveliness < 0.25 * other.liveliness):
             return other.decide()
     return usual.decide()

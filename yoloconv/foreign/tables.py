@@ -29,7 +29,7 @@ _MOST = 64
 
 
 @dataclass(frozen=True)
-class Known:
+class ModelHints:
     """Of the model, before its outputs are looked at."""
 
     input_shape: Shape
@@ -40,7 +40,7 @@ class Known:
 
 
 @dataclass(frozen=True)
-class Port:
+class OutputColumns:
     """One of the file's outputs, as some columns of the table."""
 
     name: str
@@ -57,7 +57,7 @@ class Port:
 
 @dataclass(frozen=True)
 class Table:
-    blocks: tuple[tuple[Port, ...], ...]  # one below the other, each of some outputs side by side
+    blocks: tuple[tuple[OutputColumns, ...], ...]  # one below the other, each of some outputs side by side
     words: str = ""
     heads: tuple[Decoding, ...] = ()  # if it is known which cell each row belongs to
     is_whole: bool = False  # whether every box is there
@@ -78,8 +78,12 @@ class Table:
         return self.is_suppressed or self.picked is not None
 
     def __str__(self) -> str:
-        order = ["anchor by anchor"] * self.anchors_first + ["the heads in another order"] * bool(self.head_order)
-        return ", ".join(filter(None, [self.words, *order]))
+        words = [self.words] if self.words else []
+        if self.anchors_first:
+            words.append("anchor by anchor")
+        if self.head_order:
+            words.append("the heads in another order")
+        return ", ".join(words)
 
     def gather(self, arrays: Mapping[str, Array]) -> Array:
         """One image's rows. With `heads`, they are in Darknet's order."""
@@ -96,20 +100,22 @@ class Table:
         return x[self._row_index()] if self.head_order or self.anchors_first else x
 
     def _row_index(self) -> Array:
-        parts, start = {}, 0
+        parts = {}
+        start = 0
         for number in self.head_order or range(len(self.heads)):
             head = self.heads[number]
-            rows = np.arange(start, start := start + head.rows)
+            rows = np.arange(start, start + head.rows)
+            start += head.rows
             parts[number] = rows.reshape(head.boxes_per_cell, -1).T.ravel() if self.anchors_first else rows
         return np.concatenate([parts[number] for number in range(len(self.heads))])
 
 
-def whole_tables(shapes: Shapes, known: Known) -> Iterator[Table]:
+def whole_tables(shapes: Shapes, hints: ModelHints) -> Iterator[Table]:
     """Lists of rows come first, so that a file with heads as well is checked to its end."""
     for table, count in _lists(shapes):
-        if not known.heads and count == known.rows:
+        if not hints.heads and count == hints.rows:
             yield replace(table, is_whole=True)
-        for heads in [known.heads] if known.heads else _grids_for(count, table, known):
+        for heads in [hints.heads] if hints.heads else _grids_for(count, table, hints):
             if count == sum(head.rows for head in heads):
                 usual = tuple(range(len(heads)))
                 orders = permutations(usual) if len(heads) <= 3 else (usual, usual[::-1])
@@ -118,7 +124,7 @@ def whole_tables(shapes: Shapes, known: Known) -> Iterator[Table]:
                     order = () if order == usual else order
                     yield replace(table, heads=heads, is_whole=True, head_order=order, anchors_first=first)
     for axes in _MAPS:
-        for heads in [known.heads] if known.heads else _heads_in(shapes, axes, known):
+        for heads in [hints.heads] if hints.heads else _heads_in(shapes, axes, hints):
             yield from islice(_maps(shapes, axes, heads), _MOST)
 
 
@@ -136,7 +142,7 @@ def partial_tables(shapes: Shapes) -> Iterator[Table]:
         vectors = [name for name, shape in shapes.items() if 4 * math.prod(shape) == math.prod(shapes[boxes])]
         for pair in islice(permutations(vectors, 2), _MOST):
             counts = [name for name, shape in shapes.items() if math.prod(shape) == 1 and name not in pair]
-            block = Port(boxes, 4), Port(pair[0], 1), Port(pair[1], 1)
+            block = OutputColumns(boxes, 4), OutputColumns(pair[0], 1), OutputColumns(pair[1], 1)
             yield Table((block,), count=next(iter(counts), None), is_suppressed=True)
 
 
@@ -144,19 +150,20 @@ def _squeezed(shape: Sequence[int]) -> Dims:
     return tuple(size for size in shape if size != 1)
 
 
-def _matrices(name: str, shape: Dims) -> Iterator[tuple[Port, int]]:
+def _matrices(name: str, shape: Dims) -> Iterator[tuple[OutputColumns, int]]:
     """Each way to see an output as a matrix, with its number of rows."""
-    if len(sides := _squeezed(shape)) == 2:
-        yield Port(name, sides[1]), sides[0]
-        yield Port(name, sides[0], (sides[0], -1), (1, 0)), sides[1]
+    sides = _squeezed(shape)
+    if len(sides) == 2:
+        yield OutputColumns(name, sides[1]), sides[0]
+        yield OutputColumns(name, sides[0], (sides[0], -1), (1, 0)), sides[1]
     elif len(sides) == 1:
-        yield from ((Port(name, 1), sides[0]), (Port(name, sides[0]), 1))
+        yield from ((OutputColumns(name, 1), sides[0]), (OutputColumns(name, sides[0]), 1))
 
 
 def _lists(shapes: Shapes) -> Iterator[tuple[Table, int]]:
     matrices = [pair for name, shape in list(shapes.items())[:16] for pair in _matrices(name, shape) if pair[0].width]
     for port, count in (pair for pair in matrices if pair[0].width >= 5):
-        yield Table(((port,),), "a column for each box" * bool(port.axes)), count
+        yield Table(((port,),), "a column for each box" if port.axes else ""), count
     for width, axes in dict.fromkeys((port.width, port.axes) for port, _ in matrices if port.width >= 5):
         alike = sorted(
             (pair for pair in matrices if (pair[0].width, pair[0].axes) == (width, axes)), key=lambda p: p[1]
@@ -176,28 +183,29 @@ def _grid(stride: int, input_shape: Shape) -> tuple[int, int]:
     return math.ceil(input_shape.height / stride), math.ceil(input_shape.width / stride)
 
 
-def _grids_for(count: int, table: Table, known: Known) -> Iterator[tuple[Decoding, ...]]:
+def _grids_for(count: int, table: Table, hints: ModelHints) -> Iterator[tuple[Decoding, ...]]:
     classes = max(sum(port.width for port in table.blocks[0]) - 5, 1)
     for strides in _STRIDES:
-        grids = [_grid(stride, known.input_shape) for stride in strides]
+        grids = [_grid(stride, hints.input_shape) for stride in strides]
         slots, rest = divmod(count, sum(map(math.prod, grids)))
         if not rest and slots in _ANCHORS_PER_CELL:
             yield tuple(Decoding("yolo", classes, grid, slots) for grid in grids)
 
 
-def _heads_in(shapes: Shapes, axes: str, known: Known) -> Iterator[tuple[Decoding, ...]]:
+def _heads_in(shapes: Shapes, axes: str, hints: ModelHints) -> Iterator[tuple[Decoding, ...]]:
     """The coarsest first."""
-    grids = {_grid(2**power, known.input_shape) for power in range(1, 8)}
+    grids = {_grid(2**power, hints.input_shape) for power in range(1, 8)}
     sizes = [
         dict(zip(axes, shape[-len(axes) :], strict=True))
         for shape in shapes.values()
         if len(shape) - len(axes) in (0, 1)
     ]
     sizes = sorted((own for own in sizes if (own["y"], own["x"]) in grids), key=lambda own: own["y"] * own["x"])
-    usual = [known.anchors // len(sizes)] if sizes and known.anchors else []
+    usual = [hints.anchors // len(sizes)] if sizes and hints.anchors else []
     for slots in dict.fromkeys([*usual, *_ANCHORS_PER_CELL]) if "c" in axes else {own["a"] for own in sizes}:
         widths = {own["c"] / slots if "c" in own else own["v"] for own in sizes} if slots else set()
-        if len(widths) == 1 and (width := widths.pop()) % 1 == 0 and width > 5:
+        width = widths.pop() if len(widths) == 1 else 0
+        if width % 1 == 0 and width > 5:
             yield tuple(Decoding("yolo", int(width) - 5, (own["y"], own["x"]), slots) for own in sizes)
 
 
@@ -207,10 +215,11 @@ def _maps(shapes: Shapes, axes: str, heads: tuple[Decoding, ...]) -> Iterator[Ta
         is_flat = head.kind == "detection"
         width, slots = (head.input_channels, 1) if is_flat else (head.entries, head.boxes_per_cell)
         sizes = dict(zip("yxcav", (*head.map_hwc, slots, width), strict=True))
-        shape, order = tuple(sizes[axis] for axis in axes), tuple(axes.index(axis) for axis in "yxcav" if axis in axes)
+        shape = tuple(sizes[axis] for axis in axes)
+        order = tuple(axes.index(axis) for axis in "yxcav" if axis in axes)
         options.append(
-            [Port(name, width, shape, order) for name in shapes if _squeezed(shapes[name]) == _squeezed(shape)]
+            [OutputColumns(name, width, shape, order) for name in shapes if _squeezed(shapes[name]) == _squeezed(shape)]
         )
-    for ports in product(*options) if heads else ():
+    for ports in product(*options):
         if len({port.name for port in ports}) == len(ports) and len({port.width for port in ports}) == 1:
             yield Table(tuple((port,) for port in ports), _MAPS[axes], heads, is_whole=True)

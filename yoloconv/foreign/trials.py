@@ -15,36 +15,38 @@ from yoloconv.foreign.adapter import Fit, best_of, run_one
 from yoloconv.foreign.conventions import Convention
 from yoloconv.foreign.endings import ENDINGS, Ending
 from yoloconv.foreign.evidence import Evidence
-from yoloconv.foreign.tables import Known, Port, Table, partial_tables, whole_tables
+from yoloconv.foreign.tables import ModelHints, OutputColumns, Table, partial_tables, whole_tables
 
 Outputs = Mapping[str, Array]
 _OUR_NAMES = ("detections", "output_boxes")
 _SURE = 0.6
 
 
-def known_of(description: Description, rows: int | None = None) -> Known:
-    return Known(description.input_shape, description.heads, len(description.names), rows=rows)
+def hints_of(description: Description, rows: int | None = None) -> ModelHints:
+    return ModelHints(description.input_shape, description.heads, len(description.names), rows=rows)
 
 
 def output_names(runner: Runner) -> list[str]:
     return list(dict.fromkeys([*runner.outputs, *filter(runner.has, _OUR_NAMES)]))
 
 
-def weigh(samples: Sequence[Outputs], known: Known, whole: bool) -> Iterator[tuple[Table, Evidence]]:
+def weigh(samples: Sequence[Outputs], hints: ModelHints, whole: bool) -> Iterator[tuple[Table, Evidence]]:
     """Each table that the outputs may form. Their shapes are taken from the picture with the most objects."""
     fullest = max(samples, key=lambda arrays: sum(x.size for x in arrays.values()))
     shapes = {name: x.shape for name, x in fullest.items() if x.dtype.kind in "fiu"}
-    for table in whole_tables(shapes, known) if whole else partial_tables(shapes):
+    for table in whole_tables(shapes, hints) if whole else partial_tables(shapes):
         with suppress(ModelError, ValueError):  # its outputs do not have the same rows on every picture
             rows = [table.gather(arrays) for arrays in samples]
             if not whole or len({len(x) for x in rows}) == 1:
-                yield table, Evidence(table, rows, known)
+                yield table, Evidence(table, rows, hints)
 
 
-def unreadable(arrays: Outputs, known: Known) -> str:
+def unreadable(arrays: Outputs, hints: ModelHints) -> str:
     listed = ", ".join(f"{name!r} {list(x.shape)}" for name, x in list(arrays.items())[:8])
-    heads = " and ".join("x".join(map(str, head.map_hwc)) for head in known.heads)
-    wanted = f" of {known.classes} classes" * bool(known.classes) + f", from heads of {heads}" * bool(heads)
+    heads = " and ".join("x".join(map(str, head.map_hwc)) for head in hints.heads)
+    wanted = f" of {hints.classes} classes" if hints.classes else ""
+    if heads:
+        wanted += f", from heads of {heads}"
     return f"its outputs ({listed}) cannot be read as the boxes or scores{wanted} of a YOLO model."
 
 
@@ -52,19 +54,19 @@ class Trials:
     """On one image, for which the reference's result is known."""
 
     def __init__(
-        self, runner: Runner, known: Known, conventions: Sequence[Convention], image: Array, is_classifier: bool
+        self, runner: Runner, hints: ModelHints, conventions: Sequence[Convention], image: Array, is_classifier: bool
     ) -> None:
-        self._known = known
+        self._hints = hints
         self._outputs = {way: run_one(runner, way, image, output_names(runner)) for way in conventions}
         first = self._outputs[conventions[0]]
         if is_classifier:
-            self.fits = [fit for way in conventions for fit in classifier_fits(way, first, known)]
+            self.fits = [fit for way in conventions for fit in classifier_fits(way, first, hints)]
         else:  # a wrong file may have values that rule out every reading, and must still be compared
             self.fits = (
                 self._fits(True, True) or self._fits(True, False) or self._fits(False, True) or self._fits(False, False)
             )
         if not self.fits:
-            raise ModelError(f"{unreadable(first, known)} Check the cfg and --size.")
+            raise ModelError(f"{unreadable(first, hints)} Check the cfg and --size.")
 
     def closest(self, wanted: Array, row_index: Array | None = None) -> tuple[Fit, float]:
         """`wanted` is the reference's result for the image. Ties go to what is more usual."""
@@ -82,16 +84,16 @@ class Trials:
 
     def with_selection(self, fit: Fit) -> Fit | None:
         """Where a file gives every box, and also lists those that its suppression keeps."""
-        for table, _ in weigh([self._outputs[fit.convention]], self._known, whole=False):
+        for table, _ in weigh([self._outputs[fit.convention]], self._hints, whole=False):
             if table.selection and table.blocks == fit.table.blocks and fit.ending:
                 return replace(fit, table=table, ending=replace(fit.ending, scores="best"))
         return None
 
     def _fits(self, whole: bool, by_values: bool) -> list[Fit]:
         return [
-            Fit(way, table, ending, self._known.input_shape, self._known.classes)
+            Fit(way, table, ending, self._hints.input_shape, self._hints.classes)
             for way, arrays in self._outputs.items()
-            for table, evidence in weigh([arrays], self._known, whole)
+            for table, evidence in weigh([arrays], self._hints, whole)
             for ending in ENDINGS
             if (evidence.allows(ending) if by_values else evidence.shapes_allow(ending) and _is_usual(table, ending))
         ]
@@ -107,27 +109,28 @@ class Trials:
             return float(_errors(reading.values, wanted, 1e-3).mean())
         if fit.table.is_whole and isinstance(reading, Rows) and row_index is not None:
             reading = replace(reading, values=reading.values[row_index])
-        found, known = best_of(reading), best_of(Rows(wanted))
+        found = best_of(reading)
+        expected = best_of(Rows(wanted))
         if fit.table.is_whole:
             return float(
-                _errors(found.boxes, known.boxes, 1).mean()
-                + _errors(found.scores.clip(0), known.scores.clip(0), 1e-2).mean()
+                _errors(found.boxes, expected.boxes, 1).mean()
+                + _errors(found.scores.clip(0), expected.scores.clip(0), 1e-2).mean()
             )
         found = found.take(np.argsort(-found.scores)[:8])
         scores = wanted[:, 4] * wanted[:, 5 + found.class_ids].T
-        errors = _errors(found.boxes[:, None], known.boxes, 8).mean(axis=2) + _errors(
+        errors = _errors(found.boxes[:, None], expected.boxes, 8).mean(axis=2) + _errors(
             found.scores[:, None], scores, 1e-2
         )
         return float(errors.min(axis=1).mean()) if len(errors) else 2
 
 
-def classifier_fits(convention: Convention, arrays: Outputs, known: Known) -> list[Fit]:
-    ports = (Port(name, x.size) for name, x in arrays.items() if x.size == known.classes)
-    return [Fit(convention, Table(((port,),), is_whole=True), None, known.input_shape, known.classes) for port in ports]
+def classifier_fits(convention: Convention, arrays: Outputs, hints: ModelHints) -> list[Fit]:
+    ports = (OutputColumns(name, x.size) for name, x in arrays.items() if x.size == hints.classes)
+    return [Fit(convention, Table(((port,),), is_whole=True), None, hints.input_shape, hints.classes) for port in ports]
 
 
-def gives_every_box(runner: Runner, known: Known, convention: Convention, image: Array) -> bool:
-    tables = weigh([run_one(runner, convention, image, output_names(runner))], known, whole=True)
+def gives_every_box(runner: Runner, hints: ModelHints, convention: Convention, image: Array) -> bool:
+    tables = weigh([run_one(runner, convention, image, output_names(runner))], hints, whole=True)
     return any(evidence.shapes_allow(ending) for _, evidence in tables for ending in ENDINGS)
 
 

@@ -33,7 +33,9 @@ def _add_field(message: Any, name: str, number: int, kind: str) -> None:
         _add_field(entry, "key", 1, "string")
         _add_field(entry, "value", 2, kind[2:])
         kind = f"{message.name}.{entry.name}"
-    if (kind := kind.lstrip("*|"))[0].isupper():
-        field.type, field.type_name = _Field.TYPE_MESSAGE, f".yoloconv.{kind}"
+    kind = kind.lstrip("*|")
+    if kind[0].isupper():
+        field.type = _Field.TYPE_MESSAGE
+        field.type_name = f".yoloconv.{kind}"
     else:
         field.type = getattr(_Field, f"TYPE_{kind.upper()}")

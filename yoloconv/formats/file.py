@@ -13,7 +13,6 @@ from yoloconv.contract.description import Description
 from yoloconv.errors import ModelError
 from yoloconv.files import sha256_of
 from yoloconv.formats.format import ExportFormat, ModelFormat
-from yoloconv.formats.table import recognise
 from yoloconv.graph.ops import Graph
 
 
@@ -31,13 +30,9 @@ class ModelFile:
         return ModelFile, (self.format, self.in_memory().content, self.description, self.label)
 
     @classmethod
-    def open(cls, path: Path) -> "ModelFile":
-        format = recognise(path)
-        if not isinstance(format, ModelFormat):
-            raise ModelError(
-                f"{path}: is a {format.title} file, where an exported model was expected. Convert it first."
-            )
-        description, files = format.read_description(path), [format.main_file(path), *format.other_files(path)]
+    def open(cls, path: Path, format: ModelFormat) -> "ModelFile":
+        description = format.read_description(path)
+        files = [format.main_file(path), *format.other_files(path)]
         return cls(format, path.absolute(), description, str(path), tuple(_stamp(file.absolute()) for file in files))
 
     @classmethod
@@ -64,7 +59,8 @@ class ModelFile:
         """The same model in a temporary file, if there is room, for an engine that makes its own copy."""
         with suppress(OSError):
             if isinstance(self.content, bytes):
-                (scratch := _Scratch()).path.write_bytes(self.content)
+                scratch = _Scratch()
+                scratch.path.write_bytes(self.content)
                 return replace(self, content=scratch.path, scratch=scratch)
         return self
 

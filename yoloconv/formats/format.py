@@ -20,7 +20,9 @@ from yoloconv.graph.suppression import read_corner_inputs
 Trace = Callable[[Collection[str]], Mapping[str, Array]]  # from the names of inner tensors to one image's values
 
 
-class Format(ABC):
+class ModelFormat(ABC):
+    """A format that an engine can run."""
+
     name: str
     title: str
 
@@ -30,10 +32,6 @@ class Format(ABC):
 
     @abstractmethod
     def summarize(self, path: Path, list_nodes: bool) -> Summary: ...
-
-
-class ModelFormat(Format):
-    """A format that an engine can run."""
 
     @abstractmethod
     def read_description(self, path: Path) -> Description | None:
@@ -128,7 +126,8 @@ class ExportFormat(ModelFormat):
 
     def interface(self, graph: Graph) -> Summary:
         """The inputs and outputs of the file that the graph becomes."""
-        description, nodes = graph.description, graph.by_name()
+        description = graph.description
+        nodes = graph.by_name()
         batch = description.batch or (None if self.abilities.free_batch else 1)
         first, *outputs = (
             TensorInfo(name, nodes[name].dtype, nodes[name].full_shape(batch), meaning=description.meanings[name])

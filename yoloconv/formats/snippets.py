@@ -21,18 +21,24 @@ def picture_lines(summary: Summary) -> list[str]:
     """For one of our files: from a picture to `image`, and to the `batch` that it takes."""
     if not (own := summary.description) or own.channels not in (1, 3):
         return []
-    path, count = str(DEMO_FOLDER / "samples" / "scene-1.jpg"), f" * {own.batch}" * ((own.batch or 1) > 1)
+    path = str(DEMO_FOLDER / "samples" / "scene-1.jpg")
+    count = f" * {own.batch}" if own.batch and own.batch > 1 else ""
+    flag = ", cv2.IMREAD_GRAYSCALE" if own.channels == 1 else ""
     if own.input_type == "encoded":
         return [f"batch = [open({path!r}, 'rb').read()]{count}  # put your picture here"]
     lines = [
         "import cv2",
-        f"image = cv2.imread({path!r}{', cv2.IMREAD_GRAYSCALE' * (own.channels == 1)})  # put your picture here",
+        f"image = cv2.imread({path!r}{flag})  # put your picture here",
     ]
     if own.output_kind.made_for_opencv:
         return lines
     pixels = f"cv2.resize(image, {own.width, own.height})[..., {'None' if own.channels == 1 else '::-1'}]"
-    pixels += ".transpose(2, 0, 1)" * (own.layout == "nchw")
-    pixels += {"int8": " - 128.0", "uint8": ""}.get(own.input_type, " / 255" * (own.input_range == 1))
+    if own.layout == "nchw":
+        pixels += ".transpose(2, 0, 1)"
+    if own.input_type == "int8":
+        pixels += " - 128.0"
+    elif own.input_type != "uint8" and own.input_range == 1:
+        pixels += " / 255"
     remark = f"only roughly: the model wants Darknet's own {own.resize}"
     return [*lines, f"batch = np.array([{pixels}]{count}, {own.input_type!r})  # {remark}"]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict
 
 from yoloconv.contract.description import Description
+from yoloconv.contract.recipe import Recipe
 from yoloconv.contract.tensors import Quantization, TensorInfo
 
 Shape = list[int | None] | None
@@ -101,7 +102,7 @@ class Details(TypedDict, total=False):
     heads: list[dict[str, Any]]
     layers: list[LayerEntry]
     # Weights and checkpoints
-    trained_with: str
+    trained_with: str | None
     version: str
     images_seen: int
     bytes: int
@@ -120,6 +121,7 @@ class Summary:
     details: Details = field(default_factory=lambda: Details())
     description: Description | None = None  # of an export of ours
     title: str = ""
+    recipe: Recipe | None = None  # how its weights were read, or would be
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -129,6 +131,7 @@ class Summary:
             "ops": self.ops,
             "parameters": self.parameters,
             **self.details,
+            "recipe": self.recipe.to_dict() if self.recipe else None,
         }
 
 

@@ -63,7 +63,8 @@ def fields(message: memoryview, number: int, *deeper: int) -> Iterator[memoryvie
 
 def field(number: int, *pieces: Piece) -> list[Piece]:
     """The pieces as one string or inner message, without joining them."""
-    start, size = bytearray([number << 3 | 2]), sum(memoryview(piece).nbytes for piece in pieces)
+    start = bytearray([number << 3 | 2])
+    size = sum(memoryview(piece).nbytes for piece in pieces)
     while size > 127:
         start.append(size & 127 | 128)
         size >>= 7

@@ -29,7 +29,8 @@ def activate(b: Builder, x: Node, activation: str) -> Node:
 
 def expand(graph: Graph, *, has_softplus: bool, keep: Container[str] = ()) -> Graph:
     """Replace each `Composite` but those to `keep` by simpler ops, the last of which takes its name."""
-    b, nodes = Builder(), graph.by_name()
+    b = Builder()
+    nodes = graph.by_name()
     for node in graph.nodes:
         if isinstance(node.op, ops.Composite) and node.op.activation not in keep:
             b.enter(f"{node.name.rpartition('/')[0]}/{node.op.activation}", node.layer)

@@ -9,7 +9,7 @@ import numpy as np
 from yoloconv.contract.algebra import BinaryFunction, FreeGrid, ReduceFunction, UnaryFunction
 from yoloconv.contract.decoding import Decoded
 from yoloconv.contract.outputs.kind import OutputBuilder
-from yoloconv.contract.suppression import SUPPRESSION_RESULTS, Suppression
+from yoloconv.contract.suppression import SUPPRESSION_RESULTS, BuiltInSuppression
 from yoloconv.contract.tensors import Array, Dims
 from yoloconv.darknet.layers import Decoding, Shape
 from yoloconv.graph import ops
@@ -29,7 +29,8 @@ class Builder(OutputBuilder[Node]):
         self._layer: int | None = None
 
     def enter(self, scope: str, layer: int | None) -> None:
-        self._scope, self._layer = scope, layer
+        self._scope = scope
+        self._layer = layer
 
     def scope(self, name: str, within: Node | None = None) -> None:
         self.enter(name, within.layer if within else None)
@@ -40,7 +41,8 @@ class Builder(OutputBuilder[Node]):
         return node
 
     def add(self, label: str, op: Op, inputs: Sequence[Node], shape: Sequence[int]) -> Node:
-        name, count = f"{self._scope}/{label}", 0
+        name = f"{self._scope}/{label}"
+        count = 0
         while name in self._names:
             count += 1
             name = f"{self._scope}/{label}_{count}"
@@ -59,7 +61,7 @@ class Builder(OutputBuilder[Node]):
             return self.append(Node(role, ops.Transpose((2, 0, 1)), (x.name,), (x.shape[2], *x.shape[:2]), x.layer))
         return self.append(Node(role, ops.Reshape(), (x.name,), x.shape, x.layer))
 
-    def suppress(self, boxes: Decoded[Node], settings: Suppression) -> list[Node]:
+    def suppress(self, boxes: Decoded[Node], settings: BuiltInSuppression) -> list[Node]:
         self.scope("nms")
         op = self.add("suppress", ops.Suppress(settings), boxes.parts, ())
         return [
@@ -67,7 +69,7 @@ class Builder(OutputBuilder[Node]):
             for position, role in enumerate(SUPPRESSION_RESULTS)
         ]
 
-    def detection_output(self, corners: Node, scores: Node, settings: Suppression) -> Node:
+    def detection_output(self, corners: Node, scores: Node, settings: BuiltInSuppression) -> Node:
         pairs = zip((corners, scores), SUPPRESSION_INPUTS, strict=True)
         named = [self.append(Node(name, ops.Reshape(), (x.name,), x.shape)) for x, name in pairs]
         return self.add("objects", ops.DetectionOutput(settings), named, (1, settings.max_detections, 7))
@@ -210,7 +212,9 @@ class Builder(OutputBuilder[Node]):
     ) -> tuple[Node, Pads, list[int]]:
         """Darknet's border as SAME padding where the two are equal, and as a `Pad` op elsewhere."""
         before, after = border
-        sizes, used, same = [], [], []
+        sizes = []
+        used = []
+        same = []
         for size, span, stride in zip(x.shape[:2], span_yx, stride_yx, strict=True):
             count = (size + before + after - span) // stride + 1
             total = max((math.ceil(size / stride) - 1) * stride + span - size, 0)

@@ -1,6 +1,7 @@
 """Lower a network so that its input can have any height and width."""
 
 import math
+from collections.abc import Callable
 from dataclasses import fields, replace
 from fractions import Fraction
 
@@ -8,12 +9,13 @@ import numpy as np
 
 from yoloconv.contract.description import Description, describe
 from yoloconv.darknet import layers
-from yoloconv.darknet.layers import INPUT, Layer, Network, SizeWH
-from yoloconv.darknet.loading import DarknetModel
+from yoloconv.darknet.layers import INPUT, Layer, Network
+from yoloconv.darknet.weights import Weights
 from yoloconv.errors import CfgError, UsageError
 from yoloconv.graph import ops
 from yoloconv.graph.lower import lower
 from yoloconv.graph.ops import Graph, Node, Op
+from yoloconv.options.values import SizeWH
 
 
 def size_step(network: Network) -> int:
@@ -37,26 +39,29 @@ def other_size(description: Description) -> tuple[int, int]:
     return width + (3 if width + 2 * step == height + step else 2) * step, height + step
 
 
-def lower_free(darknet: DarknetModel, description: Description) -> Graph:
+def lower_free(network_at: Callable[[SizeWH], Network], weights: Weights, description: Description) -> Graph:
     """Lower it at two sizes. An axis that differs is free, and an op that differs is refused."""
-    network = darknet.network
+    network = network_at(description.input_shape.size_wh)
     for layer in network.live_layers:
         if isinstance(layer, layers.Connected) or (
             isinstance(layer, layers.Head) and layer.decoding.kind == "detection"
         ):
             raise _refusal(network, layer)
     try:
-        larger = darknet.at_size(other_size(description)).network
+        larger = network_at(other_size(description))
     except CfgError as error:
         raise UsageError(f"{error} So it cannot take --size any.") from None
     if larger.classes != network.classes:
         raise _refusal(network, network.layers[-1])
     own = describe(larger, description.names)
-    graph = lower(network, darknet.weights, description)
-    twin = lower(larger, darknet.weights, replace(description, width=own.width, height=own.height, heads=own.heads))
-    shapes, twin_shapes, nodes = graph.by_name(), twin.by_name(), list[Node]()
+    graph = lower(network, weights, description)
+    twin = lower(larger, weights, replace(description, width=own.width, height=own.height, heads=own.heads))
+    shapes = graph.by_name()
+    twin_shapes = twin.by_name()
+    nodes = list[Node]()
     for node, other in zip(graph.nodes, twin.nodes, strict=False):
-        op, other_op = _opened(node, shapes, twin_shapes), _opened(other, twin_shapes, shapes)
+        op = _opened(node, shapes, twin_shapes)
+        other_op = _opened(other, twin_shapes, shapes)
         if node.name != other.name or not _same(op, other_op):
             raise _refusal(
                 network, network.layers[next(n.layer for n in (node, other, *reversed(nodes)) if n.layer is not None)]
@@ -81,10 +86,11 @@ def _own_stride(layer: Layer) -> tuple[Fraction, Fraction]:
 
 def _opened(node: Node, own: dict[str, Node], others: dict[str, Node]) -> Op:
     """A slice that runs to the end of a free axis does so at any size."""
-    if not isinstance(op := node.op, ops.Slice) or node.inputs[0] not in others:
+    op = node.op
+    if not isinstance(op, ops.Slice) or node.inputs[0] not in others:
         return op
     sizes = zip(op.end, own[node.inputs[0]].shape, others[node.inputs[0]].shape, strict=True)
-    return replace(op, end=tuple(ops.OPEN if end == size != other else end for end, size, other in sizes))
+    return replace(op, end=tuple(ops.OPEN if end == size and size != other else end for end, size, other in sizes))
 
 
 def _same(one: Op, other: Op) -> bool:

@@ -29,7 +29,8 @@ def _with_range(graph: Graph, factor: float) -> Graph:
 
     def rescale(node: Node) -> Node:
         if isinstance(node.op, ops.Input) or scaled.intersection(node.inputs):
-            if isinstance(op := node.op, ops.Conv) and op.kernel_scales is not None:
+            op = node.op
+            if isinstance(op, ops.Conv) and op.kernel_scales is not None:
                 return replace(node, op=replace(op, kernel_scales=op.kernel_scales / np.float32(factor)))
             if isinstance(op, ops.Conv):
                 learned = op.learned and replace(op.learned, gain=op.learned.gain / factor)

@@ -18,7 +18,8 @@ from yoloconv.graph.ops import Node
 
 def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weights) -> Node:
     """`inputs` holds the pixels, 0 to 255, for a layer that reads no layer, or the network's input."""
-    x, own = inputs[0], weights[layer.index]
+    x = inputs[0]
+    own = weights[layer.index]
     gain = 1 / 255 if INPUT in layer.input_layers else 1.0
     if not isinstance(layer, layers.Convolutional):  # which takes the division into its kernel
         x = b.affine(x, gain)
@@ -33,10 +34,12 @@ def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weigh
             return _blur(b, activate(b, x, layer.activation), layer)
         case layers.Connected():  # its inputs are flat channel first, which makes the matrix an OIHW kernel
             learned = ops.Learned(layer.index, own, stores_statistics=layer.stores_statistics)
-            kernel, (gains, bias) = own["kernel"].reshape(-1, x.shape[2], *x.shape[:2]), _folded(learned)
+            kernel = own["kernel"].reshape(-1, x.shape[2], *x.shape[:2])
+            (gains, bias) = _folded(learned)
             return activate(b, b.conv(x, kernel, bias, learned=learned, gains=gains), layer.activation)
         case layers.BatchNorm():
-            scale, shift = _scale_and_shift(learned := ops.Learned(layer.index, own))
+            learned = ops.Learned(layer.index, own)
+            scale, shift = _scale_and_shift(learned)
             return b.conv(x, scale.reshape(-1, 1, 1, 1), shift, learned=learned)
         case layers.Pool():
             return _pool(b, x, layer)
@@ -66,7 +69,8 @@ def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weigh
             return _reorg(b, x, layer)
         case layers.Implicit():  # a zero kernel on one pixel repeats the constant for each image of the batch
             values = own["value"].transpose(1, 2, 0)
-            pixel, zeros = b.slice(x, end=(1, 1, x.shape[2])), np.zeros((values.size, x.shape[2], 1, 1))
+            pixel = b.slice(x, end=(1, 1, x.shape[2]))
+            zeros = np.zeros((values.size, x.shape[2], 1, 1))
             x = b.conv(pixel, zeros, values.ravel(), learned=ops.Learned(layer.index, own, gain=0))
             return b.reshape(x, *values.shape)
         case layers.Activation():
@@ -76,7 +80,8 @@ def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weigh
             return b.reshape(b.softmax(x if layer.groups == 1 else b.reshape(x, layer.groups, -1)), 1, 1, -1)
         case layers.Crop():
             channels, height, width = layer.shape
-            top, left = (x.shape[0] - height) // 2, (x.shape[1] - width) // 2
+            top = (x.shape[0] - height) // 2
+            left = (x.shape[1] - width) // 2
             x = b.slice(x, (top, left, 0), (top + height, left + width, channels))
             return b.affine(x, 2, -1) if layer.adjust else x
         case layers.Head(logistic_first=True):
@@ -88,7 +93,8 @@ def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weigh
 
 
 def _scale_and_shift(learned: ops.Learned) -> tuple[Array, Array]:
-    if "gamma" not in (own := learned.blocks):
+    own = learned.blocks
+    if "gamma" not in own:
         return np.ones(len(own["bias"])), own["bias"]
     scale = own["gamma"] / np.sqrt(own["variance"].astype(np.float64) + learned.epsilon)
     return scale, own["bias"] - own["mean"] * scale
@@ -112,7 +118,7 @@ def _bilinear(b: Builder, x: Node) -> Node:
     x = b.upsample(x, 2)
     for axis in range(2):
         first = b.slice(x, end=tuple(1 if other == axis else size for other, size in enumerate(x.shape)))
-        last = b.slice(x, tuple((x.shape[axis] - 1) * (other == axis) for other in range(3)))
+        last = b.slice(x, tuple(x.shape[axis] - 1 if other == axis else 0 for other in range(3)))
         x = b.concat([first, x, last], axis)
     return b.filter(x, np.outer([1, 2, 1], [1, 2, 1]) / 16, (1, 1))
 
@@ -120,7 +126,8 @@ def _bilinear(b: Builder, x: Node) -> Node:
 def _pool(b: Builder, x: Node, layer: layers.Pool) -> Node:
     border = (layer.padding // 2, layer.padding - layer.padding // 2)
     if layer.zero_border:
-        x, border = b.pad(x, (border, border, (0, 0))), (0, 0)
+        x = b.pad(x, (border, border, (0, 0)))
+        border = (0, 0)
     if layer.kind == "max":
         return _blur(b, b.max_pool(x, layer.size, (1, 1) if layer.antialiasing else layer.stride_yx, border), layer)
     # Average over the whole window, then correct the windows that reach outside the map.
@@ -142,7 +149,8 @@ def _shortcut(b: Builder, inputs: Sequence[Node], layer: layers.Shortcut, own: L
     total = b.affine(inputs[0], factors[0])
     for other, factor in zip(inputs[1:], factors[1:], strict=True):
         # Between sizes, pjreddie's `shortcut_cpu` skips cells of a larger map and spreads a smaller one.
-        skip, spread = max(other.shape[1] // width, 1), max(width // other.shape[1], 1)
+        skip = max(other.shape[1] // width, 1)
+        spread = max(width // other.shape[1], 1)
         rows, columns, depth = (min(pair) for pair in zip(other.shape, total.shape, strict=True))
         end = ((rows - 1) * skip + 1, (columns - 1) * skip + 1, depth)
         term = b.affine(b.slice(other, end=end, step=(skip, skip, 1)), factor[:depth] * layer.beta)
@@ -160,8 +168,11 @@ def _shortcut(b: Builder, inputs: Sequence[Node], layer: layers.Shortcut, own: L
 
 def _reorg(b: Builder, x: Node, layer: layers.Reorg) -> Node:
     """In steps of rank 4 with the batch, which is the most that mobile GPUs take."""
-    channels, s = x.shape[2], layer.stride
-    (height, width), smaller, larger = _sides(x), _sides(x, Fraction(1, s)), _sides(x, Fraction(s))
+    channels = x.shape[2]
+    s = layer.stride
+    (height, width) = _sides(x)
+    smaller = _sides(x, Fraction(1, s))
+    larger = _sides(x, Fraction(s))
     if s == 1:
         return x
     if layer.mode == "space_to_depth":

@@ -8,7 +8,7 @@ import numpy as np
 
 from yoloconv.contract.algebra import BinaryFunction, ReduceFunction, UnaryFunction
 from yoloconv.contract.description import Description
-from yoloconv.contract.suppression import Suppression
+from yoloconv.contract.suppression import BuiltInSuppression
 from yoloconv.contract.tensors import Array, Dims
 from yoloconv.darknet.layers import BATCH_NORM_EPSILON
 from yoloconv.darknet.weights import LayerWeights
@@ -185,7 +185,7 @@ class Suppress:
     It has no tensor of its own: a `Result` stands for each of its four.
     """
 
-    settings: Suppression
+    settings: BuiltInSuppression
 
 
 @dataclass(frozen=True)
@@ -199,7 +199,7 @@ class Result:
 class DetectionOutput:
     """OpenCV's suppression layer, for one image. Its inputs are corners as fractions, and scores."""
 
-    settings: Suppression
+    settings: BuiltInSuppression
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,8 @@ from yoloconv.graph.ops import Graph, Node
 
 def corner_inputs(graph: Graph, suppress: Node) -> tuple[list[Node], tuple[str, str]]:
     """Nodes that make the inputs of a `Suppress`, and their names: x0, y0, x1, y1 as fractions, and scores."""
-    b, nodes = Builder(), graph.by_name()
+    b = Builder()
+    nodes = graph.by_name()
     b.scope("nms")
     if graph.description.size_step:
         b.free_pixels = next(nodes[node.inputs[0]] for node in graph.nodes if isinstance(node.op, ops.Size))

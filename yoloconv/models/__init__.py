@@ -1,1 +1,1 @@
-"""From what the user gave to a `Model` that can be run: ours, Darknet's or another tool's."""
+"""Open a file or an imported network as a `Model`."""

@@ -48,11 +48,13 @@ class ModelSpec:
 
         Float exports of the same weights agree. What was rounded depends on more, such as its calibration.
         """
-        own, fit = self.description, self.fit
+        own = self.description
+        fit = self.fit
         return {
             **{key: getattr(own, key) for key in ("width", "height", "precision", "sources", "input_type")},
             "suppression": own.suppression and asdict(own.suppression),
             "trained_with": own.trained_with,
+            "recipe": own.recipe and own.recipe.digest(),
             "file_sha256": None if own.precision == "float32" else self.file.checksum(),
             "other_files_sha256": self.file.other_checksums(),
             "pixels": fit and str(fit.convention),
@@ -74,13 +76,18 @@ class Model:
         *,
         all_outputs: bool = False,
     ) -> None:
-        self.spec, self.file, self.threads, self.larger = spec, spec.file, threads, larger
+        self.spec = spec
+        self.file = spec.file
+        self.threads = threads
+        self.larger = larger
         # A model that was converted in memory has the ends that suit its engine.
         stored = spec.file.description or spec.description
         self.description = replace(spec.description, layout=stored.layout, outputs=stored.outputs)
         self.runner = runner
         self._kind = self.description.output_kind
-        self._roles = () if spec.fit else tuple(self._kind.tensors) if all_outputs else self._kind.essential
+        self._roles = tuple(self._kind.tensors) if all_outputs else self._kind.essential
+        if spec.fit:
+            self._roles = ()
         for name in map(self.description.node, self._roles):
             if not self.runner.has(name):
                 raise ModelError(f"the output {name!r} is missing. `yoloconv inspect` lists the model's outputs.")
@@ -107,7 +114,8 @@ class Model:
 
     def outputs(self, images: Sequence[InputImage]) -> Iterator[dict[str, Array]]:
         """Each image's outputs by role."""
-        size, names = self.fixed_batch or len(images), {role: self.description.node(role) for role in self._roles}
+        size = self.fixed_batch or len(images)
+        names = {role: self.description.node(role) for role in self._roles}
         for start in range(0, len(images), size):
             group = images[start : start + size]
             batch = self._batch(group)

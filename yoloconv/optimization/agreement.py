@@ -21,7 +21,9 @@ _UNKNOWN_SIDE = 224
 
 def make_feeds(graph_def: Any, samples: Mapping[str, Path]) -> dict[str, Any]:
     """A value for each input that has no default: from its file, or made up from a fixed seed."""
-    nodes, types, random = structure.nodes_of(graph_def), Types(graph_def), np.random.default_rng(0)
+    nodes = structure.nodes_of(graph_def)
+    types = Types(graph_def)
+    random = np.random.default_rng(0)
     inputs = [name for name, node in nodes.items() if node.op in structure.PLACEHOLDERS]
     required = [name for name in inputs if nodes[name].op != "PlaceholderWithDefault"]
     feeds = {}
@@ -47,7 +49,8 @@ def make_feeds(graph_def: Any, samples: Mapping[str, Path]) -> dict[str, Any]:
 
 
 def run_graph(graph_def: Any, feeds: Mapping[str, Any], outputs: list[str], label: str) -> list[Any]:
-    graph, nodes = reader.import_graph(graph_def, label), structure.nodes_of(graph_def)
+    graph = reader.import_graph(graph_def, label)
+    nodes = structure.nodes_of(graph_def)
     fed = {tensor_name(name): value for name, value in feeds.items() if name in nodes}
     try:
         with reader.open_session(graph, optimize=False, gpu=False) as session:
@@ -58,7 +61,8 @@ def run_graph(graph_def: Any, feeds: Mapping[str, Any], outputs: list[str], labe
 
 def difference(before: Any, after: Any) -> float:
     """The largest difference, as a share of its column's largest value where that is above 1."""
-    before, after = np.atleast_1d(before), np.atleast_1d(after)
+    before = np.atleast_1d(before)
+    after = np.atleast_1d(after)
     if before.shape != after.shape or before.dtype.kind != "f" or before.size == 0:
         return 0.0 if np.array_equal(before, after) else np.inf
     if not np.isfinite(before).all():

@@ -29,7 +29,8 @@ def settled(
     graph_def: Any, outputs: list[str], cuts: Sequence[str], values: Mapping[str, object], shapes: Mapping[str, Shape]
 ) -> Any:
     """The same computation, with only the nodes that the outputs need. A key "" in `shapes` means the only input."""
-    types, graph = Types(graph_def), Workspace(graph_def, outputs)
+    types = Types(graph_def)
+    graph = Workspace(graph_def, outputs)
     readers = structure.readers_of(graph.nodes)
     for name in map(producer_of, cuts):
         if any(structure.port_of(reference) for _, reference in readers[name]) or not types.ports(name):
@@ -79,7 +80,8 @@ def _set_shape(graph: Workspace, name: str, shape: Shape, inputs: list[str], typ
     name = producer_of(name) or (plain[0] if len(plain) == 1 else "")
     if name not in inputs:
         raise UsageError(f"--input-shape must name one of the inputs ({', '.join(inputs)}), as in NAME=1,224,224,3.")
-    wanted, recorded = tf.TensorShape(shape), tf.TensorShape(types.info(name).shape)
+    wanted = tf.TensorShape(shape)
+    recorded = tf.TensorShape(types.info(name).shape)
     if not wanted.is_compatible_with(recorded):
         raise UsageError(f"--input-shape {list(shape)} contradicts the recorded shape {recorded} of {name!r}. Drop it.")
     graph.nodes[name].attr["shape"].shape.CopyFrom(wanted.as_proto())

@@ -1,17 +1,17 @@
 """The `optimize` job."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from yoloconv.choices import OPTIMIZE_TOLERANCE
 from yoloconv.contract.tensors import TensorInfo
 from yoloconv.errors import ModelError, UsageError, VerificationError, warn
-from yoloconv.files import StrPath, refuse_overwriting, staged
-from yoloconv.formats.format import Format
+from yoloconv.files import refuse_overwriting, staged
+from yoloconv.formats.format import ModelFormat
 from yoloconv.formats.summary import by_count
-from yoloconv.formats.table import recognise
 from yoloconv.formats.tensorflow.format import FrozenGraph, TextGraph
+from yoloconv.importing.identify import identify
+from yoloconv.options.declaring import takes
+from yoloconv.options.tools import OptimizeOptions
 
 
 @dataclass(frozen=True)
@@ -28,32 +28,24 @@ class Optimization:
     max_error: float | None
 
 
-def optimize(
-    model: StrPath,
-    output: StrPath,
-    *,
-    outputs: Sequence[str] = (),
-    inputs: Sequence[str] = (),
-    values: Mapping[str, object] | None = None,
-    input_shapes: Mapping[str, Sequence[int | None]] | None = None,
-    samples: Mapping[str, StrPath] | None = None,
-    verify: bool = True,
-    tolerance: float = OPTIMIZE_TOLERANCE,
-) -> Optimization:
+@takes(OptimizeOptions)
+def optimize(options: OptimizeOptions) -> Optimization:
     """Strip a frozen graph for inference and fold its constants and batch norms.
 
     `outputs` are found automatically unless named. `inputs` cuts the graph at inner nodes. `values`
     fixes inputs such as a training switch, `input_shapes` restores lost shapes, and `samples` gives
     files to test on. If the two graphs disagree, nothing is written and `VerificationError` is raised.
     """
-    path, target = Path(model), Path(output)
-    sample_paths = {name: Path(path) for name, path in (samples or {}).items()}
-    if not isinstance(format := recognise(path), FrozenGraph | TextGraph):
-        raise ModelError(f"{path}: is a {format.title}, and only a frozen graph (.pb) can be optimized.")
+    path = Path(options.model)
+    target = Path(options.output)
+    values = options.values
+    sample_paths = {name: Path(path) for name, path in (options.samples or {}).items()}
+    found = identify(path).known()
+    format = found.format
+    if not isinstance(format, FrozenGraph | TextGraph):
+        raise ModelError(f"{path}: is a {found.title}, and only a frozen graph (.pb) can be optimized.")
     if target.suffix.lower() != ".pb":
         raise UsageError(f"{target}: the result is a binary frozen graph. Give it the suffix .pb.")
-    if not 0 <= tolerance < 1:
-        raise UsageError(f"the tolerance is {tolerance}. Use a small fraction, such as 1e-4.")
     refuse_overwriting(target, [path, *sample_paths.values()])
 
     from yoloconv.formats.tensorflow import inference, reader, repair, structure
@@ -63,8 +55,11 @@ def optimize(
     from yoloconv.optimization.passes.pipeline import run_passes
 
     original = reader.read_graph_def(path, as_text=isinstance(format, TextGraph))
-    nodes, ops_before = structure.nodes_of(original), by_count(node.op for node in original.node)
-    outputs, inputs = ([names] if isinstance(names, str) else list(names) for names in (outputs, inputs))
+    nodes = structure.nodes_of(original)
+    ops_before = by_count(node.op for node in original.node)
+    outputs, inputs = (
+        [names] if isinstance(names, str) else list(names) for names in (options.outputs, options.inputs)
+    )
     for option, names in (("--outputs", outputs), ("--inputs", inputs), ("--set", list(values or ()))):
         interface.check_names(nodes, option, names)
     outputs = outputs or structure.find_outputs(nodes)
@@ -76,21 +71,23 @@ def optimize(
             "are made plain ops, and the result is checked against that repaired graph."
         )
     try:
-        before = interface.settled(original, outputs, inputs, values or {}, input_shapes or {})
+        before = interface.settled(original, outputs, inputs, values or {}, options.input_shapes or {})
         graph = run_passes(before, outputs)
         after = graph.to_graph_def()
         types = inference.Types(after)
         results = tuple(port for name in graph.outputs for port in types.ports(name))
         error = None
-        if verify:
-            feeds, fetched = agreement.make_feeds(before, sample_paths), [port.name for port in results]
+        if options.verify:
+            feeds = agreement.make_feeds(before, sample_paths)
+            fetched = [port.name for port in results]
             old = agreement.run_graph(before, feeds, fetched, "the original graph")
             new = agreement.run_graph(after, feeds, fetched, "the optimized graph")
             error, worst = max(zip(map(agreement.difference, old, new), fetched, strict=True), default=(0.0, ""))
-            if not error <= tolerance:
+            if not error <= options.tolerance:
                 raise VerificationError(
                     f"{target} was not written: the output {worst!r} differs from the original's by {error:.1e} (limit "
-                    f"{tolerance:g}). If it has dropout or another random op, fix its switch with --set NAME=VALUE."
+                    f"{options.tolerance:g}). If it has dropout or another random op, fix its switch with --set "
+                    "NAME=VALUE."
                 )
     except ModelError as cause:
         raise ModelError(f"{path}: {cause}") from None
@@ -113,7 +110,7 @@ def optimize(
     )
 
 
-def foldable_batch_norms(path: Path, format: Format) -> int:
+def foldable_batch_norms(path: Path, format: ModelFormat) -> int:
     """How many `optimize` would fold with no options."""
     if not isinstance(format, FrozenGraph | TextGraph):
         return 0

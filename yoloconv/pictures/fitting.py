@@ -31,7 +31,8 @@ class Placement:
 def place(image: NDArray[Any], network: ShapeCHW, mode: ResizeMode) -> Placement:
     _, network_h, network_w = network
     height, width = image.shape[:2]
-    inner_w, inner_h = network_w, network_h
+    inner_w = network_w
+    inner_h = network_h
     if mode != "stretch":
         is_wider = network_w * height < network_h * width
         fills_width = is_wider if mode == "letterbox" else not is_wider
@@ -49,7 +50,8 @@ def fit(image_rgb: NDArray[Any], network: ShapeCHW, mode: ResizeMode) -> tuple[F
     image = with_channels(image_rgb, channels)
     placement = place(image, network, mode)
     inner_w, inner_h = placement.size_wh
-    spare_w, spare_h = network_w - inner_w, network_h - inner_h
+    spare_w = network_w - inner_w
+    spare_h = network_h - inner_h
     if mode == "crop":
         window = (-spare_w // 2, -spare_h // 2, network_w, network_h)
         return _resize(image, inner_w, inner_h, window), placement
@@ -108,7 +110,8 @@ def _row_taps(old: int, new: int, first: int, count: int) -> tuple[NDArray[Any],
 @lru_cache(maxsize=64)
 def _column_taps(old: int, new: int, first: int, count: int, channels: int) -> tuple[NDArray[Any], ...]:
     cells, fractions, last = _positions(old, new, first, count)
-    cells[last], fractions[last] = old - 1, 0  # the last column is copied
+    cells[last] = old - 1
+    fractions[last] = 0  # the last column is copied
     before, after = (
         (c[:, None] * channels + np.arange(channels)).ravel() for c in (cells, np.minimum(cells + 1, old - 1))
     )

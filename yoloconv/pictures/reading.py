@@ -157,7 +157,8 @@ def _pixels(image: Image.Image, label: object, channels: int) -> Pixels:
 def _without_end_marker(file: IO[bytes], channels: int) -> Pixels | None:
     """Some cameras leave a JPEG's last two bytes out. It is whole if what follows it makes no difference."""
     file.seek(0)
-    data, results = file.read(), []
+    data = file.read()
+    results = []
     for filler in (b"\x00", b"\xaa"):
         with Image.open(io.BytesIO(data + filler * 64 + b"\xff\xd9"), formats=["JPEG"]) as image:
             results.append(_pixels(image, "", channels))

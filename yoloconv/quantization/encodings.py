@@ -34,7 +34,8 @@ def keeps_encoding(op: Op) -> bool:
 
 def integer_nodes(graph: Graph) -> set[str]:
     """Every convolution, and each other op of a Darknet layer that has an int8 kernel and int8 inputs."""
-    nodes, chosen = graph.by_name(), set()
+    nodes = graph.by_name()
+    chosen = set()
     for node in graph.nodes:
         op = node.op
         has_kernel = (
@@ -50,7 +51,8 @@ def integer_nodes(graph: Graph) -> set[str]:
 
 def activation_function(node: Node) -> Function | None:
     """What an element-wise activation computes, or None for any other op."""
-    match op := node.op:
+    op = node.op
+    match op:
         case ops.Leaky():
             return lambda x: np.maximum(x, op.slope * x)
         case ops.Unary():
@@ -82,7 +84,8 @@ def choose_encodings(
     for node, label in zip(nodes, group_labels(len(nodes), links), strict=True):
         groups[label].append(node)
 
-    logits, encodings = _logit_tensors(graph), dict[str, Encoding]()
+    logits = _logit_tensors(graph)
+    encodings = dict[str, Encoding]()
     readers = {  # of the values, and not only of the shape
         name: [node for node in found if not isinstance(node.op, ops.ForFreeSize)]
         for name, found in graph.readers().items()
@@ -95,10 +98,10 @@ def choose_encodings(
             not symmetric
             and len(makers) == 1
             and makers[0].name in integers
-            and not isinstance(op := makers[0].op, ops.Conv)
-            and op in FIXED_ENCODINGS
+            and not isinstance(makers[0].op, ops.Conv)
+            and makers[0].op in FIXED_ENCODINGS
         ):
-            encoding = FIXED_ENCODINGS[op]
+            encoding = FIXED_ENCODINGS[makers[0].op]
         elif len(makers) == 1 and makers[0].name in logits and len(readers[makers[0].name]) == 1:
             encoding = encoding_for(*_LOGITS, symmetric)
         else:

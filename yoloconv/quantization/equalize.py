@@ -25,13 +25,19 @@ _BEFORE_LEAKY = 0.6  # how much the reach below zero counts where leaky is about
 def channel_scales(graph: Graph, channels: dict[str, Channels], symmetric: bool = False) -> dict[str, Array]:
     """What to divide each channel of each observed tensor by."""
     groups, pinned = _channel_groups(graph, channels)
-    reach, mixed, readers = np.zeros(len(pinned)), np.zeros(len(pinned), bool), graph.readers()
+    reach = np.zeros(len(pinned))
+    mixed = np.zeros(len(pinned), bool)
+    readers = graph.readers()
     # In a symmetric range, counting both sides alike measured the smaller error, except in mobile networks.
     is_mobile = any(isinstance(node.op, ops.Conv) and node.op.depthwise for node in graph.nodes)
     before_leaky = 1.0 if symmetric and not is_mobile else _BEFORE_LEAKY
     for name, own in groups.items():
         kinds = [reader.op for reader in readers[name]]
-        below = 0.0 if kinds == [ops.Unary("relu")] else before_leaky if kinds == [ops.Leaky(0.1)] else 1.0
+        below = 1.0
+        if kinds == [ops.Unary("relu")]:
+            below = 0.0
+        elif kinds == [ops.Leaky(0.1)]:
+            below = before_leaky
         widths = np.maximum(channels[name].usual_above, below * channels[name].usual_below)
         np.maximum.at(reach, own, widths.clip(min=max(_SMALLEST_SHARE * widths.max(), 1e-6)))
         mixed[own] |= any(isinstance(op, ops.Conv) and not op.depthwise for op in kinds)
@@ -44,9 +50,11 @@ def channel_scales(graph: Graph, channels: dict[str, Channels], symmetric: bool 
 
 def rescaled(graph: Graph, scales: dict[str, Array]) -> Graph:
     def rescale(node: Node) -> Node:
-        if not isinstance(op := node.op, ops.Conv):
+        op = node.op
+        if not isinstance(op, ops.Conv):
             return node
-        made, read = scales[node.name], scales[node.inputs[0]]
+        made = scales[node.name]
+        read = scales[node.inputs[0]]
         per_input = read.reshape(op.groups, -1).repeat(len(made) // op.groups, axis=0)
         kernel = op.kernel_oihw * (per_input / made[:, None]).astype(np.float32)[..., None, None]
         return replace(node, op=op.with_kernel(kernel, bias=(op.bias / made).astype(np.float32)))
@@ -57,7 +65,9 @@ def rescaled(graph: Graph, scales: dict[str, Array]) -> Graph:
 def _channel_groups(graph: Graph, channels: dict[str, Channels]) -> tuple[dict[str, Array], Array]:
     """For each tensor's channels, the group that must share one scale; and which groups must keep theirs."""
     ids: dict[str, Array] = {}
-    links, fixed, count = [], [], 0
+    links = []
+    fixed = []
+    count = 0
     for node in graph.nodes:
         inputs = [ids[name] for name in node.inputs if name in ids]
         if node.name not in channels:

@@ -14,7 +14,8 @@ def to_fp16(graph: Graph) -> Graph:
     ends = dict(zip(sizes, np.cumsum(list(sizes.values())), strict=True))
 
     def halved(node: Node) -> Node:
-        if not isinstance(op := node.op, ops.Conv) or ends[node.name] <= 0.01 * sum(sizes.values()):
+        op = node.op
+        if not isinstance(op, ops.Conv) or ends[node.name] <= 0.01 * sum(sizes.values()):
             return node
         return replace(node, op=replace(op, half=bool(np.abs(op.kernel_oihw).max() <= np.finfo(np.float16).max)))
 

@@ -9,7 +9,8 @@ from yoloconv.contract.tensors import Array
 
 def group_labels(count: int, links: Iterable[tuple[Array, Array]]) -> Array:
     """For each number, the smallest number that it is linked to, directly or not."""
-    labels, pairs = np.arange(count), list(links)
+    labels = np.arange(count)
+    pairs = list(links)
     settled = False
     while not settled:
         before = labels.copy()

@@ -29,7 +29,8 @@ _REPLAY_IMAGES = 128
 
 def to_int8(graph: Graph, images: Images, scheme: Int8Scheme, progress: Progress) -> Graph:
     """`progress` counts hundredths of the whole, and is told of each stage."""
-    integers, integer_outputs = integer_nodes(graph), scheme.integer_interface and graph.description.output_kind.integer
+    integers = integer_nodes(graph)
+    integer_outputs = scheme.integer_interface and graph.description.output_kind.integer
     floats = [node for node in graph.nodes if node.name not in integers and node.inputs]
     if floats and integer_outputs:
         raise UsageError(
@@ -62,7 +63,8 @@ def to_int8(graph: Graph, images: Images, scheme: Int8Scheme, progress: Progress
 
 def _with_encodings(graph: Graph, integers: set[str], encodings: dict[str, Encoding], scheme: Int8Scheme) -> Graph:
     """Mark the int8 tensors, and convert wherever int8 and float meet. The kernels are still float."""
-    original, made = graph.by_name(), dict[str, Node]()
+    original = graph.by_name()
+    made = dict[str, Node]()
     integer_outputs = scheme.integer_interface and graph.description.output_kind.integer
 
     def read(name: str, integer: bool) -> str:
@@ -117,7 +119,8 @@ def _with_kernels(
     report: Callable[[float], None],
 ) -> Graph:
     """Run the int8 model a node at a time, and fit each kernel when its turn comes."""
-    rounded, nodes = Replay(graph, pixels), graph.by_name()
+    rounded = Replay(graph, pixels)
+    nodes = graph.by_name()
     end = max((index for index, node in enumerate(graph.nodes) if isinstance(node.op, ops.Conv)), default=-1)
     for number, node in enumerate(graph.nodes[: end + 1]):
         report(number / (end + 1))

@@ -33,12 +33,15 @@ def quantized_conv(
 ) -> ops.Conv:
     """`inputs_nhwc` is int8 and carries the errors of the earlier layers."""
     filters, depth, rows, columns = op.shape_oihw
-    fan_in, count = depth * rows * columns, len(wanted.values)
+    fan_in = depth * rows * columns
+    count = len(wanted.values)
     stored = _windows(op, inputs_nhwc, wanted, incoming)
     y = wanted.values.reshape(count, op.groups, -1).transpose(1, 0, 2)
     kernel = op.kernel_oihw.transpose(0, 2, 3, 1).reshape(op.groups, -1, fan_in)
-    stored_mean, y_mean = stored.sum(axis=1, keepdims=True, dtype=np.int32) / count, y.mean(axis=1, dtype=np.float64)
-    x_mean, steadied = (stored_mean - incoming.zero_point) * incoming.scale, None
+    stored_mean = stored.sum(axis=1, keepdims=True, dtype=np.int32) / count
+    y_mean = y.mean(axis=1, dtype=np.float64)
+    x_mean = (stored_mean - incoming.zero_point) * incoming.scale
+    steadied = None
     if fan_in <= _MOST_INPUTS and count >= _SAMPLES_PER_INPUT * fan_in:
         x = np.subtract(stored, stored_mean.astype(np.float32), dtype=np.float32)
         # Least squares, drawn towards the trained kernel wherever the images say too little.
@@ -94,7 +97,8 @@ def _round_compensating(steps: Array, covariance: Array, largest: int, pair_limi
         (upper / np.diagonal(upper, axis1=1, axis2=2)[:, None]).transpose(0, 2, 1), np.float32
     )
     exact = np.ascontiguousarray(steps.transpose(0, 2, 1), np.float32)
-    rounded, errors = np.empty_like(exact), np.empty_like(exact)
+    rounded = np.empty_like(exact)
+    errors = np.empty_like(exact)
     for start in range(0, exact.shape[1], _BLOCK):
         aims = exact[:, start : start + _BLOCK] + shares[:, start : start + _BLOCK, :start] @ errors[:, :start]
         for index in range(start, start + aims.shape[1]):

@@ -34,7 +34,8 @@ def best_encoding(uses: Sequence[tuple[Histogram, Function]], symmetric: bool) -
     steps = (highs[None] - lows[:, None]) / 255
     error = np.zeros_like(steps)
     for histogram, function in uses:
-        x, shares = histogram.centres, histogram.shares
+        x = histogram.centres
+        shares = histogram.shares
         exact = function(x)
         clipped_below = (function(np.maximum(x, lows[:, None])) - exact) ** 2 @ shares
         clipped_above = (function(np.minimum(x, highs[:, None])) - exact) ** 2 @ shares

@@ -23,7 +23,8 @@ OnShare = Callable[[float], None]  # with the share of a pass that is done
 
 _POWER = 12  # of the mean over the images' extremes: near the largest, but not set by one odd image
 _BINS = 2048
-_HISTOGRAM_VALUES, _USUAL_IMAGES = 3_200_000, 64  # more images than that share the same number of values
+_HISTOGRAM_VALUES = 3_200_000
+_USUAL_IMAGES = 64  # more images than that share the same number of values
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,9 @@ class Observer:
             for name, node in self._nodes.items()
             if isinstance(node.op, ops.Leaky) and isinstance(self._nodes[node.inputs[0]].op, ops.Conv)
         }
-        self._spool, self._fitted_images, self._random = spool, fitted_images, np.random.default_rng(0)
+        self._spool = spool
+        self._fitted_images = fitted_images
+        self._random = np.random.default_rng(0)
         self._values_per_image = _HISTOGRAM_VALUES // max(images.count, _USUAL_IMAGES)
         self._samples: dict[str, list[_Sample]] = defaultdict(list)
         extremes: dict[str, Array] = {}
@@ -93,9 +96,11 @@ class Observer:
 
     def histogram(self, name: str, scales: Array) -> Histogram:
         """Of a tensor after division by its `scales`."""
-        stats, (stored, slope) = self.channels[name], self._leaky.get(name, (name, None))
+        stats = self.channels[name]
+        (stored, slope) = self._leaky.get(name, (name, None))
         low, high = float((stats.lowest / scales).min()), float((stats.highest / scales).max())
-        span, counts = max(high - low, 1e-12), np.zeros(_BINS)
+        span = max(high - low, 1e-12)
+        counts = np.zeros(_BINS)
         gain = np.asarray(_BINS / span / scales, np.float32)
         for sample in self._samples[stored]:
             values = self._values(stored, sample, self._for_histogram(stored))
@@ -106,7 +111,8 @@ class Observer:
 
     def targets(self, name: str, scales: Array) -> Targets:
         """A convolution's results after division by its `scales`."""
-        samples, count = self._samples[name][: self._fitted_images], self._for_fitting(name)
+        samples = self._samples[name][: self._fitted_images]
+        count = self._for_fitting(name)
         height, width, _ = self._nodes[name].shape
         places = np.concatenate([n * height * width + sample.places[:count] for n, sample in enumerate(samples)])
         values = np.concatenate([self._values(name, sample, count) for sample in samples])
@@ -130,17 +136,19 @@ class Observer:
         if not np.isfinite(reach).all():
             raise ModelError(f"{name} holds NaN or infinity on a calibration image. Are the weights diverged?")
         is_fitted = len(self._samples[name]) < self._fitted_images
-        count = min(max(self._for_histogram(name), self._for_fitting(name) * is_fitted), len(values))
-        places, unit = (
-            self._random.choice(len(values), count, replace=False),
-            np.float32(max(reach.max(), 1e-30) / 2**15),
-        )
+        count = self._for_histogram(name)
+        if is_fitted:
+            count = max(count, self._for_fitting(name))
+        count = min(count, len(values))
+        places = self._random.choice(len(values), count, replace=False)
+        unit = np.float32(max(reach.max(), 1e-30) / 2**15)
         self._samples[name].append(_Sample(places, self._spool.tell(), unit))
         self._spool.write((values[places] / unit).astype(np.float16).data)
         return np.asarray(reach)
 
     def _values(self, name: str, sample: _Sample, most: int) -> Array:
-        count, channels = min(most, len(sample.places)), self._nodes[name].shape[-1]
+        count = min(most, len(sample.places))
+        channels = self._nodes[name].shape[-1]
         self._spool.seek(sample.offset)
         halves = np.frombuffer(self._spool.read(2 * count * channels), np.float16)
         return halves.astype(np.float32).reshape(count, channels) * sample.unit

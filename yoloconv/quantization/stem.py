@@ -19,7 +19,8 @@ _THIN = 16  # channels
 def stem_tensors(graph: Graph) -> set[str]:
     """The tensors before the first wide layer whose twins can all be averaged by a later convolution."""
     stem = list(takewhile(lambda node: len(node.shape) == 3 and node.shape[2] <= _THIN, graph.nodes))
-    readers, chosen = graph.readers(), {node.name for node in stem if _mixes(node) or _keeps_channels(node)}
+    readers = graph.readers()
+    chosen = {node.name for node in stem if _mixes(node) or _keeps_channels(node)}
 
     def fits(node: Node) -> bool:
         fed = _mixes(node) or chosen.issuperset(node.inputs)
@@ -32,7 +33,8 @@ def stem_tensors(graph: Graph) -> set[str]:
 
 def with_twins(graph: Graph, stem: set[str]) -> Graph:
     def widen(node: Node) -> Node:
-        if isinstance(op := node.op, ops.Conv):
+        op = node.op
+        if isinstance(op, ops.Conv):
             if node.inputs[0] in stem and op.depthwise:
                 op = replace(op, groups=2 * op.groups)
             elif node.inputs[0] in stem:

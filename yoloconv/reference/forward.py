@@ -32,7 +32,8 @@ def run_layer(layer: Layer, inputs: Sequence[Floats], weights: Weights) -> Float
         case layers.BatchNorm():
             return _normalise_and_bias(inputs[0].copy(), own)
         case layers.Pool(zero_border=True):
-            before, after = layer.padding // 2, layer.padding - layer.padding // 2
+            before = layer.padding // 2
+            after = layer.padding - layer.padding // 2
             bordered = np.pad(inputs[0], ((0, 0), (before, after), (before, after)))
             return pool(bordered, layer.kind, layer.size, layer.stride_yx, 0)
         case layers.Pool():
@@ -65,7 +66,8 @@ def run_layer(layer: Layer, inputs: Sequence[Floats], weights: Weights) -> Float
             return softmax(inputs[0].reshape(layer.groups, -1) / layer.temperature, axis=1).reshape(layer.shape)
         case layers.Crop():
             _, height, width = layer.shape
-            top, left = (inputs[0].shape[1] - height) // 2, (inputs[0].shape[2] - width) // 2
+            top = (inputs[0].shape[1] - height) // 2
+            left = (inputs[0].shape[2] - width) // 2
             out = inputs[0][:, top : top + height, left : left + width]
             return 2 * out - 1 if layer.adjust else out
         case layers.Head():
@@ -124,7 +126,8 @@ def _shortcut(layer: layers.Shortcut, inputs: Sequence[Floats], own: LayerWeight
     out = inputs[0] * factors[0, :, None, None]
     for other, factor in zip(inputs[1:], factors[1:], strict=True):
         # pjreddie's `shortcut_cpu`: step through whichever map is larger.
-        skip, spread = max(other.shape[2] // width, 1), max(width // other.shape[2], 1)
+        skip = max(other.shape[2] // width, 1)
+        spread = max(width // other.shape[2], 1)
         depth, rows, columns = np.minimum(other.shape, layer.shape)
         cells = out[:depth, : rows * spread : spread, : columns * spread : spread]
         sampled = other[:depth, : rows * skip : skip, : columns * skip : skip]
@@ -147,7 +150,8 @@ def _upsample(layer: layers.Upsample, x: Floats) -> Floats:
 
 
 def _reorg(layer: layers.Reorg, x: Floats) -> Floats:
-    (channels, height, width), s = x.shape, layer.stride
+    (channels, height, width) = x.shape
+    s = layer.stride
     if layer.mode == "depth_to_space":
         return x.reshape(s, s, -1, height, width).transpose(2, 3, 0, 4, 1).reshape(layer.shape)
     if layer.mode == "columns_first":

@@ -9,7 +9,8 @@ from yoloconv.reference.activations import logistic, softmax
 
 def decode(x_chw: Floats, head: Decoding, network_input: Shape) -> Floats:
     grid_h, grid_w = head.grid_hw
-    cell_w, cell_h = network_input.width / grid_w, network_input.height / grid_h
+    cell_w = network_input.width / grid_w
+    cell_h = network_input.height / grid_h
     row, column = np.mgrid[:grid_h, :grid_w][..., None]
     if head.kind == "detection":
         x, y, width, height, objectness, classes = _yolov1_entries(x_chw, head, network_input)
@@ -18,9 +19,11 @@ def decode(x_chw: Floats, head: Decoding, network_input: Shape) -> Floats:
     if head.kind == "region":
         width, height = width * cell_w, height * cell_h
     shift = {"center": 0, "left_top": 0.5, "right_bottom": -0.5}[head.yolo_point]
-    centre_x, centre_y = (column + x) * cell_w, (row + y) * cell_h
+    centre_x = (column + x) * cell_w
+    centre_y = (row + y) * cell_h
     if shift:
-        centre_x, centre_y = centre_x + shift * width, centre_y + shift * height
+        centre_x = centre_x + shift * width
+        centre_y = centre_y + shift * height
     box = np.stack([centre_x, centre_y, width, height, objectness], axis=-1)
     return np.concatenate([box, classes], axis=-1).reshape(head.rows, -1).astype(np.float32)
 
@@ -31,11 +34,14 @@ def _anchored_entries(x_chw: Floats, head: Decoding) -> tuple[Floats, ...]:
     anchor_w, anchor_h = np.array(head.anchors_wh, np.float32).T
     step = 2 if head.kind == "gaussian_yolo" else 1
     tx, ty, tw, th = entries[: 4 * step : step]
-    objectness, classes = entries[4 * step], entries[4 * step + 1 :]
+    objectness = entries[4 * step]
+    classes = entries[4 * step + 1 :]
     if head.new_coords:
         width, height = 4 * anchor_w * tw**2, 4 * anchor_h * th**2
     else:
-        tx, ty, objectness = logistic(tx), logistic(ty), logistic(objectness)
+        tx = logistic(tx)
+        ty = logistic(ty)
+        objectness = logistic(objectness)
         width, height = anchor_w * np.exp(tw), anchor_h * np.exp(th)
         if head.kind != "region":
             classes = logistic(classes)
@@ -64,5 +70,6 @@ def _yolov1_entries(x_chw: Floats, head: Decoding, network_input: Shape) -> tupl
 
 
 def to_corners(rows: Floats) -> Floats:
-    centre, half = rows[..., :2], rows[..., 2:4] / 2
+    centre = rows[..., :2]
+    half = rows[..., 2:4] / 2
     return np.concatenate([centre - half, centre + half, rows[..., 4:]], axis=-1)

@@ -8,9 +8,7 @@ from numpy.typing import NDArray
 
 from yoloconv.darknet import layers
 from yoloconv.darknet.layers import Layer, Network, Shape
-from yoloconv.darknet.loading import RandomWeights
 from yoloconv.darknet.weights import Floats, LayerWeights, Weights, with_default_statistics
-from yoloconv.errors import UsageError
 from yoloconv.reference.forward import run_layer, run_maps
 
 _RANGES = {"bias": (-0.3, 0.7), "gamma": (0.7, 1.3), "mean": (-0.2, 0.2), "variance": (0.5, 1.5), "factors": (0.2, 1.5)}
@@ -27,16 +25,11 @@ def builtin_image(shape: Shape, seed: int = 0) -> NDArray[np.uint8]:
     )
     for number in range(24):
         centre_x, centre_y, radius_x, radius_y = random.uniform([0, 0, 0.02, 0.02], [1, 1, 0.2, 0.2])
-        dx, dy = np.abs(x / width - centre_x) / radius_x, np.abs(y / height - centre_y) / radius_y
+        dx = np.abs(x / width - centre_x) / radius_x
+        dy = np.abs(y / height - centre_y) / radius_y
         image[(dx**2 + dy**2 if number % 2 else np.maximum(dx, dy)) < 1] = random.uniform(0, 255, channels)
     image += random.randint(-10, 11, image.shape, np.int8)
     return np.asarray(image.clip(0, 255), np.uint8)
-
-
-def seeded(seed: int) -> RandomWeights:
-    if not 0 <= seed < 2**32:
-        raise UsageError(f"the seed is {seed}. Use a whole number from 0 to {2**32 - 1}.")
-    return RandomWeights(seed, random_weights)
 
 
 def random_weights(network: Network, seed: int = 0) -> Weights:
@@ -45,7 +38,8 @@ def random_weights(network: Network, seed: int = 0) -> Weights:
     weights = tuple(_draw(layer, random) for layer in network.layers)
 
     def rescaling(layer: Layer, inputs: Sequence[Floats], weights: Weights) -> Floats:
-        if (kernel := weights[layer.index].get("kernel")) is not None:
+        kernel = weights[layer.index].get("kernel")
+        if kernel is not None:
             size = math.sqrt(np.square(inputs[0], dtype=np.float64).mean())
             # A power of two, so that rounding differences between machines cannot change the result.
             kernel *= np.float32(2.0 ** -round(math.log2(min(max(size, 1e-3), 1e30))))

@@ -15,7 +15,7 @@ import filelock
 
 from yoloconv.errors import UsageError, warn
 from yoloconv.files import sha256_of
-from yoloconv.layout import LABELS_FOLDER, PICTURES_FOLDER, RECORDINGS_FOLDER, SET_ASIDE_FOLDER
+from yoloconv.layout import RECORDINGS_FOLDER, SET_ASIDE_FOLDER
 
 _LOCK_FILE = ".yoloconv.lock"
 _RECORD_FILE = ".yoloconv.files"  # a line of JSON for each file: its name and its checksum
@@ -57,7 +57,8 @@ class Folder:
         self.moved_aside: list[Path] = []
         self.has_record = (path / _RECORD_FILE).is_file()
         self._checksums: dict[str, tuple[str, ...]] = defaultdict(tuple)
-        self._lock, self._numbers = threading.Lock(), count()
+        self._lock = threading.Lock()
+        self._numbers = count()
         with suppress(FileNotFoundError), (path / _RECORD_FILE).open("rb") as lines:
             for line in lines:
                 with suppress(
@@ -68,9 +69,8 @@ class Folder:
                         self._checksums[name] += (checksum,)
 
     def clear_scratch(self) -> None:
-        """What a killed run left. The first release kept its scratch folders beside each file."""
-        deep = (left for name in (PICTURES_FOLDER, LABELS_FOLDER) for left in (self.path / name).rglob(".yoloconv-*"))
-        for left in [*self.path.glob(".yoloconv-*"), *deep]:
+        """What a killed run left."""
+        for left in self.path.glob(".yoloconv-*"):
             shutil.rmtree(left, ignore_errors=True)
 
     def scratch(self) -> Path:
@@ -78,13 +78,15 @@ class Folder:
         return self.path / _SCRATCH_FOLDER / str(next(self._numbers))
 
     def write(self, name: str, chunks: Iterable[bytes]) -> None:
-        with (scratch := self.scratch()).open("wb") as file:
+        scratch = self.scratch()
+        with scratch.open("wb") as file:
             file.writelines(chunks)
         self.put(name, scratch)
 
     def put(self, name: str, scratch: Path) -> None:
         """Move a finished file into place. It is recorded first, so an interruption leaves no stray file."""
-        checksum, target = _checksum(scratch), self.path / name
+        checksum = _checksum(scratch)
+        target = self.path / name
         with self._lock:
             self._make_parents(name)
             if not self.is_ours(name):
@@ -159,7 +161,8 @@ class Folder:
                 (self.path / name).unlink()
                 self._prune(name)
             del self._checksums[name]
-        with (scratch := self.scratch()).open("w", encoding="ascii") as lines:
+        scratch = self.scratch()
+        with scratch.open("w", encoding="ascii") as lines:
             for name, checksums in self._checksums.items():
                 lines.writelines("\n" + json.dumps([name, checksum]) for checksum in dict.fromkeys(checksums))
         os.replace(scratch, self.path / _RECORD_FILE)

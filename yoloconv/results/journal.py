@@ -86,7 +86,8 @@ class Journal:
                         f"{self.path}:{number}: is damaged. Delete that line, or run without --resume."
                     ) from None
                 entry.end = position = position + len(line)
-                entry.finished, entry.is_live = record.get("last_frame", True), "time" in record
+                entry.finished = record.get("last_frame", True)
+                entry.is_live = "time" in record
         return found
 
     def keep(self, entries: Iterable[Entry], scratch: Path) -> None:

@@ -12,9 +12,10 @@ import cv2
 
 from yoloconv.contract.detections import Detections
 from yoloconv.contract.tensors import Array
-from yoloconv.detection.drawing import Style, draw_styled
+from yoloconv.detection.drawing import draw_styled
 from yoloconv.errors import ImageError, first_line
 from yoloconv.layout import DATASET_FOLDER, crop_name, flat_stem, picture_name
+from yoloconv.options.running import Style
 from yoloconv.pictures.reading import read_geometry
 from yoloconv.results.folder import Folder
 from yoloconv.sources.items import Item, Source
@@ -45,7 +46,9 @@ class Annotator:
 
     def __call__(self, item: Item) -> None:
         assert item.detections is not None
-        item.detections, pixels, item.pixels = shown(item.detections), item.pixels, None
+        item.detections = shown(item.detections)
+        pixels = item.pixels
+        item.pixels = None
         is_skipped = self.skip_empty and not len(item.detections)
         if pixels is not None and not is_skipped:
             with _blamed(item):
@@ -60,10 +63,12 @@ class Annotator:
             item.annotated = _encoded(drawn, Path(picture_name(item.source.name, is_video=False)).suffix)
 
     def _extras(self, item: Item, detections: Detections, pixels: Array) -> Iterator[tuple[str, bytes]]:
-        stem, path = flat_stem(item.source.name, item.frame), Path(item.source.path)
+        stem = flat_stem(item.source.name, item.frame)
+        path = Path(item.source.path)
         for number, found in enumerate(detections if self.crops else (), 1):
             x0, y0 = (min(int(start), side - 1) for start, side in zip(found.box[:2], detections.image_wh, strict=True))
-            x1, y1 = max(math.ceil(found.box[2]), x0 + 1), max(math.ceil(found.box[3]), y0 + 1)
+            x1 = max(math.ceil(found.box[2]), x0 + 1)
+            y1 = max(math.ceil(found.box[3]), y0 + 1)
             yield crop_name(stem, number, found.name), _encoded(pixels[y0:y1, x0:x1], ".jpg")
         if self.dataset:  # with the very pixels that were labelled, and upright, since some tools ignore EXIF
             is_file = (
@@ -102,7 +107,8 @@ class Pictures:
                     self._folder.write(name, [data])
                 self._add_frame(item)
         except ImageError as error:
-            item.detections, item.error = None, str(error)
+            item.detections = None
+            item.error = str(error)
             if video := self._videos.pop(item.source, None):
                 video.stack.close()
 

@@ -3,14 +3,11 @@
 import json
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from itertools import filterfalse
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from yoloconv.choices import ResultFormat
-from yoloconv.detection.settings import LATER_SETTINGS
 from yoloconv.errors import UsageError, warn
 from yoloconv.layout import (
     CROPS_FOLDER,
@@ -24,9 +21,10 @@ from yoloconv.layout import (
     picture_name,
     unique_name,
 )
+from yoloconv.results.earlier import adopt_files, clear_old_scratch, unrecorded, upgraded_settings
 from yoloconv.results.folder import Folder
 from yoloconv.results.journal import Entry, Journal
-from yoloconv.results.writers import FIRST_WRITERS, WRITERS
+from yoloconv.results.writers import WRITERS
 from yoloconv.sources.items import Source
 
 FORMAT_VERSION = 1
@@ -37,6 +35,7 @@ _WORDS = {
     "best_class_only": "whether the model gives only each box's best class",
     **dict.fromkeys(("pixels", "reading"), "how the model is fed and read"),
     "tile_input": "tiles",
+    "recipe": "how the model was read, such as its anchors",
 }
 
 
@@ -47,29 +46,35 @@ class Run:
         self, folder: Folder, sources: Sequence[Source], settings: dict[str, Any], formats: Sequence[ResultFormat]
     ) -> None:
         self.journal = Journal(folder.path / JOURNAL_FILE)
-        self._folder, self._sources, self._formats = folder, sources, list(formats)
+        self._folder = folder
+        self._sources = sources
+        self._formats = list(formats)
         self._settings = json.loads(json.dumps(settings))  # as it will be read back
 
     def start(self, resume: bool) -> list[Source]:
         """The sources that are still to do. Nothing changes before the last reason to refuse has been ruled out."""
-        folder, earlier = self._folder, _read_run_file(self._folder.path)
+        folder = self._folder
+        earlier = _read_run_file(self._folder.path)
         if earlier and earlier["format_version"] > FORMAT_VERSION:
             raise UsageError(f"{folder.path}: was written by a later yoloconv. Upgrade it, or choose another -o.")
         resume = resume and self.journal.path.exists()
         done = self._done(earlier) if resume else {}
 
         folder.clear_scratch()
+        clear_old_scratch(folder.path)
         if self.journal.holds_live_results():
-            earlier, place = None, folder.shelve(RUN_FILE, JOURNAL_FILE)
+            earlier = None
+            place = folder.shelve(RUN_FILE, JOURNAL_FILE)
             warn(f"{folder.path}: held a live source's results, which cannot be made again. They are now in {place}.")
         if earlier and not folder.has_record:
-            earlier["formats"] = self._adopt(earlier["settings"])
+            earlier["formats"] = adopt_files(folder, self.journal, earlier["settings"])
         if earlier and resume:  # the earlier result files would be out of date, so they are written again
             self._formats += [
                 name for name in earlier.get("formats", ()) if name in WRITERS and name not in self._formats
             ]
         # Pictures go only at the end: if this run fails, it is better to have the old ones than none.
-        folder.remove(lambda name: not name.startswith((f"{PICTURES_FOLDER}/", *_MADE_FROM_PIXELS * resume)))
+        kept = (f"{PICTURES_FOLDER}/", *_MADE_FROM_PIXELS) if resume else (f"{PICTURES_FOLDER}/",)
+        folder.remove(lambda name: not name.startswith(kept))
         if resume:
             self.journal.keep(done.values(), folder.scratch())
         elif earlier and not self.journal.path.is_symlink() and not self.journal.path.is_dir():
@@ -79,14 +84,16 @@ class Run:
         if not earlier:
             folder.set_aside(RUN_FILE)
         stored = {"format_version": FORMAT_VERSION, "settings": self._settings, "formats": self._formats}
-        (scratch := folder.scratch()).write_text(json.dumps(stored), encoding="ascii")
+        scratch = folder.scratch()
+        scratch.write_text(json.dumps(stored), encoding="ascii")
         os.replace(scratch, folder.path / RUN_FILE)
         self.journal.path.touch()
         return list(_still_to_do(self._sources, done))
 
     def finish(self) -> None:
         """Put what was retried in its place, drop the pictures of earlier runs, and write the other formats."""
-        entries, places = self.journal.entries(), {source.real_path: n for n, source in enumerate(self._sources)}
+        entries = self.journal.entries()
+        places = {source.real_path: n for n, source in enumerate(self._sources)}
         ordered = [entries[path] for path in sorted(entries, key=lambda path: places.get(path, -1))]
         if any(entry.is_live for entry in ordered):  # its lines stay as they came, less one that a full disk cut
             os.truncate(self.journal.path, max(entry.end for entry in ordered))
@@ -105,7 +112,8 @@ class Run:
     def _picture_names(self) -> Iterator[str]:
         """Of all the pictures that the journal accounts for."""
         for record in self.journal:
-            found, stem = record["detections"], flat_stem(record["output_name"], record.get("frame"))
+            found = record["detections"]
+            stem = flat_stem(record["output_name"], record.get("frame"))
             is_skipped = self._settings["skip_empty"] and not found
             if self._settings["pictures"] and ("frame" in record or not is_skipped):
                 yield picture_name(record["output_name"], "frame" in record)
@@ -117,24 +125,23 @@ class Run:
         path = self._folder.path
         if earlier is None:
             raise UsageError(f"{path}: cannot resume without a readable {RUN_FILE}. Run without --resume.")
-        recorded = dict.fromkeys(LATER_SETTINGS) | earlier["settings"]
-        if "reading" in (sources := recorded.get("sources") or {}):  # where release 0.2 kept it, in other words
-            recorded["pixels"] = sources.pop("reading").partition(";")[0]
-        changed = [key for key, value in self._settings.items() if recorded.get(key, value) != value]
+        recorded = upgraded_settings(earlier["settings"], self._settings)
+        changed = [key for key, value in self._settings.items() if recorded[key] != value]
         if changed:
             listed = ", ".join(dict.fromkeys(_WORDS.get(key, key) for key in changed))
             raise UsageError(
                 f"{path}: cannot resume, because the earlier run differed in: {listed}. "
                 "Use the same model and options, or another folder."
             )
-        if "suppression" not in earlier["settings"] and self._settings["suppression"]:
-            warn(f"{path}: does not record whether its model had suppression built in, as this one has.")
+        for doubt in unrecorded(earlier["settings"], self._settings):
+            warn(f"{path}: does not record {doubt}.")
         entries = self.journal.entries()
         if any(entry.is_live for entry in entries.values()):
             raise UsageError(f"{path}: cannot resume, because it holds a live source's results. Choose another -o.")
         new = {Path(source.real_path).name: source for source in self._sources if source.real_path not in entries}
         for real_path in entries:
-            if (twin := new.get(Path(real_path).name)) and not os.path.lexists(real_path):
+            twin = new.get(Path(real_path).name)
+            if twin and not os.path.lexists(real_path):
                 raise UsageError(
                     f"{path}: cannot resume, because {real_path} is gone and {twin.path} looks like the same file, "
                     "which would be listed twice. Move the sources back, or run without --resume."
@@ -145,23 +152,6 @@ class Run:
             for real_path, entry in entries.items()
             if entry.finished and not (real_path in wanted and _has_changed(real_path, entry))
         }
-
-    def _adopt(self, settings: dict[str, Any]) -> list[ResultFormat]:
-        """The first release kept no record of its files, so work it out from the journal. Returns its formats."""
-        formats = []
-        with suppress(OSError, UsageError, KeyError):  # what cannot be shown to be ours counts as the user's
-            for entry in self.journal.entries().values() if settings["pictures"] else ():
-                self._folder.adopt(picture_name(entry.output_name, entry.is_video))
-            in_the_way = []
-            for format, write in FIRST_WRITERS:
-                for name, chunks in write(self.journal, settings["names"]):
-                    if self._folder.adopt(name, chunks):
-                        formats.append(format)
-                    elif "/" not in name:  # perhaps ours in an older style, and out of date in any case
-                        in_the_way.append(name)
-            for name in filterfalse(self._folder.is_ours, in_the_way):
-                self._folder.set_aside(name)
-        return list(dict.fromkeys(formats))
 
 
 def _read_run_file(folder: Path) -> dict[str, Any] | None:

@@ -15,7 +15,8 @@ from yoloconv.errors import ImageError, first_line
 from yoloconv.sources.items import Timing
 
 _TICK = Fraction(1, 90_000)  # seconds; MPEG's clock, which divides the usual frame rates
-_BT601, _LIMITED_RANGE = 6, 1  # what RGB is converted to. Players guess otherwise for large frames unless told.
+_BT601 = 6
+_LIMITED_RANGE = 1  # what RGB is converted to. Players guess otherwise for large frames unless told.
 _FRAGMENTED = {"movflags": "empty_moov+default_base_moof+frag_every_frame", "flush_packets": "1"}
 
 
@@ -27,7 +28,8 @@ class VideoWriter:
 
     def __init__(self, stack: ExitStack, path: Path, size_hw: tuple[int, ...], first: Timing) -> None:
         """The file is whole once `finish` has returned. `stack` closes it in any case."""
-        self._last_tick, self._durations = -1, dict[int, int]()
+        self._last_tick = -1
+        self._durations = dict[int, int]()
         height, width = size_hw
         is_live = first.received is not None
         self._fragments = _Fragments(stack.enter_context(path.open("xb", buffering=0))) if is_live else None
@@ -40,11 +42,15 @@ class VideoWriter:
             # Without B-frames, the order and times of the packets are those of the frames.
             coding = {"preset": "veryfast", "crf": "20", "bf": "0"} | ({"tune": "zerolatency"} if is_live else {})
             self._stream: Any = self._container.add_stream("h264", rate, coding)
-            self._stream.width, self._stream.height = width + width % 2, height + height % 2
-            self._stream.pix_fmt, self._stream.time_base = "yuv420p", _TICK
+            self._stream.width = width + width % 2
+            self._stream.height = height + height % 2
+            self._stream.pix_fmt = "yuv420p"
+            self._stream.time_base = _TICK
             codec = self._stream.codec_context
-            codec.time_base, codec.sample_aspect_ratio = _TICK, first.pixel_aspect
-            codec.colorspace, codec.color_range = _BT601, _LIMITED_RANGE
+            codec.time_base = _TICK
+            codec.sample_aspect_ratio = first.pixel_aspect
+            codec.colorspace = _BT601
+            codec.color_range = _LIMITED_RANGE
 
     def write(self, pixels: Array, timing: Timing) -> None:
         spare = [(0, side % 2) for side in pixels.shape[:2]]
@@ -78,7 +84,8 @@ class _Fragments:
     """Takes what FFmpeg writes, and stores it whole or not at all."""
 
     def __init__(self, file: io.FileIO) -> None:
-        self._file, self._waiting = file, bytearray()
+        self._file = file
+        self._waiting = bytearray()
 
     def write(self, data: bytes) -> int:
         self._waiting += data

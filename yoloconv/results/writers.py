@@ -6,7 +6,6 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any, cast
 from xml.etree.ElementTree import Element, indent, tostring
@@ -72,7 +71,8 @@ def _coco(records: Iterable[Record], names: Sequence[str]) -> Files:
 def _image_ids(records: Iterable[Record]) -> Sequence[int]:
     """The number that each name ends in, as in COCO, where most have one of their own. Else they count from 1."""
     images = [record["image"] for record in records]
-    numbers = [int(match[0]) if (match := re.search(r"[0-9]{1,15}$", Path(name).stem)) else None for name in images]
+    matches = [re.search(r"[0-9]{1,15}$", Path(name).stem) for name in images]
+    numbers = [int(match[0]) if match else None for match in matches]
     counts = Counter(numbers)
     odd = [index for index, number in enumerate(numbers) if number is None or counts[number] > 1]
     if 2 * len(odd) >= len(numbers):
@@ -110,7 +110,8 @@ def _listed(names: Sequence[str]) -> list[bytes]:
 def _yolo(records: Iterable[Record], names: Sequence[str]) -> Files:
     names_file = f"{LABELS_FOLDER}/classes.txt"
     for record in records:
-        yield (name := f"{_stem(LABELS_FOLDER, record)}.txt"), list(_label_lines(record))
+        name = f"{_stem(LABELS_FOLDER, record)}.txt"
+        yield name, list(_label_lines(record))
         names_file = "classes.txt" if name.casefold() == names_file else names_file  # a picture has taken its place
     yield names_file, _listed(names)
 
@@ -155,14 +156,16 @@ def _voc(records: Iterable[Record], names: Sequence[str]) -> Files:
             ("path", record["real_path"]),
             ("size", size),
         ]
-        indent(root := element("annotation", [*picture, *map(entry, record["detections"])]))
+        root = element("annotation", [*picture, *map(entry, record["detections"])])
+        indent(root)
         yield f"{_stem(VOC_FOLDER, record)}.xml", [tostring(root, "utf-8"), b"\n"]
     yield f"{VOC_FOLDER}/classes.txt", _listed(names)
 
 
-def _csv(records: Iterable[Record], names: Sequence[str], end: int | None = None) -> Files:
+def csv_file(records: Iterable[Record], names: Sequence[str], end: int | None = None) -> Files:
     def encoded(rows: Iterable[Sequence[object]]) -> bytes:
-        csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC).writerows(row[:end] for row in rows)
+        text = io.StringIO()
+        csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(row[:end] for row in rows)
         return text.getvalue().encode(errors="backslashreplace")
 
     def chunks() -> Iterator[bytes]:
@@ -189,12 +192,10 @@ WRITERS: dict[ResultFormat, Writer] = {
     "darknet": _darknet,
     "coco": _coco,
     "yolo": _yolo,
-    "csv": _csv,
+    "csv": csv_file,
     "voc": _voc,
     "dataset": _dataset,
 }
-# By which files are known again that have no checksum on record. The CSV had no `seconds` in the first releases.
-FIRST_WRITERS: list[tuple[ResultFormat, Writer]] = [*list(WRITERS.items())[:4], ("csv", partial(_csv, end=-1))]
 
 
 def check_formats(formats: Iterable[str]) -> list[ResultFormat]:

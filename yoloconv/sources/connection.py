@@ -16,7 +16,8 @@ from yoloconv.sources.addresses import SCHEMES, is_url
 from yoloconv.sources.items import Frame, Source, Timing
 from yoloconv.sources.video import VideoReader
 
-_OPEN_SECONDS, _SILENCE_SECONDS = 15, 10
+_OPEN_SECONDS = 15
+_SILENCE_SECONDS = 10
 _OPTIONS = {
     # Without "file", so that no server's playlist can name this machine's files.
     "protocol_whitelist": ",".join((*SCHEMES, "tls", "rtp", "crypto", "httpproxy")),
@@ -45,7 +46,8 @@ def connect(source: Source, max_pixels: int) -> Connection:
 def _to_url(url: str, shown: str, max_pixels: int) -> Connection:
     import av
 
-    (scheme, _, rest), started = url.partition("://"), time.monotonic()
+    (scheme, _, rest) = url.partition("://")
+    started = time.monotonic()
     try:
         container: Any = av.open(
             f"{scheme.lower()}://{rest}",
@@ -87,10 +89,14 @@ def _to_camera(address: str) -> Connection:
         )
 
     def frames() -> Generator[Frame, None, None]:
-        timing = Timing(0, 1 / rate if (rate := camera.get(cv2.CAP_PROP_FPS)) > 0 else 1 / 30)
+        rate = camera.get(cv2.CAP_PROP_FPS)
+        timing = Timing(0, 1 / rate if rate > 0 else 1 / 30)
         try:
-            while (read := camera.read())[0]:
-                yield Frame(timing, partial(cv2.cvtColor, read[1], cv2.COLOR_BGR2RGB))
+            while True:
+                has_frame, pixels_bgr = camera.read()
+                if not has_frame:
+                    break
+                yield Frame(timing, partial(cv2.cvtColor, pixels_bgr, cv2.COLOR_BGR2RGB))
         finally:
             camera.release()
 

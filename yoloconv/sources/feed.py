@@ -7,9 +7,9 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 from yoloconv.errors import ImageError, first_line, warn
+from yoloconv.options.running import Sampling
 from yoloconv.sources.connection import Connection, connect
 from yoloconv.sources.items import Frame, Item, Source
-from yoloconv.sources.sampling import Sampling
 
 _MOST_LAG_SECONDS = 0.3  # enough for a network's bursts; an older frame is dropped if a newer one has come
 _MOST_WAITING = 32
@@ -19,12 +19,18 @@ _RETRY_SECONDS = 0.5
 class Feed:
     def __init__(self, source: Source, connection: Connection, sampling: Sampling, max_pixels: int) -> None:
         self.ended = False
-        self._source, self._sampling, self._max_pixels = source, sampling, max_pixels
+        self._source = source
+        self._sampling = sampling
+        self._max_pixels = max_pixels
         self._waiting: deque[tuple[int, float, Frame]] = deque(maxlen=_MOST_WAITING)  # with number and arrival
         self._notices: deque[str] = deque()
-        self._lock, self._stop = threading.Lock(), threading.Event()
-        self._received, self._taken, self._expected = 0, 0, 0
-        self._first_arrival, self._seconds = 0.0, 0.0
+        self._lock = threading.Lock()
+        self._stop = threading.Event()
+        self._received = 0
+        self._taken = 0
+        self._expected = 0
+        self._first_arrival = 0.0
+        self._seconds = 0.0
         self._error: str | None = None
         self._thread = threading.Thread(target=self._run, args=(connection,), daemon=True)
         self._thread.start()
@@ -40,7 +46,8 @@ class Feed:
                 return self._failed(self._error) if self._error else None
             number, _, frame = self._waiting.popleft()
         stride = self._sampling.stride
-        dropped, self._expected = (number - self._expected) // stride, number + stride
+        dropped = (number - self._expected) // stride
+        self._expected = number + stride
         self._taken += 1
         if self._taken == self._sampling.max_frames:
             self.stop()
@@ -74,7 +81,7 @@ class Feed:
                 if self._received > before and not self._stop.is_set():
                     lost = time.monotonic()
                     self._notices.append(f"lost {self._source.path} after {self._received} frames. Connecting again.")
-                connection = self._again(lost + self._sampling.reconnect_seconds)
+                connection = self._again(lost + self._sampling.reconnect)
         except Exception as error:  # or the run would wait for ever
             known = isinstance(error, ImageError)
             self._error = str(error if known else ImageError(f"{self._source.path}: failed ({first_line(error)})."))
@@ -85,7 +92,7 @@ class Feed:
             if time.monotonic() > deadline:
                 raise ImageError(
                     f"{self._source.path}: ended after {self._received} frames, and did not come back within "
-                    f"{self._sampling.reconnect_seconds:g} seconds. Its results are kept. --reconnect waits longer."
+                    f"{self._sampling.reconnect:g} seconds. Its results are kept. --reconnect waits longer."
                 )
             with suppress(ImageError):
                 return connect(self._source, self._max_pixels)
@@ -93,7 +100,8 @@ class Feed:
 
     def _read(self, connection: Connection) -> None:
         """Frames keep their numbers and times across connections, so a gap shows as a gap."""
-        start, stride = None, self._sampling.stride
+        start = None
+        stride = self._sampling.stride
         with closing(connection.frames) as frames:
             for timing, pixels in frames:
                 now = time.monotonic()

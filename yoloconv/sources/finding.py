@@ -6,20 +6,20 @@ import mimetypes
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from yoloconv.darknet.names import file_named_in
 from yoloconv.darknet.written_paths import find_written
 from yoloconv.errors import UsageError, warn, without_passwords
-from yoloconv.files import Paths, StrPath, as_paths, read_lines
+from yoloconv.files import Paths, as_paths, read_lines
 from yoloconv.layout import PICTURE_FOLDERS, RUN_FILE, unique_name
+from yoloconv.options.values import Sources
 from yoloconv.pictures.reading import IMAGE_SUFFIXES
 from yoloconv.progress import Progress, counted
 from yoloconv.sources.addresses import as_address, file_name_for, is_url
 from yoloconv.sources.items import Source
 
-Sources = StrPath | int | Iterable[StrPath | int]
 VIDEO_SUFFIXES = frozenset(
     (
         *(".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".asf", ".flv", ".ogv", ".mxf"),
@@ -47,7 +47,8 @@ def find_sources(
     if search.passed_over:
         warn(f"these look like pictures or video, and were left out: {search.passed_over_text}.")
     if search.repeats:
-        count, example = len(search.repeats), search.repeats[0]
+        count = len(search.repeats)
+        example = search.repeats[0]
         warn(f"{count} of the entries, such as {example}, lead to a file that is already listed. It is used once.")
     return list(counted(_named(search.found, search.roots), progress, "naming", len(search.found)))
 
@@ -63,7 +64,8 @@ def find_calibration_images(sources: Paths | None) -> list[Path]:
         if given.suffix.lower() != ".data":
             found.append(given)
             continue
-        listed = find_images(training := file_named_in(given, "train", "valid"))
+        training = file_named_in(given, "train", "valid")
+        listed = find_images(training)
         found += listed[:: math.ceil(len(listed) / _CALIBRATION_IMAGES)]
         warn(f"{given}: calibration uses up to {_CALIBRATION_IMAGES} images, spread evenly over {training}.")
     return find_images(None if sources is None else found)
@@ -76,7 +78,8 @@ class _Search:
         self.roots: set[Path] = set()
         self.repeats: list[Path] = []
         self.passed_over: Counter[str] = Counter()
-        self._videos, self._output_folder = videos, output_folder
+        self._videos = videos
+        self._output_folder = output_folder
         self._output = output_folder.resolve() if output_folder else None
 
     @property
@@ -124,7 +127,11 @@ class _Search:
             entries = [line for line in lines if line and line[0] != "#"]
             paths = iter(find_written([entry for entry in entries if not is_url(entry)], listing))
             for entry in entries:  # a missing file is reported in its turn
-                yield (listing, entry, True) if is_url(entry) else ((path := next(paths)).parent, path, True)
+                if is_url(entry):
+                    yield listing, entry, True
+                else:
+                    path = next(paths)
+                    yield path.parent, path, True
         elif given.exists():
             yield given.parent, given, True
         elif matches := sorted(glob.glob(str(given), recursive=True)):  # noqa: PTH207 (the pattern may be absolute)
@@ -145,7 +152,8 @@ class _Search:
         visited = {self._output}
         for name, folders, files in os.walk(top, onerror=unreadable, followlinks=True):
             folder = Path(name)
-            if (real := folder.resolve()) in visited:
+            real = folder.resolve()
+            if real in visited:
                 folders.clear()
                 continue
             visited.add(real)

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 from yoloconv.errors import ImageError
 from yoloconv.files import file_size
+from yoloconv.options.running import Sampling
 from yoloconv.pictures.reading import load_image
 from yoloconv.sources.items import Frame, Item, Source
-from yoloconv.sources.sampling import Sampling
 
 if TYPE_CHECKING:
     from yoloconv.sources.connection import Connection
@@ -24,7 +24,9 @@ _POLL_SECONDS = 0.004
 
 class Reader:
     def __init__(self, sampling: Sampling, channels: int, max_pixels: int) -> None:
-        self.sampling, self._channels, self._max_pixels = sampling, channels, max_pixels
+        self.sampling = sampling
+        self._channels = channels
+        self._max_pixels = max_pixels
         self._feeds: list[Feed] = []
         self._opened: dict[Source, Connection | ImageError] = {}
 
@@ -96,7 +98,8 @@ class Reader:
     def _remote(self, source: Source) -> Iterator[Item]:
         from yoloconv.sources.feed import Feed
 
-        if isinstance(opened := self._connect(source), ImageError):
+        opened = self._connect(source)
+        if isinstance(opened, ImageError):
             raise opened
         if opened.is_live:
             self._feeds.append(Feed(source, opened, self.sampling, self._max_pixels))
@@ -115,11 +118,14 @@ class Reader:
         self, source: Source, frames: Generator[Frame, None, None], declared: Callable[[], int], size: int = 0
     ) -> Iterator[Item]:
         """Only a video that was read whole has a last frame, so a resumed run tries a damaged one again."""
-        held, stride, limit = None, self.sampling.stride, self.sampling.max_frames
+        held = None
+        stride = self.sampling.stride
+        limit = self.sampling.max_frames
         try:
             with closing(frames):
                 for number, (timing, pixels) in islice(islice(enumerate(frames), 0, None, stride), limit):
-                    count, lasting = math.ceil(declared() / stride), replace(timing, duration=timing.duration * stride)
+                    count = math.ceil(declared() / stride)
+                    lasting = replace(timing, duration=timing.duration * stride)
                     item = Item(source, number, False, min(count, limit or count), size, lasting, pixels())
                     yield from [held] if held else []
                     held = item

@@ -32,8 +32,12 @@ class VideoReader:
         self, label: object, opened: AbstractContextManager[Any], max_pixels: int, patience_seconds: float = math.inf
     ) -> None:
         """It gives up after `patience_seconds` without a frame, whatever else arrives."""
-        self._label, self._opened, self._max_pixels, self._patience = label, opened, max_pixels, patience_seconds
-        self._fault, self._end_seconds = "", 0.0
+        self._label = label
+        self._opened = opened
+        self._max_pixels = max_pixels
+        self._patience = patience_seconds
+        self._fault = ""
+        self._end_seconds = 0.0
         self.declared_frames = 0  # known once it has started, and only an estimate
 
     @classmethod
@@ -60,7 +64,8 @@ class VideoReader:
             raise ImageError(f"{self._label}: is damaged, and gave {count} frames ({self._fault}). It may be cut off.")
 
     def _frames(self, container: Any) -> Iterator[Frame]:
-        if (stream := container.streams.best("video")) is None or stream.codec_context is None:
+        stream = container.streams.best("video")
+        if stream is None or stream.codec_context is None:
             raise ValueError("it has no video track that can be decoded")
         if stream.width * stream.height > self._max_pixels:
             raise ImageError(
@@ -69,7 +74,9 @@ class VideoReader:
             )
         usual = float(1 / (stream.average_rate or stream.guessed_rate or _USUAL_RATE))
         self.declared_frames = stream.frames or round((container.duration or 0) / av.time_base / usual)
-        aspect, origin, previous = stream.sample_aspect_ratio or Fraction(1), None, -usual
+        aspect = stream.sample_aspect_ratio or Fraction(1)
+        origin = None
+        previous = -usual
         for frame in self._decoded(container, stream):
             if frame.time is not None and (origin is None or frame.time - origin <= previous):
                 origin = frame.time - previous - usual  # the first frame, or a clock that started again
@@ -91,14 +98,16 @@ class VideoReader:
         for packet in container.demux():
             if time.monotonic() - since > self._patience:
                 raise ValueError(f"no whole frame came for {self._patience:g} seconds")
-            if (stamp := packet.dts if packet.pts is None else packet.pts) is not None and packet.time_base:
+            stamp = packet.dts if packet.pts is None else packet.pts
+            if stamp is not None and packet.time_base:
                 self._end_seconds = max(self._end_seconds, float((stamp + (packet.duration or 0)) * packet.time_base))
             if packet.stream is not stream:
                 continue
             try:
                 frames = packet.decode()
             except av.FFmpegError as cause:  # the frames after it may be whole
-                self._fault, frames = cause.strerror or "a frame cannot be decoded", []
+                self._fault = cause.strerror or "a frame cannot be decoded"
+                frames = []
             if packet.is_corrupt or any(frame.is_corrupt for frame in frames):
                 self._fault = "a frame is incomplete"
             if frames:

@@ -7,12 +7,12 @@ import numpy as np
 
 from yoloconv.contract.description import Description
 from yoloconv.contract.readings import Rows
-from yoloconv.darknet.loading import DarknetModel
 from yoloconv.engines.runner import EngineOptions, Runner, usable_cores
 from yoloconv.engines.table import engine_for_file, open_runner
 from yoloconv.errors import ModelError, warn
 from yoloconv.foreign.adapter import Fit
 from yoloconv.formats.file import ModelFile
+from yoloconv.importing.imported import ImportedModel
 from yoloconv.models.model import Model, ModelSpec
 from yoloconv.verification.compare import CONFIDENT, add_agreement, aligned, overflowing, row_errors
 from yoloconv.verification.differences import from_other_weights
@@ -26,14 +26,19 @@ _EXACT = SCORE_LIMITS["numpy"], BOX_LIMITS["numpy"]
 
 
 @dataclass(frozen=True)
-class Terms:
+class Criteria:
     """What a model is held to."""
 
     reference: str
     tolerance: float | None
-    darknet: DarknetModel | None  # with the Darknet files at hand, a failure can name its layer
+    imported: ImportedModel | None  # with the Darknet files at hand, a failure can name its layer
     on_builtin_images: bool = False
     needs_objects: bool = False  # the images are those of the calibration, which should show some
+
+    @property
+    def arithmetic(self) -> str:
+        """Whose float32 limits apply."""
+        return "opencv" if self.reference == "opencv" else "numpy"
 
 
 def open_exactly(file: ModelFile) -> Runner:
@@ -45,35 +50,37 @@ def check(
     runner: Runner,
     description: Description,
     expectations: Iterable[Expected],
-    terms: Terms,
+    criteria: Criteria,
     fit: Fit | None = None,
 ) -> Verification:
     spec = ModelSpec(file, description, engine_for_file(file, None, verifying=True), fit=fit)
     try:
-        comparison = _Comparison(Model(spec, runner, all_outputs=True), terms)
+        comparison = _Comparison(Model(spec, runner, all_outputs=True), criteria)
         for expected in expectations:
             comparison.add(expected)
         return comparison.verdict()
     except ModelError as error:
-        return Verification(False, terms.reference, failure=str(error))
+        return Verification(False, criteria.reference, failure=str(error))
 
 
 class _Comparison:
     """Rows are held to limits, except in int8. Whatever was rounded must also show no error with a direction."""
 
-    def __init__(self, model: Model, terms: Terms) -> None:
-        self._model, self._terms, precision = model, terms, model.description.precision
-        kind = "fp16" if precision == "fp16" else "opencv" if terms.reference == "opencv" else "numpy"
+    def __init__(self, model: Model, criteria: Criteria) -> None:
+        self._model = model
+        self._criteria = criteria
+        precision = model.description.precision
+        kind = "fp16" if precision == "fp16" else criteria.arithmetic
         self._limits: tuple[float, float] | None = (
             None if precision == "int8" else (SCORE_LIMITS[kind], BOX_LIMITS[kind])
         )
-        if terms.tolerance is not None:
-            self._limits = terms.tolerance, 10 * terms.tolerance
+        if criteria.tolerance is not None:
+            self._limits = criteria.tolerance, 10 * criteria.tolerance
         score_limit, box_limit = self._limits or (None, None)
         agreement = Agreement(0, 0, 0, 0) if precision == "int8" else None
         self._result = Verification(
             False,
-            terms.reference,
+            criteria.reference,
             score_limit=score_limit,
             box_limit=box_limit,
             agreement=agreement,
@@ -85,10 +92,13 @@ class _Comparison:
         self._any_finite = False
 
     def add(self, expected: Expected) -> None:
-        description, result = self._model.description, self._result
+        description = self._model.description
+        result = self._result
         observed, wanted = aligned(observe(self._model, expected), expected, description)
         scores, boxes = row_errors(observed, wanted)
-        first, rows, lost = result.images == 0, len(scores) if expected.values.ndim == 2 else 0, overflowing(wanted)
+        first = result.images == 0
+        rows = len(scores) if expected.values.ndim == 2 else 0
+        lost = overflowing(wanted)
         self._any_finite |= not lost.all()
         self._result = replace(
             result,
@@ -108,7 +118,8 @@ class _Comparison:
         )
         score_limit, box_limit = self._limits or (np.inf, np.inf)
         finite = np.isfinite(scores) & np.isfinite(boxes)
-        if (wrong := ~(finite & (scores <= score_limit) & (boxes <= box_limit))).any() and not self._outside:
+        wrong = ~(finite & (scores <= score_limit) & (boxes <= box_limit))
+        if wrong.any() and not self._outside:
             how = "are outside the limits" if finite.all() else "hold NaN or infinity"
             self._outside = expected, f"{wrong.sum()} of {len(wrong)} rows {how}, from row {wrong.argmax()} on."
         if self._drift:
@@ -121,7 +132,8 @@ class _Comparison:
             return replace(self._result, failure="There was nothing to compare.")
         if not self._any_finite:
             return replace(self._result, failure=self._why_nothing_is_finite())
-        sentences = [sentence] if (sentence := self._locate_rows_outside()) else []
+        sentence = self._locate_rows_outside()
+        sentences = [sentence] if sentence else []
         if self._fault:
             sentences.append(self._fault[1])
         elif not sentences and self._drift and (sentence := self._rounding_fault(self._drift)):
@@ -131,26 +143,28 @@ class _Comparison:
 
     def _exact_parts(self, expected: Expected, first: bool) -> Expected | None:
         """Check what rounding does not touch: the decoding, and in fp16 each layer on its own."""
-        if (darknet := self._terms.darknet) is None or self._model.file.description is None:
+        imported = self._criteria.imported
+        if imported is None or self._model.file.description is None:
             return None
         if not first and self._model.description.outputs in ("boxes", "raw"):
             return None  # its outputs are the same rows, so a second run would add nothing
-        own = decoded_from_own_maps(self._model, darknet.network, expected)
-        limits = self._limits if self._limits and self._terms.tolerance is not None else _EXACT
-        if first and self._model.description.precision == "fp16" and self._terms.tolerance is None:
-            self._fault = first_fault(self._model, darknet.network, darknet.weights, expected, limits)
+        own = decoded_from_own_maps(self._model, imported.network, expected)
+        limits = self._limits if self._limits and self._criteria.tolerance is not None else _EXACT
+        if first and self._model.description.precision == "fp16" and self._criteria.tolerance is None:
+            self._fault = first_fault(self._model, imported.network, imported.weights, expected, limits)
         elif first and own:
-            self._fault = decoding_fault(self._model, darknet.network, own, limits)
+            self._fault = decoding_fault(self._model, imported.network, own, limits)
         return own
 
     def _locate_rows_outside(self) -> str | None:
         if not self._outside:
             return None
-        (expected, sentence), darknet = self._outside, self._terms.darknet
+        (expected, sentence) = self._outside
+        imported = self._criteria.imported
         if self._model.description.precision == "int8":  # its inner maps are rescaled, so no layer can be compared
             return sentence + (" int8 moves single rows a long way, so drop --tolerance." if self._limits else "")
-        if darknet and self._limits and not self._fault:
-            self._fault = first_fault(self._model, darknet.network, darknet.weights, expected, self._limits)
+        if imported and self._limits and not self._fault:
+            self._fault = first_fault(self._model, imported.network, imported.weights, expected, self._limits)
             if not self._fault and not self._model.spec.fit:
                 sentence += (
                     " No single layer differs from the NumPy reference, so small differences add up, or the chosen "
@@ -159,9 +173,10 @@ class _Comparison:
         return sentence
 
     def _why_nothing_is_finite(self) -> str:
-        darknet, diverged = self._terms.darknet, self._terms.on_builtin_images
-        if darknet and not diverged:
-            best = next(on_builtin_images(darknet.network, darknet.weights, tame=False))
+        imported = self._criteria.imported
+        diverged = self._criteria.on_builtin_images
+        if imported and not diverged:
+            best = next(on_builtin_images(imported.network, imported.weights, tame=False))
             diverged = bool(overflowing(np.atleast_2d(best.values)).all())
         if diverged:
             return (
@@ -173,12 +188,14 @@ class _Comparison:
         )
 
     def _rounding_fault(self, drift: Drift) -> str | None:
-        description, terms, counts = self._model.description, self._terms, self._result.agreement
+        description = self._model.description
+        criteria = self._criteria
+        counts = self._result.agreement
         faults = list(drift.faults())[:1]
         if counts and not counts.holds(spare=1 if drift.has_evidence else 0):
             faults.append("The int8 model has lost the reference's detections.")
         if faults:
-            other_images = "check it on your own --images, or " if terms.on_builtin_images else ""
+            other_images = "check it on your own --images, or " if criteria.on_builtin_images else ""
             remedy = (
                 f" If the Darknet files are the right ones, {other_images}calibrate on more images like those that "
                 "it will see, or use --quantize fp16."
@@ -186,7 +203,7 @@ class _Comparison:
             return " ".join(faults) + " Rounding does not explain that." + (remedy if counts else "")
         if counts is None:
             return None
-        if terms.darknet and self._model.file.description and from_other_weights(description, terms.darknet):
+        if criteria.imported and self._model.file.description and from_other_weights(description, criteria.imported):
             return (
                 "It was made from other weights, as their checksums show, and rounding to int8 would hide a small "
                 "difference. Give the weights that it was made from, or convert these."
@@ -196,7 +213,7 @@ class _Comparison:
                 f"The reference finds nothing with a score above {CONFIDENT} in these images, so there are no "
                 "detections to compare. Give other images with --images: ones that show the model's objects."
             )
-            if not drift.has_evidence or (terms.needs_objects and not description.suppression):
+            if not drift.has_evidence or (criteria.needs_objects and not description.suppression):
                 return nothing
             warn(f"only the model's rows were compared. {nothing}")
         return None

@@ -43,7 +43,7 @@ def aligned(observed: Sequence[Rows], expected: Expected, description: Descripti
             chosen = classes.argmax(axis=1, keepdims=True) == np.arange(classes.shape[1])
             classes = np.where(chosen, classes, np.minimum(wanted[:, 5:], classes.max(axis=1, keepdims=True)))
         if expected.suppressed:
-            classes = classes * (wanted[:, 5:] != 0)
+            classes = np.where(wanted[:, 5:] != 0, classes, 0)
         return replace(output, values=np.hstack([rows[:, :5], classes]))
 
     return list(map(adapt, observed)), wanted
@@ -61,7 +61,8 @@ def _in_form(rows: Array, is_multiplied: bool, form: ScoreForm, description: Des
 
 def row_errors(observed: Sequence[Rows], wanted: Array) -> tuple[Array, Array]:
     """The worst score error and box error of each row. A NaN stays a NaN, unless the reference overflows there."""
-    scores, boxes = [], []
+    scores = []
+    boxes = []
     with np.errstate(all="ignore"):
         for output in observed:
             scores.append(_worst(np.abs(output.values[:, 4:] - wanted[:, 4:]), wanted[:, 4:]))

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import fields
 
-from yoloconv.contract.description import Description, describe
-from yoloconv.darknet.loading import DarknetModel
+from yoloconv.contract.description import Description
 from yoloconv.darknet.names import numbered_names
+from yoloconv.importing.imported import ImportedModel
 
 _CHECKSUMS = {
     "cfg_sha256": "the cfg's sha256",
@@ -14,11 +14,12 @@ _CHECKSUMS = {
 }
 
 
-def differences(stored: Description, darknet: DarknetModel) -> Iterator[str]:
-    given = describe(darknet.network, darknet.names, darknet.checksums)
-    given_size = "{}x{}".format(*darknet.cfg_size_wh)
-    pairs: list[tuple[str, object, object]] = [
-        ("the input size", given_size if stored.size_step else f"{stored.width}x{stored.height}", given_size),
+def differences(stored: Description, imported: ImportedModel) -> Iterator[str]:
+    given = imported.description
+    pairs: list[tuple[str, object, object]] = []
+    if imported.stated_size_wh and not stored.size_step:
+        pairs.append(("the input size", f"{stored.width}x{stored.height}", "{}x{}".format(*imported.stated_size_wh)))
+    pairs += [
         ("the resize mode (letter_box)", stored.resize, given.resize),
         ("--trained-with", stored.trained_with or "none", given.trained_with or "none"),
         ("nms_kind", stored.nms_kind, given.nms_kind),
@@ -34,15 +35,24 @@ def differences(stored: Description, darknet: DarknetModel) -> Iterator[str]:
             (f"the name of class {n}", repr(ours), repr(theirs)) for n, (ours, theirs) in names if ours != theirs
         ][:3]
     for key, label in _CHECKSUMS.items():
+        if key == "cfg_sha256" and (key not in stored.checksums or _is_stock_guess(imported)):
+            continue
+        if imported.recorded and imported.recorded.sources.get(key) == stored.sources.get(key):
+            continue  # both exports were made from the same file
         pairs.append((label, stored.sources.get(key, "none")[:12], given.sources.get(key, "none")[:12]))
     return (
         f"{label} is {ours} in the file, and {theirs} in those given" for label, ours, theirs in pairs if ours != theirs
     )
 
 
-def from_other_weights(stored: Description, darknet: DarknetModel) -> bool:
+def from_other_weights(stored: Description, imported: ImportedModel) -> bool:
     """Files that differ only in their header hold the same weights, where the export lets us tell."""
     keys = ("weights_sha256", "random_weights_seed")
-    if all(stored.sources.get(key) == darknet.checksums.get(key) for key in keys):
+    if all(stored.sources.get(key) == imported.checksums.get(key) for key in keys):
         return False
-    return stored.sources.get("values_sha256") != darknet.values_sha256()
+    return stored.sources.get("values_sha256") != imported.values_sha256()
+
+
+def _is_stock_guess(imported: ImportedModel) -> bool:
+    """Whether the user gave no cfg."""
+    return imported.recipe.architecture is None or imported.recipe.architecture.origin != "given"

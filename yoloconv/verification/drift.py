@@ -14,19 +14,25 @@ from yoloconv.contract.tensors import Array
 from yoloconv.darknet.layers import Decoding
 
 # For int8, at over twice the worst that eight trained models showed. fp16 gets a tenth of each.
-_SHIFT_CELLS, _SCATTER_CELLS = 0.1, 0.08
-_LOG_SCALE, _LOG_SCATTER = 0.1, 0.15
-_LEAN_LOGITS, _ONE_CLASS_LEAN_LOGITS, _SCATTER_LOGITS = 1.5, 5.0, 1.25
+_SHIFT_CELLS = 0.1
+_SCATTER_CELLS = 0.08
+_LOG_SCALE = 0.1
+_LOG_SCATTER = 0.15
+_LEAN_LOGITS = 1.5
+_ONE_CLASS_LEAN_LOGITS = 5.0
+_SCATTER_LOGITS = 1.25
 _CLASS_GAP_LOGITS = 0.3  # closer than this, two classes cannot be told apart
 _FEWEST_ROWS = 8
-_ROWS_PER_IMAGE, _MOST_IMAGES = 400, 64  # for each anchor
+_ROWS_PER_IMAGE = 400
+_MOST_IMAGES = 64  # for each anchor
 
 
 class Drift:
     """Collects rows from image after image, as cells, log sizes and logits."""
 
     def __init__(self, description: Description) -> None:
-        self._description, self._images = description, 0
+        self._description = description
+        self._images = 0
         self._slack = 1.0 if description.precision == "int8" else 0.1
         self._pairs: dict[tuple[int, int], list[Array]] = defaultdict(list)  # by head and anchor
 
@@ -34,7 +40,8 @@ class Drift:
         self._images += 1
         if self._images > _MOST_IMAGES:
             return
-        index, start = np.arange(len(rows)) if row_index is None else row_index, 0
+        index = np.arange(len(rows)) if row_index is None else row_index
+        start = 0
         usable = np.isfinite(rows).all(axis=1) & np.isfinite(wanted).all(axis=1)
         for number, head in enumerate(self._description.heads or [None]):
             count, slots = (head.rows, head.boxes_per_cell) if head else (len(rows), 1)
@@ -61,7 +68,8 @@ class Drift:
 
     def _groups(self) -> Iterator[tuple[tuple[int, int], Array]]:
         for key, parts in self._pairs.items():
-            if (pair := np.concatenate(parts, axis=1)).shape[1] >= (_FEWEST_ROWS if self._description.heads else 1):
+            pair = np.concatenate(parts, axis=1)
+            if pair.shape[1] >= (_FEWEST_ROWS if self._description.heads else 1):
                 yield key, pair
 
     def _features(self, rows: Array, head: Decoding | None) -> Array:
@@ -78,15 +86,18 @@ class Drift:
         return np.hstack([cells, np.log(np.maximum(rows[:, 2:4], 1e-3)), scores])
 
     def _box_faults(self, errors: Array, where: str) -> Iterator[str]:
-        lean, scatter = np.median(errors, axis=0), np.median(np.abs(errors), axis=0)
+        lean = np.median(errors, axis=0)
+        scatter = np.median(np.abs(errors), axis=0)
         slack = self._slack * max(1, (64 / len(errors)) ** 0.5)  # the median of a few rows wanders
         for axis in range(2):
             if abs(lean[2 + axis]) > _LOG_SCALE * slack:
-                factor, side = np.exp(lean[2 + axis]), ("wide", "high")[axis]
+                factor = np.exp(lean[2 + axis])
+                side = ("wide", "high")[axis]
                 yield f"The boxes of {where} are {factor:.2f} times as {side} as the reference's."
             if abs(lean[axis]) > _SHIFT_CELLS * slack:
                 yield f"The boxes of {where} are shifted by {lean[axis]:+.2f} cells in {'xy'[axis]}."
-        cells, log_size = scatter[:2].max(), scatter[2:].max()
+        cells = scatter[:2].max()
+        log_size = scatter[2:].max()
         if cells > _SCATTER_CELLS * slack or log_size > _LOG_SCATTER * slack:
             yield f"The boxes of {where} are typically off by {cells:.2f} cells and {np.expm1(log_size):.0%} in size."
 
@@ -94,17 +105,23 @@ class Drift:
         labels = ["objectness", *(f"class {number} ({name})" for number, name in enumerate(self._description.names))]
         squares = (ours**2).mean(axis=0)[:, None] + (theirs**2).mean(axis=0) - 2 * ours.T @ theirs / len(ours)
         distances = np.sqrt(squares.clip(min=0))  # from each of our columns to each of the reference's
-        own, closest = distances.diagonal(), distances.argmin(axis=1)
+        own = distances.diagonal()
+        closest = distances.argmin(axis=1)
         astray = (
             (len(ours) >= _FEWEST_ROWS) & (own > 2 * distances.min(axis=1)) & (own > _CLASS_GAP_LOGITS * self._slack)
         )
-        for column in np.flatnonzero(astray & astray[closest])[:1]:
+        swapped = np.flatnonzero(astray & astray[closest])
+        if len(swapped):
+            column = swapped[0]
             yield f"The model's {labels[column]} follows the reference's {labels[closest[column]]}{where}."
         lean = np.median(ours - theirs, axis=0)
         limits = np.array([_LEAN_LOGITS, *[_ONE_CLASS_LEAN_LOGITS] * (len(lean) - 1)]) * self._slack
-        for column in np.flatnonzero(np.abs(lean) > limits)[:1]:
+        shifted = np.flatnonzero(np.abs(lean) > limits)
+        if len(shifted):
+            column = shifted[0]
             yield f"The model's {labels[column]} is shifted by {lean[column]:+.1f} logits{where}."
-        if (scatter := np.sqrt((own**2).mean())) > _SCATTER_LOGITS * self._slack:
+        scatter = np.sqrt((own**2).mean())
+        if scatter > _SCATTER_LOGITS * self._slack:
             yield f"The scores{where} are typically {scatter:.1f} logits off."
 
 

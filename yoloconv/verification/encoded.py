@@ -16,7 +16,8 @@ from yoloconv.pictures.reading import load_image, read_image
 def picture_files(paths: Sequence[Path], builtin: Array | None) -> Iterator[bytes]:
     """The user's, or else the built-in image as a wide JPEG, a tall PNG, and a JPEG with an EXIF rotation."""
     for path in paths:
-        pixels, data = read_image(path), path.read_bytes()
+        pixels = read_image(path)
+        data = path.read_bytes()
         plain = data.startswith(b"\x89PNG") or (data.startswith(b"\xff\xd8") and data.endswith(b"\xff\xd9"))
         yield (
             data
@@ -24,7 +25,8 @@ def picture_files(paths: Sequence[Path], builtin: Array | None) -> Iterator[byte
             else _saved(Image.fromarray(pixels), "PNG")
         )
     if builtin is not None:
-        image, (height, width) = Image.fromarray(load_image(builtin)), builtin.shape[:2]
+        image = Image.fromarray(load_image(builtin))
+        (height, width) = builtin.shape[:2]
         turned = Image.Exif()
         turned[0x0112] = 6
         yield _saved(image.resize((2 * width + 1, height + 5)), "JPEG")
@@ -38,5 +40,6 @@ def fitted(file: bytes, description: Description) -> tuple[Array, Placement]:
 
 
 def _saved(image: Image.Image, format: str, exif: bytes = b"") -> bytes:
-    image.save(file := io.BytesIO(), format, exif=exif)
+    file = io.BytesIO()
+    image.save(file, format, exif=exif)
     return file.getvalue()

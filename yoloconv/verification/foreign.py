@@ -9,23 +9,23 @@ from pathlib import Path
 import numpy as np
 
 from yoloconv.contract.description import Description
-from yoloconv.darknet.loading import DarknetModel
 from yoloconv.engines.runner import Runner
 from yoloconv.engines.table import engine_for_file
 from yoloconv.errors import ModelError, WeightsError
 from yoloconv.foreign.adapter import Fit
 from yoloconv.foreign.conventions import conventions, layout_of, size_of
-from yoloconv.foreign.trials import Trials, gives_every_box, known_of, with_objects
+from yoloconv.foreign.trials import Trials, gives_every_box, hints_of, with_objects
 from yoloconv.formats.file import ModelFile
-from yoloconv.models.matching import convolutions_in, matched
+from yoloconv.importing.imported import ImportedModel
+from yoloconv.importing.matching import convolutions_in, matched
+from yoloconv.importing.recovery import as_one_graph
 from yoloconv.models.model import Model, ModelSpec
-from yoloconv.models.recovery import as_one_graph
 from yoloconv.pictures.inputs import trial_pictures
-from yoloconv.verification.check import Terms, check
+from yoloconv.verification.check import Criteria, check
 from yoloconv.verification.mistakes import possible_mistakes
 from yoloconv.verification.objects import check_objects
 from yoloconv.verification.references import Expected, from_numpy
-from yoloconv.verification.report import Found, Verification
+from yoloconv.verification.report import ForeignReading, Verification
 
 _CLEARLY_CLOSER = 0.2  # a mistake must leave at most this share of the distance
 
@@ -36,91 +36,100 @@ def described(file: ModelFile, description: Description) -> Description:
 
 
 def check_foreign(
-    file: ModelFile, runner: Runner, description: Description, expected: Iterable[Expected], terms: Terms
+    file: ModelFile, runner: Runner, description: Description, expected: Iterable[Expected], criteria: Criteria
 ) -> Verification:
     """`expected` is read several times."""
-    layout, first = layout_of(runner.input, file.format.name, file.label), next(iter(expected))
+    layout = layout_of(runner.input, file.format.name, file.label)
+    first = next(iter(expected))
     size, channels = size_of(runner.input, layout)
     if size not in (None, (description.width, description.height)) or channels not in (None, description.channels):
         shapes = list(runner.input.shape or ()), list(description.input_encoding.dims)
         failure = "The model's input has shape {}, and the reference takes {}, channels last.".format(*shapes)
-        return Verification(False, terms.reference, failure=failure)
-    known, ways = (
-        known_of(description, first.row_count or len(first.values)),
-        conventions(runner.input, layout, description.channels, None, None),
-    )
+        return Verification(False, criteria.reference, failure=failure)
+    known = hints_of(description, first.row_count or len(first.values))
+    ways = conventions(runner.input, layout, description.channels, None, None)
     try:
         if not (description.is_classifier or gives_every_box(runner, known, ways[0], first.image)):
-            expected = _with_samples(expected, description, terms)
+            expected = _with_samples(expected, description, criteria)
             image, values = with_objects((each.image, each.values) for each in expected)
             first = replace(first, image=image, values=values)
         trials = Trials(runner, known, ways, first.image, description.is_classifier)
     except ModelError as error:
-        return Verification(False, terms.reference, failure=f"The model cannot be compared: {error}")
+        return Verification(False, criteria.reference, failure=f"The model cannot be compared: {error}")
 
-    def checked(fit: Fit, expected: Iterable[Expected], terms: Terms) -> Verification:
+    def checked(fit: Fit, expected: Iterable[Expected], criteria: Criteria) -> Verification:
         if fit.table.is_whole:
-            result = check(file, runner, description, expected, terms, fit)
+            result = check(file, runner, description, expected, criteria, fit)
         else:
             spec = ModelSpec(file, description, engine_for_file(file, None), fit=fit)
-            result = check_objects(Model(spec, runner), expected, terms)
-        way, text = fit.convention, f"takes {fit.convention} and gives {fit.meaning}"
+            result = check_objects(Model(spec, runner), expected, criteria)
+        way = fit.convention
+        text = f"takes {fit.convention} and gives {fit.meaning}"
         return replace(
-            result, found=Found(runner.input.name, way.black_white, way.order, way.layout, fit.table.names, text)
+            result,
+            found=ForeignReading(runner.input.name, way.black_white, way.order, way.layout, fit.table.names, text),
         )
 
     best, distance = trials.closest(first.values, first.row_index)
     for fit in trials.closest_for_each_output(best, first.values, first.row_index):
-        if not (result := checked(fit, expected, terms)).passed:
+        result = checked(fit, expected, criteria)
+        if not result.passed:
             break
     if result.passed and result.objects is None and (selecting := trials.with_selection(best)):
-        kept = checked(selecting, _with_samples(expected, description, terms), terms)
+        kept = checked(selecting, _with_samples(expected, description, criteria), criteria)
         return kept if kept.objects else result
-    if result.passed or not terms.darknet or terms.reference != "numpy" or result.objects == 0:
+    if result.passed or not criteria.imported or criteria.reference != "numpy" or result.objects == 0:
         return result
-    network, weights = terms.darknet.network, terms.darknet.weights
+    network = criteria.imported.network
+    weights = criteria.imported.weights
     for mistake in possible_mistakes(network):
         mistaken = replace(first, values=mistake.run(network, weights, first.image))
         fit, rest = trials.closest(mistaken.values)
         all_nan = not np.isfinite(mistaken.values).any() and rest == 0
         if all_nan or (
-            rest < _CLEARLY_CLOSER * distance and checked(fit, [mistaken], replace(terms, darknet=None)).passed
+            rest < _CLEARLY_CLOSER * distance and checked(fit, [mistaken], replace(criteria, imported=None)).passed
         ):
-            result, causes = checked(fit, expected, terms), "; and ".join(mistake.parts)
+            result = checked(fit, expected, criteria)
+            causes = "; and ".join(mistake.parts)
             verdict = "gives only NaN too, so that is likely the cause" if all_nan else "matches the model"
             advice = f"With a known mistake the reference {verdict}: {causes}. Convert the Darknet files with yoloconv."
             return replace(result, failure=f"{result.failure or ''} {advice}".strip(), mistakes=tuple(mistake.parts))
-    cause = _other_weights(file, terms.darknet) or "No usual input convention fits, and no known mistake explains it."
+    cause = (
+        _other_weights(file, criteria.imported) or "No usual input convention fits, and no known mistake explains it."
+    )
     return replace(result, failure=f"{cause} {result.failure}")
 
 
-def _with_samples(expected: Iterable[Expected], description: Description, terms: Terms) -> Iterable[Expected]:
+def _with_samples(expected: Iterable[Expected], description: Description, criteria: Criteria) -> Iterable[Expected]:
     """The built-in image shows a trained model no object, but the demonstration's pictures may."""
-    if not (terms.on_builtin_images and terms.darknet and terms.reference == "numpy"):
+    if not (criteria.on_builtin_images and criteria.imported and criteria.reference == "numpy"):
         return expected
     pictures = trial_pictures((), description.input_shape)
-    return [*expected, *from_numpy(terms.darknet.network, terms.darknet.weights, pictures)]
+    return [*expected, *from_numpy(criteria.imported.network, criteria.imported.weights, pictures)]
 
 
-def _other_weights(file: ModelFile, darknet: DarknetModel) -> str | None:
+def _other_weights(file: ModelFile, imported: ImportedModel) -> str | None:
     """Folding a batch norm scales each filter, so only their directions are compared."""
     try:
         graph = as_one_graph(file)
-        found = matched(
-            convolutions_in(graph.format.steps(graph.content, file.label), file.label), darknet.network, file.label
-        )
+        convolutions = convolutions_in(graph.format.steps(graph.content, file.label), file.label)
+        found = matched(convolutions, imported.network, file.label)
     except (ModelError, WeightsError):
+        return None
+    if isinstance(found, str):
         return None
     others = []
     for index, each in found.items():
         ours, theirs = (
-            x.reshape(len(x), -1).astype(np.float64) for x in (darknet.weights[index]["kernel"], each.kernel.oihw)
+            x.reshape(len(x), -1).astype(np.float64) for x in (imported.weights[index]["kernel"], each.kernel.oihw)
         )
         lengths = np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs, axis=1)
-        others += [index] * bool((np.abs((ours * theirs).sum(axis=1)) < (1 - 1e-5) * lengths).mean() > 0.5)
+        is_turned = np.abs((ours * theirs).sum(axis=1)) < (1 - 1e-5) * lengths
+        if is_turned.mean() > 0.5:
+            others.append(index)
     if others in ([], [0]):  # the first may only take its channels in another order
         return None
     return (
         f"The file holds other weights than those given: {len(others)} of its {len(found)} kernels differ, from "
-        f"{darknet.network.layers[others[0]].origin} on. `yoloconv convert FILE -o NAME.weights` recovers its own."
+        f"{imported.network.layers[others[0]].origin} on. `yoloconv convert FILE -o NAME.weights` recovers its own."
     )

@@ -6,107 +6,114 @@ from dataclasses import replace
 from pathlib import Path
 
 from yoloconv.choices import Trainer
-from yoloconv.contract.description import Description, describe
+from yoloconv.contract.description import WEIGHTS_FILE, WEIGHTS_KEY, Description
 from yoloconv.darknet import pytorch_yolov4
-from yoloconv.darknet.layers import Size
-from yoloconv.darknet.loading import DarknetModel
 from yoloconv.darknet.names import numbered_names
 from yoloconv.engines.runner import Runner
 from yoloconv.errors import UsageError
-from yoloconv.files import Paths, StrPath
+from yoloconv.files import Paths
 from yoloconv.foreign.conventions import layout_of, size_of
 from yoloconv.formats.file import ModelFile
 from yoloconv.graph.free_size import other_size
-from yoloconv.models.cutting import with_only
-from yoloconv.models.loading import FROM_CHECKPOINT, is_foreign, load_model
+from yoloconv.importing.cutting import with_only
+from yoloconv.importing.identify import Identified, identify, open_export
+from yoloconv.importing.imported import ImportedModel
+from yoloconv.importing.loading import import_model
+from yoloconv.options.declaring import takes
+from yoloconv.options.values import Size
+from yoloconv.options.verifying import VerifyOptions
 from yoloconv.pictures.inputs import network_inputs
-from yoloconv.reference.synthetic import seeded
 from yoloconv.sources.finding import find_images
-from yoloconv.trainers.anchors import Anchors
 from yoloconv.verification import foreign, references
-from yoloconv.verification.check import Terms, check, open_exactly
+from yoloconv.verification.check import Criteria, check, open_exactly
 from yoloconv.verification.differences import differences
 from yoloconv.verification.report import Verification
 
 
-def verify(
-    model: StrPath,
-    cfg: StrPath | None = None,
-    weights: StrPath | None = None,
-    *,
-    images: Paths | None = None,
-    reference: StrPath = "numpy",
-    tolerance: float | None = None,
-    size: Size | None = None,
-    random_weights: bool = False,
-    seed: int = 0,
-    trained_with: Trainer | None = None,
-    anchors: Anchors | None = None,
-) -> Verification:
+@takes(VerifyOptions)
+def verify(options: VerifyOptions) -> Verification:
     """Compare every row and column of an exported model's outputs with a reference.
 
     `reference` is "numpy", "opencv" or an .npz file, which needs no `cfg` and `weights`. `tolerance`
     is the limit on scores; ten times it applies to boxes. `size` is only for a graph that does not
     record its own. A model that differs gives a result with `passed` false, not an exception.
     """
-    reference = str(reference)
-    check_tolerance(tolerance)
-    file = ModelFile.open(Path(model))
-    stored = None if reference in ("numpy", "opencv") else _stored(reference, images)
-    paths = find_images(images)
+    reference = str(options.reference)
+    file = open_export(options.model)
+    stored = None if reference in ("numpy", "opencv") else _stored(reference, options.images)
+    paths = find_images(options.images)
 
-    own, runner = file.description, None
+    own = file.description
+    runner = None
+    size = options.size
     if stored:
         size = stored.image.shape[1], stored.image.shape[0]
     elif size is None and own:
-        size = own.width, own.height
+        size = own.input_shape.size_wh
     elif size is None:  # only its engine can tell the size of another tool's file
         runner = open_exactly(file)
         size, _ = size_of(runner.input, layout_of(runner.input, file.format.name, file.label))
-    darknet = None
-    if not stored or cfg is not None or weights is not None:
-        random, trained_with = seeded(seed) if random_weights else None, trained_with or _trainer(own, weights or cfg)
-        darknet = load_model(cfg, weights, size=size, random=random, trained_with=trained_with, anchors=anchors)
-        if own and own.cut_from and own.cut_from[1] == darknet.network.classes > max(own.cut_from[0]):
-            darknet = _cut_as(own, darknet)
+    imported = None
+    if not stored or options.cfg is not None or options.weights is not None:
+        imported = _imported_as(own, options, size)
     runner = runner or open_exactly(file)  # last, so that faults in the Darknet files need not wait for it
-    description = describe(darknet.network, darknet.names) if darknet else _bare_description(stored)
-    terms = Terms(reference, tolerance, darknet, on_builtin_images=not (stored or paths))
+    description = imported.description if imported else _bare_description(stored)
+    criteria = Criteria(reference, options.tolerance, imported, on_builtin_images=not (stored or paths))
 
     def expected(description: Description) -> Iterator[references.Expected]:
-        return (
-            expectations(darknet, description, paths, reference) if darknet and not stored else filter(None, [stored])
-        )
+        if stored:
+            return iter([stored])
+        assert imported
+        return expectations(imported, description, paths, reference)
 
     if own is None:
         description = foreign.described(file, description)
         with tempfile.TemporaryFile() as spool:
             return foreign.check_foreign(
-                file, runner, description, references.Shared(expected(description), spool), terms
+                file, runner, description, references.SpooledResults(expected(description), spool), criteria
             )
-    notes = tuple(differences(own, darknet)) if darknet else ()
+    notes = tuple(differences(own, imported)) if imported else ()
     own = own.at_size((description.width, description.height)) if own.size_step else own
     if own.input_shape != description.input_shape:
         shapes = list(runner.input.shape or ()), list(description.input_encoding.dims)
         failure = "The model's input has shape {}, and the reference takes {}, channels last.".format(*shapes)
         return Verification(False, reference, failure=failure, differences=notes)
-    result = check(file, runner, own, expected(own), terms)
-    return replace(result if stored else at_another_size(result, file, runner, paths, terms), differences=notes)
+    result = check(file, runner, own, expected(own), criteria)
+    return replace(result if stored else at_another_size(result, file, runner, paths, criteria), differences=notes)
 
 
-def _cut_as(own: Description, darknet: DarknetModel) -> DarknetModel:
+def _imported_as(own: Description | None, options: VerifyOptions, size: Size | None) -> ImportedModel:
+    """Read as the export records, so that the options which chose the weights need not be given again."""
+    if own:
+        weights = options.weights or options.cfg
+        found = identify(weights) if weights else None
+        options = replace(options, trained_with=options.trained_with or _trainer(own, found))
+        if found and found.container == "pytorch" and options.weights_key is None:
+            options = replace(options, weights_key=own.sources.get(WEIGHTS_KEY))
+    imported = import_model(options.cfg, options.weights, options, size=size, random_seed=options.random_seed)
+    if own and own.cut_from and own.cut_from[1] == imported.network.classes and max(own.cut_from[0]) < own.cut_from[1]:
+        return _cut_as(own, imported)
+    return imported
+
+
+def _cut_as(own: Description, imported: ImportedModel) -> ImportedModel:
     """Classes that were only put in another order are as many, so there the checksum tells the whole model."""
     assert own.cut_from
-    is_whole = len(own.names) < own.cut_from[1] or own.sources.get("weights_sha256") == darknet.checksums.get(
+    is_whole = len(own.names) < own.cut_from[1] or own.sources.get("weights_sha256") == imported.checksums.get(
         "weights_sha256"
     )
-    return with_only(darknet, own.cut_from[0]) if is_whole else darknet
+    return with_only(imported, own.cut_from[0]) if is_whole else imported
 
 
-def _trainer(own: Description | None, weights: StrPath | None) -> Trainer | None:
+def _trainer(own: Description, weights: Identified | None) -> Trainer | None:
     """The one that the file records, unless the weights are Darknet files that were written from its checkpoint."""
-    is_rewritten = own and FROM_CHECKPOINT in own.sources and weights and not is_foreign(Path(weights))
-    return own.trained_with if own and (not is_rewritten or own.trained_with == pytorch_yolov4.NAME) else None
+    trainer = own.recipe.trainer if own.recipe else None
+    if trainer is None or (trainer.value == "darknet" and trainer.origin != "given"):
+        return None
+    is_rewritten = WEIGHTS_FILE in own.sources and weights and weights.kind in ("cfg", "weights")
+    if is_rewritten and trainer.value != pytorch_yolov4.NAME:
+        return None
+    return trainer.value
 
 
 def _bare_description(stored: references.Expected | None) -> Description:
@@ -118,16 +125,16 @@ def _bare_description(stored: references.Expected | None) -> Description:
 
 
 def at_another_size(
-    result: Verification, file: ModelFile, runner: Runner, paths: Sequence[Path], terms: Terms
+    result: Verification, file: ModelFile, runner: Runner, paths: Sequence[Path], criteria: Criteria
 ) -> Verification:
     """A model whose size is free must also be right at a second one, which is not square."""
-    if not (result.passed and file.description and file.description.size_step and terms.darknet):
+    if not (result.passed and file.description and file.description.size_step and criteria.imported):
         return result
     size = other_size(file.description)
-    darknet = terms.darknet.at_size(size)
-    description = replace(file.description.at_size(size), heads=tuple(head.decoding for head in darknet.network.heads))
-    expected = expectations(darknet, description, paths[:1], terms.reference)
-    second = check(file, runner, description, expected, replace(terms, darknet=darknet, needs_objects=False))
+    imported = criteria.imported.at_size(size)
+    description = replace(file.description.at_size(size), heads=tuple(head.decoding for head in imported.network.heads))
+    expected = expectations(imported, description, paths[:1], criteria.reference)
+    second = check(file, runner, description, expected, replace(criteria, imported=imported, needs_objects=False))
     if not second.passed:
         return replace(second, failure=f"At {size[0]}x{size[1]}: {second.failure}")
     return replace(
@@ -139,17 +146,18 @@ def at_another_size(
 
 
 def expectations(
-    darknet: DarknetModel, description: Description, paths: Sequence[Path], reference: str = "numpy"
+    imported: ImportedModel, description: Description, paths: Sequence[Path], reference: str = "numpy"
 ) -> Iterator[references.Expected]:
     """The reference's results on the pictures, or on built-in ones if there are none."""
-    if darknet.whole:
-        columns = [*range(5), *(5 + number for number in darknet.kept)]
+    if imported.whole:
+        columns = [*range(5), *(5 + number for number in imported.kept)]
         yield from (
             replace(each, values=each.values[:, columns])
-            for each in expectations(darknet.whole, description, paths, reference)
+            for each in expectations(imported.whole, description, paths, reference)
         )
         return
-    network, weights = darknet.network, darknet.weights
+    network = imported.network
+    weights = imported.weights
     builtin = references.on_builtin_images(network, weights, tame=description.precision != "float32")
     compute = references.from_numpy
     if reference == "opencv":
@@ -169,11 +177,6 @@ def expectations(
         )
     else:
         yield from builtin
-
-
-def check_tolerance(tolerance: float | None) -> None:
-    if tolerance is not None and not 0 <= tolerance < 1:
-        raise UsageError(f"the tolerance is {tolerance}, but scores lie between 0 and 1. Use a value such as 1e-3.")
 
 
 def _stored(reference: str, images: Paths | None) -> references.Expected:

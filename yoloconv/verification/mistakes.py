@@ -72,9 +72,9 @@ def possible_mistakes(network: Network) -> Iterator[Mistake]:
 def _has_stride(layer: Layer) -> bool:
     """With a border that SAME would place otherwise, and the same size of result."""
     if isinstance(layer, layers.Convolutional):
-        usual = layer.padding * 2 == layer.size - 1 > 0 and layer.dilation == 1
+        usual = layer.size > 1 and layer.padding * 2 == layer.size - 1 and layer.dilation == 1
     elif isinstance(layer, layers.Pool):
-        usual = layer.kind == "max" and layer.padding == layer.size - 1 > 1
+        usual = layer.kind == "max" and layer.size > 2 and layer.padding == layer.size - 1
     else:
         return False
     return usual and max(layer.stride_yx) > 1 and not layer.antialiasing

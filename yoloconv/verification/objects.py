@@ -10,7 +10,7 @@ from yoloconv.contract.readings import Rows
 from yoloconv.contract.tensors import Array
 from yoloconv.foreign.adapter import best_of
 from yoloconv.models.model import Model
-from yoloconv.verification.check import Terms
+from yoloconv.verification.check import Criteria
 from yoloconv.verification.references import Expected
 from yoloconv.verification.report import BOX_LIMITS, SCORE_LIMITS, Verification
 
@@ -18,14 +18,18 @@ _SURE = 0.75  # a file that keeps nothing where the reference scores this much h
 _COVERED = 0.1  # the IoU with a better box by which a suppression may have removed one
 
 
-def check_objects(model: Model, expectations: Iterable[Expected], terms: Terms) -> Verification:
+def check_objects(model: Model, expectations: Iterable[Expected], criteria: Criteria) -> Verification:
     """Each object must be one of the reference's boxes, and no box may be missing that scores above those kept."""
     description = model.description
-    kind = "fp16" if description.precision != "float32" else "opencv" if terms.reference == "opencv" else "numpy"
+    kind = "fp16" if description.precision != "float32" else criteria.arithmetic
     limits = (
-        (SCORE_LIMITS[kind], BOX_LIMITS[kind]) if terms.tolerance is None else (terms.tolerance, 10 * terms.tolerance)
+        (SCORE_LIMITS[kind], BOX_LIMITS[kind])
+        if criteria.tolerance is None
+        else (criteria.tolerance, 10 * criteria.tolerance)
     )
-    errors, lost, images = [np.zeros((0, 2))], 0, 0
+    errors = [np.zeros((0, 2))]
+    lost = 0
+    images = 0
     for images, expected in enumerate(expectations, 1):  # noqa: B007
         ((reading,),) = model.read([expected.image])
         wanted = Rows(expected.values, scores="multiplied" if expected.multiplied else "separate")
@@ -38,7 +42,8 @@ def check_objects(model: Model, expectations: Iterable[Expected], terms: Terms) 
         overlaps = iou(corners(clear.boxes).clip(0, whole)[:, None], corners(found.boxes).clip(0, whole))
         lost += int((overlaps.max(axis=1, initial=0) < _COVERED).sum())
     table = np.vstack(errors)
-    wrong, failure = int((~(table <= limits)).any(axis=1).sum()), None
+    wrong = int((~(table <= limits)).any(axis=1).sum())
+    failure = None
     if wrong or lost:
         failure = (
             f"{wrong} of its {len(table)} objects are none of the reference's boxes, and it lacks {lost} that score "
@@ -51,7 +56,7 @@ def check_objects(model: Model, expectations: Iterable[Expected], terms: Terms) 
     worst = table.max(axis=0, initial=0).tolist()
     return Verification(
         not failure,
-        terms.reference,
+        criteria.reference,
         images,
         0,
         0,
@@ -66,12 +71,14 @@ def check_objects(model: Model, expectations: Iterable[Expected], terms: Terms) 
 
 def _errors(found: Candidates, rows: Array, description: Description) -> Iterator[tuple[float, float]]:
     """Of each score and box, against the nearest of the reference's boxes. A file may clip its boxes to the picture."""
-    boxes, whole = corners(found.boxes), np.tile([description.width, description.height], 2)
+    boxes = corners(found.boxes)
+    whole = np.tile([description.width, description.height], 2)
     with np.errstate(all="ignore"):
         forms = np.stack([rows[:, :4].T, corners(rows).T, corners(rows).clip(0, whole).T]).copy()  # [form, 4, row]
     sizes = 1 + np.abs(forms)
     for number, (box, score) in enumerate(zip(boxes, found.scores, strict=True)):
-        own, scores = np.array([found.boxes[number], box, box]), rows[:, 4] * rows[:, 5 + found.class_ids[number]]
+        own = np.array([found.boxes[number], box, box])
+        scores = rows[:, 4] * rows[:, 5 + found.class_ids[number]]
         with np.errstate(all="ignore"):
             box_errors = np.fmin.reduce((np.abs(own[..., None] - forms) / sizes).max(axis=1))
         # A soft suppression lowers the score of a box that overlaps a better one.

@@ -9,7 +9,7 @@ from yoloconv.contract.boxes import Candidates, corners, iou
 from yoloconv.contract.description import Description
 from yoloconv.contract.readings import ClassScores, Objects, Reading, Rows
 from yoloconv.contract.scoring import score_rows, suppress
-from yoloconv.contract.suppression import Suppression
+from yoloconv.contract.suppression import BuiltInSuppression
 from yoloconv.contract.tensors import Array
 from yoloconv.errors import ModelError
 from yoloconv.models.model import Model
@@ -37,7 +37,8 @@ def whole_image_row(probabilities: Array, description: Description) -> Array:
 
 def _as_rows(reading: Reading, model: Model, expected: Expected) -> Rows:
     def trace(names: Collection[str]) -> Mapping[str, Array]:
-        if len(traced := model.trace(expected.feed, names)) < len(names):
+        traced = model.trace(expected.feed, names)
+        if len(traced) < len(names):
             raise ModelError(f"the tensors that enter the suppression op ({', '.join(names)}) are missing.")
         return traced
 
@@ -53,13 +54,15 @@ def _as_rows(reading: Reading, model: Model, expected: Expected) -> Rows:
             if placed := expected.placement:  # its boxes are fractions of the original picture
                 fractions = found.boxes / description.output_kind.input_whwh
                 found = found._replace(boxes=fractions * np.tile(placed.size_wh, 2) + [*placed.offset_xy, 0, 0])
-            _check_suppression(rows.centred, found, description.suppression or Suppression(), description)
+            _check_suppression(rows.centred, found, description.suppression or BuiltInSuppression(), description)
             return rows
         case _:
             assert_never(reading)
 
 
-def _check_suppression(rows: Array, reported: Candidates, settings: Suppression, description: Description) -> None:
+def _check_suppression(
+    rows: Array, reported: Candidates, settings: BuiltInSuppression, description: Description
+) -> None:
     """Each result must be one of the rows, and each row that clearly wins must be a result.
 
     Ties and near-threshold overlaps may go either way, so the two lists are not compared outright.

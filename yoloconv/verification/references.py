@@ -74,10 +74,15 @@ def on_builtin_images(network: Network, weights: Weights, *, tame: bool) -> Iter
         image = (builtin_image(network.input_shape, seed) - np.float32(128)) * contrast + middle
         return next(from_numpy(network, weights, [image.round().astype(np.uint8)]))
 
-    best, chosen = dulled(0, *_LOOKS[0]), _LOOKS[0]
+    best = dulled(0, *_LOOKS[0])
+    chosen = _LOOKS[0]
     for look in _LOOKS[1:]:
-        if sound_rows(best) < 1 and sound_rows(result := dulled(0, *look)) > sound_rows(best):
-            best, chosen = result, look
+        if sound_rows(best) >= 1:
+            break
+        result = dulled(0, *look)
+        if sound_rows(result) > sound_rows(best):
+            best = result
+            chosen = look
     yield best
     if tame and network.boxes < _FEW_BOXES:  # too few to judge rounding by
         yield from (dulled(seed, *chosen) for seed in range(1, 12))
@@ -88,7 +93,8 @@ def from_npz(path: Path) -> Expected:
     layout = "It needs `image` (uint8, height x width x channels) and `rows` or `probabilities`."
     try:
         with np.load(path) as stored:
-            image, values = stored["image"], stored["rows"] if "rows" in stored else stored["probabilities"].ravel()
+            image = stored["image"]
+            values = stored["rows"] if "rows" in stored else stored["probabilities"].ravel()
             index, rows = (stored["row_index"], int(stored["row_count"])) if "row_index" in stored else (None, None)
             flat = "rows" not in stored
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as cause:
@@ -107,11 +113,13 @@ def from_npz(path: Path) -> Expected:
     return Expected(image, values, index, rows)
 
 
-class Shared:
+class SpooledResults:
     """Results that are computed once and read several times. They wait on disk, at up to 10 MB an image."""
 
     def __init__(self, results: Iterator[Expected], spool: IO[bytes]) -> None:
-        self._results, self._spool, self._starts = results, spool, list[int]()
+        self._results = results
+        self._spool = spool
+        self._starts = list[int]()
 
     def __iter__(self) -> Iterator[Expected]:
         for number in count():

@@ -27,7 +27,7 @@ class Agreement:
 
 
 @dataclass(frozen=True)
-class Found:
+class ForeignReading:
     """How another tool's file turned out to be meant, or else the closest reading of it."""
 
     input: str
@@ -58,7 +58,7 @@ class Verification:
     differences: tuple[str, ...] = ()  # between the file's description and the given Darknet files
     other_size: tuple[int, int] | None = None  # the second width and height at which a model of free size passed
     engine: str | None = None
-    found: Found | None = None
+    found: ForeignReading | None = None
     mistakes: tuple[str, ...] = ()  # well-known ones that explain why another tool's file differs
     objects: int | None = None  # how many were compared, where a file gives only the objects that it keeps
 
@@ -88,7 +88,8 @@ class Verification:
             lines.append(f"  {'it' if self.passed or self.mistakes else 'at its closest, it'} {self.found.text}")
         if self.objects is not None:
             lines.append("  this is a weaker check than one of every box, since the file drops the others")
-        if (counts := self.agreement) and counts.expected:
+        counts = self.agreement
+        if counts and counts.expected:
             lines.append(
                 f"  detections agree: {counts.found} of the reference's {counts.expected} are found "
                 f"({counts.found / counts.expected:.0%}), and {counts.confirmed} of the model's "

@@ -18,9 +18,9 @@ from yoloconv.batch.cluster.worker import Delivery, Order, readable_bytes
 from yoloconv.batch.threads import Finish, reader_for
 from yoloconv.detection.pipeline import Pipeline
 from yoloconv.errors import UsageError, YoloconvError, first_line, missing_package, warn
+from yoloconv.options.running import Sampling
 from yoloconv.results.pictures import Annotator
 from yoloconv.sources.items import Item, Source
-from yoloconv.sources.sampling import Sampling
 from yoloconv.version import __version__
 
 try:
@@ -29,8 +29,11 @@ except ImportError as cause:
     raise missing_package("distributed", "--cluster", cause, "cluster") from None
 
 TASKS_A_THREAD = 3  # in flight, which bounds the memory everywhere
-_TASK_SECONDS, _MOST_IN_A_TASK = 2, 64  # long enough to hide Dask's cost, and short enough to lose little
-_CONNECT_SECONDS, _LOOK_SECONDS, _CLOSE_SECONDS = 10, 2, 5
+_TASK_SECONDS = 2
+_MOST_IN_A_TASK = 64  # long enough to hide Dask's cost, and short enough to lose little
+_CONNECT_SECONDS = 10
+_LOOK_SECONDS = 2
+_CLOSE_SECONDS = 5
 
 
 class _Task(NamedTuple):
@@ -40,16 +43,23 @@ class _Task(NamedTuple):
 
 class Coordinator:
     def __init__(self, cluster: Any, pipeline: Pipeline, sampling: Sampling, batch: int | None) -> None:
-        self._pipeline, self._sampling, self._batch = pipeline, sampling, batch
-        self._name, self._function, self._here = f"yoloconv-{uuid.uuid4().hex}", envoys.task(), Path.cwd()
-        self._threads, self._looked, self._task_size = 0, 0.0, 1
+        self._pipeline = pipeline
+        self._sampling = sampling
+        self._batch = batch
+        self._name = f"yoloconv-{uuid.uuid4().hex}"
+        self._function = envoys.task()
+        self._here = Path.cwd()
+        self._threads = 0
+        self._looked = 0.0
+        self._task_size = 1
         self._stack = ExitStack()
         self._client: Any = cluster if isinstance(cluster, Client) else self._stack.enter_context(_connected(cluster))
 
     def check(self, sources: Sequence[Source]) -> None:
         """Workers that join later are checked by their first results."""
-        for source in (source for source in sources if source.address):
-            raise UsageError(f"{source.path}: is a URL or a camera, and a cluster works on files. Drop --cluster.")
+        remote = [source.path for source in sources if source.address]
+        if remote:
+            raise UsageError(f"{remote[0]}: is a URL or a camera, and a cluster works on files. Drop --cluster.")
         reader_for(self._pipeline, self._sampling).check(sources)
         with self._watched():
             first = str(self._here / sources[0].path)
@@ -59,13 +69,14 @@ class Coordinator:
                 if not readable:
                     _check_file(worker, first, None)
             model = self._pipeline.model
-            shipped = pickle.dumps((model.spec, model.threads, self._pipeline.settings))
+            shipped = pickle.dumps((model.spec, model.threads, self._pipeline.settings, self._pipeline.max_pixels))
             self._stack.callback(self._unregister)
             self._client.register_plugin(envoys.janitor(self._client.id, self._name), name=self._name)
             self._client.register_plugin(envoys.plugin(shipped), name=self._name)
 
     def stream(self, sources: Sequence[Source], finish: Finish | None = None) -> Generator[Item, None, None]:
-        pending, position = deque[_Task](), 0
+        pending = deque[_Task]()
+        position = 0
         try:
             while pending or position < len(sources):
                 with self._watched():
@@ -83,7 +94,8 @@ class Coordinator:
 
     def close(self) -> None:
         """Dask waits without end for a scheduler that is frozen."""
-        (closer := threading.Thread(target=self._stack.close, daemon=True)).start()
+        closer = threading.Thread(target=self._stack.close, daemon=True)
+        closer.start()
         closer.join(_CLOSE_SECONDS)
 
     def _unregister(self) -> None:
@@ -97,7 +109,8 @@ class Coordinator:
             threads = sum(self._client.nthreads().values())
             if not threads and (self._threads or not self._looked):
                 warn("the cluster has no workers. The run waits for one to join.")
-            self._threads, self._looked = threads, time.monotonic()
+            self._threads = threads
+            self._looked = time.monotonic()
         return self._threads
 
     def _share(self, sources: Sequence[Source], start: int) -> Sequence[Source]:
@@ -133,7 +146,8 @@ class Coordinator:
         finally:
             task.future.release()
         _check_version(worker, version)
-        if isinstance(delivery := pickle.loads(pickled), YoloconvError):
+        delivery = pickle.loads(pickled)
+        if isinstance(delivery, YoloconvError):
             raise type(delivery)(f"on the worker {worker}: {delivery}")
         return self._unpacked(worker, delivery, task.sources)
 
@@ -159,7 +173,8 @@ class Coordinator:
             for item in items:
                 if finish and item.detections is not None:
                     frame = next(frames, None)
-                    finish(item := replace(item, pixels=frame.pixels if frame else None))
+                    item = replace(item, pixels=frame.pixels if frame else None)
+                    finish(item)
                 yield item
 
     @contextmanager
@@ -205,7 +220,8 @@ def _check_version(worker: str, version: str | None) -> None:
 
 def _check_file(worker: str, path: str, its_bytes: int | None) -> None:
     """A file that is missing everywhere is that file's fault, as on one machine."""
-    if (size := readable_bytes(path)) != its_bytes:
+    size = readable_bytes(path)
+    if size != its_bytes:
         sees = "cannot read it" if its_bytes is None else f"has another file there, of {its_bytes} bytes, not {size}"
         raise UsageError(
             f"{path}: the worker {worker} {sees}. Every worker must see the same files at the same paths as this "

@@ -26,7 +26,8 @@ def task() -> Callable[[str, str, bytes], tuple[str, str | None, bytes | None]]:
         from distributed.worker import get_worker
 
         worker = get_worker()
-        if (found := own_version()) != version:
+        found = own_version()
+        if found != version:
             return worker.address, found, None
         from yoloconv.batch.cluster.worker import work
 
@@ -41,7 +42,8 @@ def plugin(model: bytes) -> Any:
 
     class YoloconvModel(WorkerPlugin):  # type: ignore[misc]
         def __init__(self, packed: bytes) -> None:
-            self.packed, self.pipeline = packed, None
+            self.packed = packed
+            self.pipeline = None
 
     return YoloconvModel(model)
 

@@ -11,8 +11,8 @@ from typing import Any
 from yoloconv.batch.threads import Finish, process, reader_for
 from yoloconv.detection.pipeline import Pipeline
 from yoloconv.errors import YoloconvError, recording_warnings
+from yoloconv.options.running import Sampling
 from yoloconv.sources.items import Item, Source
-from yoloconv.sources.sampling import Sampling
 
 _opening = threading.Lock()
 
@@ -52,11 +52,14 @@ def _deliver(plugin: Any, threads: int, order: Order) -> Delivery:
     with recording_warnings(silently=True) as warnings:
         with _opening:
             if plugin.pipeline is None:
-                spec, asked_threads, settings = pickle.loads(plugin.packed)
-                pipeline = Pipeline(spec.open(asked_threads or threads), settings)
+                spec, asked_threads, settings, max_pixels = pickle.loads(plugin.packed)
+                pipeline = Pipeline(spec.open(asked_threads or threads), settings, max_pixels)
                 pipeline.ready(threads, order.batch)
-                plugin.pipeline, plugin.packed = pipeline, b""
-        pipeline, done, started = plugin.pipeline, list[Item](), time.perf_counter()
+                plugin.pipeline = pipeline
+                plugin.packed = b""
+        pipeline = plugin.pipeline
+        done = list[Item]()
+        started = time.perf_counter()
         items = filter(None, reader_for(pipeline, order.sampling).items(order.sources))
         while group := list(islice(items, pipeline.model.fixed_batch or order.batch or 1)):
             for item in process(pipeline, group, None if group[0].frame is not None else order.finish):

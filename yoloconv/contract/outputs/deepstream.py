@@ -12,7 +12,8 @@ from yoloconv.errors import ModelError
 
 
 class DeepStream(OutputKind):
-    input_role, best_only = "input", True
+    input_role = "input"
+    best_only = True
 
     @property
     def tensors(self) -> dict[str, str]:
@@ -24,7 +25,8 @@ class DeepStream(OutputKind):
         return [b.output(b.concat([*boxes.corners(b), b.reduce("max", scores, 1), b.argmax(scores)], axis=1), "output")]
 
     def read(self, arrays: Mapping[str, Array]) -> Sequence[Rows]:
-        rows, classes = arrays["output"], self.heads[0].classes
+        rows = arrays["output"]
+        classes = self.heads[0].classes
         if rows.shape[1:] != (6,) or not np.isin(rows[:, 5], np.arange(classes)).all():
             raise ModelError(f"the rows of `output` do not have six values that end in one of the {classes} classes.")
         scores = np.zeros((len(rows), classes), np.float32)

@@ -11,7 +11,7 @@ from yoloconv.choices import InputType, Precision
 from yoloconv.contract.algebra import Algebra, T
 from yoloconv.contract.decoding import Decoded, decode_heads
 from yoloconv.contract.readings import Reading
-from yoloconv.contract.suppression import Suppression
+from yoloconv.contract.suppression import BuiltInSuppression
 from yoloconv.contract.tensors import Array
 from yoloconv.darknet.layers import Decoding, Shape
 from yoloconv.errors import ModelError
@@ -35,10 +35,10 @@ class OutputBuilder(Algebra[T], Protocol[T]):
     def join_batch(self, x: T) -> T:
         """The rows of all the images in one matrix."""
 
-    def detection_output(self, corners: T, scores: T, settings: Suppression) -> T:
+    def detection_output(self, corners: T, scores: T, settings: BuiltInSuppression) -> T:
         """OpenCV's own suppression layer."""
 
-    def suppress(self, boxes: Decoded[T], settings: Suppression) -> Sequence[T]:
+    def suppress(self, boxes: Decoded[T], settings: BuiltInSuppression) -> Sequence[T]:
         """The outputs of `SUPPRESSION_RESULTS`."""
 
 
@@ -46,7 +46,7 @@ class OutputBuilder(Algebra[T], Protocol[T]):
 class OutputKind(ABC):
     input_shape: Shape
     heads: tuple[Decoding, ...]
-    suppression: Suppression  # for the kinds that have it built in
+    suppression: BuiltInSuppression  # for the kinds that have it built in
 
     integer: ClassVar[bool] = False  # whether an int8 model can give these outputs in integers
     best_only: ClassVar[bool] = False  # whether a box keeps only its best class

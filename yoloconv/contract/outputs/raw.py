@@ -38,7 +38,8 @@ class Raw(OutputKind):
         return Rows(np.vstack([decode_above(x, head, self.input_shape, threshold) for x, head in pairs]))
 
     def _maps(self, arrays: Mapping[str, Array]) -> tuple[list[Array], list[Decoding]]:
-        maps, heads = [], []
+        maps = []
+        heads = []
         for role, head in zip(self.tensors, self.heads, strict=True):
             x = arrays[role].transpose(1, 2, 0) if self.channels_first and arrays[role].ndim == 3 else arrays[role]
             head = replace(head, grid_hw=(x.shape[0], x.shape[1])) if self.free_size and x.ndim == 3 else head

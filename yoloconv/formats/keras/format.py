@@ -18,7 +18,10 @@ _ENTRY = f"{DESCRIPTION_KEY}.json"  # Keras drops it on saving, which is right: 
 
 
 class Keras(ExportFormat):
-    name, title, label, suffix = "keras", "Keras model", "Keras", ".keras"
+    name = "keras"
+    title = "Keras model"
+    label = "Keras"
+    suffix = ".keras"
     abilities = Abilities(outputs=("boxes", "raw"), free_size=False, slashes_in_names=False)
 
     def recognises(self, start: bytes) -> bool:
@@ -38,13 +41,15 @@ class Keras(ExportFormat):
 
     def to_bytes(self, graph: Graph) -> bytes:
         with tempfile.TemporaryDirectory() as folder:
-            self.write(graph, path := Path(folder, "model.keras"))
+            path = Path(folder, "model.keras")
+            self.write(graph, path)
             return path.read_bytes()
 
     def write(self, graph: Graph, path: Path) -> None:
         from yoloconv.formats.keras.writer import to_model
 
-        to_model(graph).save(saved := path.with_suffix(self.suffix))  # Keras takes no other suffix
+        saved = path.with_suffix(self.suffix)
+        to_model(graph).save(saved)  # Keras takes no other suffix
         with zipfile.ZipFile(saved.replace(path), "a") as archive:
             archive.writestr(_ENTRY, graph.description.to_json())
 

@@ -27,9 +27,8 @@ def load(content: Path | bytes, label: object) -> Any:
     """In safe mode, so that the file runs no code."""
     if isinstance(content, bytes) or content.suffix != ".keras":
         with tempfile.TemporaryDirectory() as folder:
-            (copy := Path(folder, "model.keras")).write_bytes(
-                content if isinstance(content, bytes) else content.read_bytes()
-            )
+            copy = Path(folder, "model.keras")
+            copy.write_bytes(content if isinstance(content, bytes) else content.read_bytes())
             return load(copy, label)
     try:
         model = keras.saving.load_model(content, compile=False)
@@ -74,7 +73,8 @@ def weights_of(model: Any, network: Network, path: Path) -> Weights:
     waiting = {layer.name: layer for layer in model.layers if layer.weights}
     found = _unlearned(waiting.pop(UNLEARNED, None), network, path)
     for layer in network.live_layers:
-        owner = layer if (shared := getattr(layer, "share_index", None)) is None else network.layers[shared]
+        shared = getattr(layer, "share_index", None)
+        owner = layer if shared is None else network.layers[shared]
         if not owner.blocks or isinstance(layer, layers.Shortcut):
             continue
         where = f"{path}: {layer.origin} (line {layer.origin.line} of the cfg)"
@@ -90,23 +90,27 @@ def weights_of(model: Any, network: Network, path: Path) -> Weights:
             raise WeightsError(
                 f"{where} does not fit: the Keras model has no layer {name!r} with its {missing[-1]}. {REMEDY}"
             )
-    for name in waiting:
+    if waiting:
+        name = next(iter(waiting))
         raise WeightsError(f"{path}: its layer {name!r} has weights for which {network.path} has no place. {REMEDY}")
     return tuple(with_default_statistics(layer, found.get(layer.index, {})) for layer in network.layers)
 
 
 def _blocks(waiting: dict[str, Any], layer: Layer, where: str) -> Iterator[tuple[str, Array]]:
     """Takes the layer's Keras layers out of `waiting`."""
-    filters, scope = layer.shape.channels, scope_of(layer)
+    filters = layer.shape.channels
+    scope = scope_of(layer)
     shapes = {"kernel": getattr(layer, "kernel_shape", None), **layer.blocks}
     parts = [waiting.pop(name) for name in (scope, batch_norm_name(scope)) if name in waiting]
     for weight in (weight for part in parts for weight in part.weights):
         name = {"beta": "bias", "moving_mean": "mean", "moving_variance": "variance"}.get(weight.name, weight.name)
-        block, shape = np.asarray(weight.numpy(), np.float32), shapes.get(name) or (filters,)
+        block = np.asarray(weight.numpy(), np.float32)
+        shape = shapes.get(name) or (filters,)
         if isinstance(layer, layers.Implicit):
             if name != "bias":
                 continue
-            name, shape = "value", layer.shape
+            name = "value"
+            shape = layer.shape
         if block.size != math.prod(shape):
             raise WeightsError(
                 f"{where} does not fit: it needs {math.prod(shape):,} values in its {name}, and the Keras layer "
@@ -120,7 +124,8 @@ def _blocks(waiting: dict[str, Any], layer: Layer, where: str) -> Iterator[tuple
 
 
 def _unlearned(carrier: Any, network: Network, path: Path) -> dict[int, LayerWeights]:
-    wanted, found = unlearned_layers(network), dict[int, LayerWeights]()
+    wanted = unlearned_layers(network)
+    found = dict[int, LayerWeights]()
     values = carrier.get_weights()[0].ravel() if carrier else np.zeros(0)
     if wanted and len(values) != sum(layer.parameters for layer in wanted):
         raise WeightsError(f"{path}: does not hold the values of {network.place(wanted[0])}. {REMEDY}")

@@ -31,14 +31,18 @@ def to_model(graph: Graph) -> Any:
     try:
         return keras.Model(translator.input, outputs if len(outputs) > 1 else outputs[0], name="darknet")
     except ValueError as cause:  # only Keras knows the names that it gave to its ops
-        for new in (new for new in graph.description.renamed.values() if f'"{new}"' in str(cause)):
-            raise UsageError(f"the name {new!r} is taken by a layer of the Keras model. Choose another name.") from None
+        taken = [new for new in graph.description.renamed.values() if f'"{new}"' in str(cause)]
+        if taken:
+            raise UsageError(
+                f"the name {taken[0]!r} is taken by a layer of the Keras model. Choose another name."
+            ) from None
         raise
 
 
 class _Translator:
     def __init__(self, graph: Graph) -> None:
-        self._graph, first = graph, graph.nodes[0]
+        self._graph = graph
+        first = graph.nodes[0]
         self.input = keras.Input(first.shape, graph.description.batch, first.dtype, name=first.name)
         self.tensors: dict[str, Any] = {}
         self._shared: dict[object, Any] = {}
@@ -57,8 +61,11 @@ class _Translator:
         return self._last_layer[1]
 
     def _translate(self, node: Node, name: str, inputs: Sequence[Any]) -> Any:
-        layers, call, x = keras.layers, self._call, inputs[0] if inputs else None
-        match op := node.op:
+        layers = keras.layers
+        call = self._call
+        x = inputs[0] if inputs else None
+        op = node.op
+        match op:
             case ops.Input():
                 return self._carrying_unlearned(self.input)
             case ops.Constant():
@@ -105,7 +112,9 @@ class _Translator:
                 assert_never(op)
 
     def _learned(self, node: Node, op: ops.Conv, learned: ops.Learned, x: Any) -> Any:
-        scope, blocks, layers = node.name.partition("/")[0], learned.blocks, keras.layers
+        scope = node.name.partition("/")[0]
+        blocks = learned.blocks
+        layers = keras.layers
         if learned.gain != 1:
             x = layers.Rescaling(learned.gain, name=f"{scope}_rescale")(x)
         if "value" in blocks:  # the gain of 0 has silenced the kernel

@@ -10,7 +10,9 @@ from yoloconv.formats.onnx.messages import ATTRIBUTE_TYPES, DTYPES, ModelProto
 class Emitter:
     def __init__(self, target: Any, spill: IO[bytes] | None = None) -> None:
         """Constants go to `spill` at once, if it is given. Joined protocol buffers read as their merger."""
-        self.target, self.scope, self._spill = target, "", spill
+        self.target = target
+        self.scope = ""
+        self._spill = spill
         self._taken: set[str] = set()
 
     def __call__(self, op: str, *inputs: str, **attributes: Any) -> str:
@@ -25,12 +27,14 @@ class Emitter:
         return names
 
     def constant(self, label: str, value: Any, dtype: Any = np.int64) -> str:
-        array, name = np.asarray(value, dtype), f"{self.scope}/{label}"
+        array = np.asarray(value, dtype)
+        name = f"{self.scope}/{label}"
         name = f"{name}_{len(self._taken)}" if name in self._taken else name
         self._taken.add(name)
         part = ModelProto()
         tensor = (part.graph if self._spill else self.target).initializer.add(name=name, dims=array.shape)
-        tensor.data_type, tensor.raw_data = DTYPES[array.dtype.name], array.tobytes()
+        tensor.data_type = DTYPES[array.dtype.name]
+        tensor.raw_data = array.tobytes()
         if self._spill:
             self._spill.write(part.SerializeToString())
         return name
@@ -50,7 +54,8 @@ class Emitter:
 
 def _add_attribute(node: Any, name: str, value: Any) -> None:
     if isinstance(value, str):
-        field, value = "s", value.encode()
+        field = "s"
+        value = value.encode()
     elif isinstance(value, float):
         field = "f"
     else:

@@ -22,7 +22,8 @@ def steps(content: Path | bytes, label: str) -> Iterator[Step]:
     for node in graph.node:
         values = [known.get(name) for name in node.input]
         options = {entry.name: onnx.helper.get_attribute_value(entry) for entry in node.attribute}
-        if (inputs := tuple(name for name in node.input if name in varying)) and node.op_type != "Shape":
+        inputs = tuple(name for name in node.input if name in varying)
+        if inputs and node.op_type != "Shape":
             varying.update(node.output)
             is_matrix = node.op_type in ("Gemm", "MatMul", "ConvTranspose") and values[1] is not None
             yield Step(node.op_type, inputs, tuple(node.output), _effect(node.op_type, values, options), is_matrix)

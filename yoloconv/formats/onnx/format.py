@@ -16,7 +16,10 @@ _METADATA_PROPS = 14  # the field of ModelProto
 
 
 class Onnx(ExportFormat):
-    name, title, label, suffix = "onnx", "ONNX model", "ONNX", ".onnx"
+    name = "onnx"
+    title = "ONNX model"
+    label = "ONNX"
+    suffix = ".onnx"
     abilities = Abilities(
         precisions=("float32", "fp16", "int8"),
         for_programs=True,
@@ -41,7 +44,9 @@ class Onnx(ExportFormat):
         from yoloconv.formats.onnx.summary import stored_types
 
         stored = stored_types(path)
-        return "int8" if stored & {"INT8", "UINT8"} else "fp16" if "FLOAT16" in stored else "float32"
+        if stored & {"INT8", "UINT8"}:
+            return "int8"
+        return "fp16" if "FLOAT16" in stored else "float32"
 
     def steps(self, content: Path | bytes, label: str) -> list[Step]:
         from yoloconv.formats.onnx.flow import steps

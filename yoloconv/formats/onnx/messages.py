@@ -46,4 +46,5 @@ DTYPES = {"float32": 1, "uint8": 2, "int8": 3, "int32": 6, "int64": 7, "bool": 9
 ATTRIBUTE_TYPES = {"f": 1, "i": 2, "s": 3, "ints": 7}
 
 _DECLARED = declare(_MESSAGES, "proto2")
-ModelProto, ValueInfoProto = _DECLARED["Model"], _DECLARED["ValueInfo"]
+ModelProto = _DECLARED["Model"]
+ValueInfoProto = _DECLARED["ValueInfo"]

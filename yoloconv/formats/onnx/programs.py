@@ -41,7 +41,8 @@ def label_files(path: Path, description: Description) -> dict[Path, bytes]:
 
 
 def opencv_lines(path: Path, description: Description) -> list[str]:
-    size, swap = (description.width, description.height), description.channels == 3
+    size = (description.width, description.height)
+    swap = description.channels == 3
     blank = ["import cv2", f"image = np.zeros((480, 640, {description.channels}), 'uint8')"]
     lines = [] if description.channels in (1, 3) else blank
     if description.resize == "letterbox":
@@ -63,7 +64,8 @@ def opencv_lines(path: Path, description: Description) -> list[str]:
 
 
 def instructions(path: Path, description: Description) -> str:
-    names, letterbox = _names(description), description.resize == "letterbox"
+    names = _names(description)
+    letterbox = description.resize == "letterbox"
     return (description.program.configuration if description.program else "").format(
         target=description.outputs,
         path=_Text(path.absolute()),
@@ -77,7 +79,7 @@ def instructions(path: Path, description: Description) -> str:
         classes=len(names),
         names=_quoted(names),
         first_names=_quoted(names[:_NAMES_SHOWN])
-        + "  # and any others of the label file" * (len(names) > _NAMES_SHOWN),
+        + ("  # and any others of the label file" if len(names) > _NAMES_SHOWN else ""),
         letterbox=letterbox,
         fitting="which this model expects" if letterbox else "but this model expects it stretched",
         colour_format=0 if description.channels == 3 else 2,

@@ -9,7 +9,9 @@ from yoloconv.errors import ModelError
 from yoloconv.formats import wire
 from yoloconv.formats.onnx.messages import DTYPES, ValueInfoProto
 
-_INPUTS, _OUTPUTS, _STORED_NAMES = (7, 11), (7, 12), (7, 5, 8)  # the fields that lead there from a ModelProto
+_INPUTS = (7, 11)
+_OUTPUTS = (7, 12)
+_STORED_NAMES = (7, 5, 8)  # the fields that lead there from a ModelProto
 _EXTERNAL_DATA = (7, 5, 13), (7, 1, 5, 5, 13)  # of stored tensors, and of those in nodes
 
 

@@ -2,17 +2,18 @@
 
 import numpy as np
 
-from yoloconv.contract.suppression import Suppression
+from yoloconv.contract.suppression import BuiltInSuppression
 from yoloconv.formats.onnx.emitter import Emitter
 
 
-def non_max_suppression(emit: Emitter, corners: str, scores: str, settings: Suppression) -> list[str]:
+def non_max_suppression(emit: Emitter, corners: str, scores: str, settings: BuiltInSuppression) -> list[str]:
     """The four results, for a batch of any size.
 
     The op gives one list for the whole batch. So the survivors' scores are put back in their places,
     and each image takes its best from there. That also gives zeros in the rows that stay empty.
     """
-    constant, most = emit.constant, settings.max_detections
+    constant = emit.constant
+    most = settings.max_detections
     by_class = emit("Transpose", scores, perm=(0, 2, 1))
     limits = (
         constant("iou", [settings.iou_threshold], np.float32),
@@ -24,10 +25,12 @@ def non_max_suppression(emit: Emitter, corners: str, scores: str, settings: Supp
     )
     enough = emit("Pad", emit("Flatten", survivors, axis=1), constant("pads", [0, 0, 0, most]))
     best, places = emit.several("TopK", 2, enough, constant("most", [most]))
-    filled, rows = emit("Sign", best), emit.sizes(scores, 1)
+    filled = emit("Sign", best)
+    rows = emit.sizes(scores, 1)
     picks = emit("Add", emit("Unsqueeze", emit("Mod", places, rows), constant("axes", [2])), constant("zeros", [0] * 4))
     boxes = emit("Gather", emit("GatherElements", corners, picks, axis=1), constant("yxyx", [1, 0, 3, 2]), axis=2)
-    is_filled = emit("Unsqueeze", emit("Greater", best, zero := constant("zero", 0, np.float32)), constant("axes", [2]))
+    zero = constant("zero", 0, np.float32)
+    is_filled = emit("Unsqueeze", emit("Greater", best, zero), constant("axes", [2]))
     return [
         emit("Where", is_filled, boxes, zero),  # not a product, since a box that is left out may be infinite
         emit("Mul", emit.to_float(emit("Div", places, rows)), filled),
@@ -36,7 +39,9 @@ def non_max_suppression(emit: Emitter, corners: str, scores: str, settings: Supp
     ]
 
 
-def detection_output(emit: Emitter, corners: str, scores: str, shape: tuple[int, ...], settings: Suppression) -> str:
+def detection_output(
+    emit: Emitter, corners: str, scores: str, shape: tuple[int, ...], settings: BuiltInSuppression
+) -> str:
     """It adds the corners to its priors, which are zero. `shape` is that of one image's scores."""
     rows, classes = shape
     flat = [emit("Reshape", x, emit.constant("shape", [1, -1])) for x in (corners, scores)]

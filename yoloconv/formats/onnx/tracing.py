@@ -15,7 +15,8 @@ def with_outputs(content: Path | bytes, names: Collection[str] | None, shaped: b
     `shaped` declares their types and shapes, which OpenCV 4 needs.
     """
     model = onnx.load(content, format="protobuf") if isinstance(content, Path) else onnx.load_from_string(content)
-    graph, outputs = model.graph, {output.name for output in model.graph.output}
+    graph = model.graph
+    outputs = {output.name for output in model.graph.output}
     if graph.node[-1].op_type == "DetectionOutput":  # only OpenCV knows it, and only as the last node
         del graph.node[-1]
     made = [name for node in graph.node for name in node.output if name and name not in outputs]

@@ -24,7 +24,8 @@ _LEAST_CHANNELS = 40  # of inputs * outputs / (inputs + outputs); below it, the 
 
 def where_it_pays(graph: Graph) -> Graph:
     def marked(node: Node) -> Node:
-        if not isinstance(op := node.op, ops.Conv) or node.free_axes or op.shape_oihw[2:] != (3, 3):
+        op = node.op
+        if not isinstance(op, ops.Conv) or node.free_axes or op.shape_oihw[2:] != (3, 3):
             return node
         outputs, inputs = op.shape_oihw[:2]
         is_plain = (op.stride_yx, op.pads_yx, op.dilation, op.groups) == ((1, 1), ((1, 1), (1, 1)), 1, 1)
@@ -37,8 +38,11 @@ def where_it_pays(graph: Graph) -> Graph:
 
 
 def convolve(emit: Emitter, x_nchw: str, op: ops.Conv, size_hw: Dims) -> str:
-    tile, (outputs, inputs), (height, width) = op.winograd_tile, op.shape_oihw[:2], size_hw
-    (down, across), taps = _squares(size_hw, tile), (tile + 2) ** 2
+    tile = op.winograd_tile
+    (outputs, inputs) = op.shape_oihw[:2]
+    (height, width) = size_hw
+    (down, across) = _squares(size_hw, tile)
+    taps = (tile + 2) ** 2
     of_window, of_kernel, to_square = _transforms(tile)
     tap_y, tap_x, square_y, square_x = np.indices((tile + 2, tile + 2, down, across)).reshape(4, -1)
     windows = (square_y * tile + tap_y) * (across * tile + 2) + square_x * tile + tap_x

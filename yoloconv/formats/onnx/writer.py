@@ -20,8 +20,10 @@ from yoloconv.graph.interface import PIXELS
 from yoloconv.graph.ops import Graph, Node
 from yoloconv.graph.suppression import corner_inputs
 
-_OPSET, _IR_VERSION = 13, 7  # old enough for OpenCV 4, TensorRT 8 and most NPU toolchains
-_TO_NCHW, _TO_NHWC = (0, 3, 1, 2), (0, 2, 3, 1)
+_OPSET = 13
+_IR_VERSION = 7  # old enough for OpenCV 4, TensorRT 8 and most NPU toolchains
+_TO_NCHW = (0, 3, 1, 2)
+_TO_NHWC = (0, 2, 3, 1)
 _FUNCTIONS = {"logistic": "Sigmoid"}
 
 
@@ -48,8 +50,10 @@ def to_model(graph: Graph, spill: IO[bytes] | None = None) -> Any:
         translator.translate(node)
     if description.outputs == "opencv":
         # Many programs fetch `getLayerNames()[i - 1]`, which in OpenCV 5 is the node before the last.
-        model.graph.node[-2].name, model.graph.node[-1].name = graph.outputs[0], ""
-    first, nodes = graph.nodes[0], graph.by_name()
+        model.graph.node[-2].name = graph.outputs[0]
+        model.graph.node[-1].name = ""
+    first = graph.nodes[0]
+    nodes = graph.by_name()
     for side, node in ((model.graph.input, first), *((model.graph.output, nodes[name]) for name in graph.outputs)):
         tensor = side.add(name=node.name).type.tensor_type
         tensor.elem_type = DTYPES["uint8" if node.encoding else "float32"]
@@ -61,7 +65,7 @@ def to_model(graph: Graph, spill: IO[bytes] | None = None) -> Any:
 def _named_shape(node: Node, batch: int | None) -> list[int | str]:
     """Free sizes need names, and equal names promise equal sizes."""
     if isinstance(node.op, ops.Input):
-        labels = iter(["batch"] * (batch is None) + ["height", "width"])
+        labels = iter(["batch", "height", "width"] if batch is None else ["height", "width"])
     elif batch is None and not isinstance(node.op, ops.JoinBatch):
         labels = iter(["batch", f"{node.name}_rows", f"{node.name}_columns"])
     else:
@@ -84,9 +88,11 @@ def _without_pads(graph: Graph) -> Graph:
     nodes = graph.by_name()
 
     def absorb(node: Node) -> Node:
-        if not isinstance(op := node.op, ops.Conv | ops.MaxPool) or not isinstance(
-            pad := nodes[node.inputs[0]].op, ops.Pad
-        ):
+        op = node.op
+        if not isinstance(op, ops.Conv | ops.MaxPool):
+            return node
+        pad = nodes[node.inputs[0]].op
+        if not isinstance(pad, ops.Pad):
             return node
         if (
             pad.pads[2] != (0, 0)
@@ -94,7 +100,8 @@ def _without_pads(graph: Graph) -> Graph:
             or op.pads_yx != ops.NO_PADS
         ):
             return node
-        inner, pads = nodes[nodes[node.inputs[0]].inputs[0]], []
+        inner = nodes[nodes[node.inputs[0]].inputs[0]]
+        pads = []
         for axis, (before, after) in enumerate(pad.pads[:2]):
             span = op.size if isinstance(op, ops.MaxPool) else (op.shape_oihw[2 + axis] - 1) * op.dilation + 1
             even = (inner.shape[axis] + 2 * before - span) // op.stride_yx[axis] + 1 == node.shape[axis]
@@ -134,13 +141,17 @@ class _Translator:
     """
 
     def __init__(self, graph: Graph, emit: Emitter) -> None:
-        self._graph, self._nodes, self._emit = graph, graph.by_name(), emit
+        self._graph = graph
+        self._nodes = graph.by_name()
+        self._emit = emit
         self._tensors: dict[str, str] = {}
         self._results: list[str] = []
-        self._reads, self._pairs = Counter(name for node in graph.nodes for name in node.inputs), Counter[str]()
+        self._reads = Counter(name for node in graph.nodes for name in node.inputs)
+        self._pairs = Counter[str]()
 
     def translate(self, node: Node) -> None:
-        emit, before = self._emit, len(self._emit.target.node)
+        emit = self._emit
+        before = len(self._emit.target.node)
         emit.scope = node.name
         x = self._translate(node, [self._read(name) for name in node.inputs])
         if isinstance(node.op, ops.Input | ops.Constant | ops.Suppress):
@@ -164,8 +175,11 @@ class _Translator:
         return rounding.rounded(self._emit, self._tensors[name], scale, self._pairs[name] % 4)
 
     def _translate(self, node: Node, names: Sequence[str]) -> str:
-        emit, constant, axes = self._emit, self._emit.constant, _axes(node)
-        match op := node.op:
+        emit = self._emit
+        constant = self._emit.constant
+        axes = _axes(node)
+        op = node.op
+        match op:
             case ops.Input():
                 x = emit.to_float(node.name) if node.encoding else node.name  # TensorRT takes bytes into nothing else
                 return x if self._graph.description.layout == "nchw" else emit("Transpose", x, perm=_TO_NCHW)
@@ -242,16 +256,19 @@ class _Translator:
                 assert_never(op)
 
     def _conv(self, node: Node, op: ops.Conv, x: str) -> str:
-        incoming, pads = self._nodes[node.inputs[0]].encoding, _pads(op)
+        incoming = self._nodes[node.inputs[0]].encoding
+        pads = _pads(op)
         if incoming and incoming.zero_point:
-            x, pads = rounding.centred(self._emit, x, pads, incoming), [0] * 4
+            x = rounding.centred(self._emit, x, pads, incoming)
+            pads = [0] * 4
         options = {"kernel_shape": op.shape_oihw[2:], "dilations": [op.dilation] * 2, "group": op.groups}
         return self._emit(
             "Conv", x, *rounding.weights(self._emit, op, incoming), **options, strides=op.stride_yx, pads=pads
         )
 
     def _reshape(self, node: Node, op: ops.Reshape, x: str) -> str:
-        emit, producer = self._emit, self._nodes[node.inputs[0]]
+        emit = self._emit
+        producer = self._nodes[node.inputs[0]]
         if len(producer.shape) == 3:
             x = emit("Transpose", x, perm=_TO_NHWC)
         if op.free_shape:

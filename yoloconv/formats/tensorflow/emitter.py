@@ -61,7 +61,8 @@ class Emitter:
     """The TensorFlow nodes for one of ours. An input that is not a name becomes a constant of the op's type."""
 
     def __init__(self, scope: str) -> None:
-        self.part, self.scope = GraphDef(), scope
+        self.part = GraphDef()
+        self.scope = scope
         self._taken: set[str] = set()
         self._weights: dict[int, memoryview] = {}  # by node: the library would copy them three times
 

@@ -20,7 +20,8 @@ def frozen(folder: Path, label: str) -> bytes:
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
     try:
-        signatures = (model := tf.saved_model.load(str(folder))).signatures
+        model = tf.saved_model.load(str(folder))
+        signatures = model.signatures
         function = convert_variables_to_constants_v2(signatures.get(SIGNATURE) or next(iter(signatures.values())))
         del model  # only now, since it owns the variables
     except (*reader.TENSORFLOW_ERRORS, OSError, StopIteration, AssertionError) as cause:
@@ -37,7 +38,8 @@ def steps(graph_def: Any, label: str) -> Iterator[Step]:
         for op in graph.get_operations()
         if op.type == "Placeholder" and op.outputs[0].dtype != tf.bool
     }
-    waiting, ops = list(varying), {}
+    waiting = list(varying)
+    ops = {}
     while waiting:
         for op in graph.get_tensor_by_name(waiting.pop()).consumers():
             if op.name not in ops and op.type not in ("Shape", "ShapeN", "Size"):
@@ -61,8 +63,10 @@ def steps(graph_def: Any, label: str) -> Iterator[Step]:
 
 def _is_fixed(op: Any, depth: int = 12) -> bool:
     """Whether it follows from constants within a few steps, as a batch norm's factors do."""
-    if op.type == "Const":
-        return True
+    if op.type == "Const":  # one inside a loop waits for that loop
+        return not any(other.type == "Identity" for other in op.control_inputs)
+    if op.type == "Enter":
+        return False
     return depth > 0 and len(op.inputs) > 0 and all(_is_fixed(x.op, depth - 1) for x in op.inputs)
 
 

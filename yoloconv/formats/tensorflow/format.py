@@ -22,7 +22,10 @@ _GRAPH_DEFS = (2, 2)  # and from a SavedModel to its graphs
 
 
 class FrozenGraph(ExportFormat):
-    name, title, label, suffix = "pb", "TensorFlow graph", ".pb", ".pb"
+    name = "pb"
+    title = "TensorFlow graph"
+    label = ".pb"
+    suffix = ".pb"
     abilities = Abilities(input_types=("float32", "uint8", "encoded"))
 
     def recognises(self, start: bytes) -> bool:
@@ -64,7 +67,8 @@ class FrozenGraph(ExportFormat):
 
 
 class TextGraph(ModelFormat):
-    name, title = "pbtxt", "TensorFlow graph, as text"
+    name = "pbtxt"
+    title = "TensorFlow graph, as text"
 
     def recognises(self, start: bytes) -> bool:
         return bool(re.search(r"^\s*(node|versions|library)\s*:?\s*[{<]", decode_syntax(start), re.MULTILINE))
@@ -89,7 +93,8 @@ class TextGraph(ModelFormat):
 class MetaGraph(ModelFormat):
     """The .meta file of a TensorFlow 1 checkpoint. No engine runs it: its weights are in other files."""
 
-    name, title = "meta", "TensorFlow checkpoint graph"
+    name = "meta"
+    title = "TensorFlow checkpoint graph"
 
     def recognises(self, start: bytes) -> bool:
         return signatures.is_meta_graph(start)
@@ -112,7 +117,10 @@ class MetaGraph(ModelFormat):
 class SavedModel(ExportFormat):
     """Its path is the folder, or the saved_model.pb in it. In memory it is a zip archive of the folder."""
 
-    name, title, label, suffix = "savedmodel", "TensorFlow SavedModel", "SavedModel", ""
+    name = "savedmodel"
+    title = "TensorFlow SavedModel"
+    label = "SavedModel"
+    suffix = ""
     abilities = FrozenGraph.abilities
 
     def recognises(self, start: bytes) -> bool:
@@ -168,7 +176,8 @@ class SavedModel(ExportFormat):
 
 
 def _description(path: Path, route: tuple[int, ...]) -> Description | None:
-    if (attribute := wire.find_entry(path, route, DESCRIPTION_ATTRIBUTE)) is None:
+    attribute = wire.find_entry(path, route, DESCRIPTION_ATTRIBUTE)
+    if attribute is None:
         return None
     try:
         return Description.from_json(bytes(next(wire.fields(attribute, 2), b"")), path)  # AttrValue's `s`

@@ -8,10 +8,17 @@ from yoloconv.formats.tensorflow.library import GraphDef, op_def_registry, tf
 from yoloconv.formats.tensorflow.names import producer_of, tensor_name
 from yoloconv.formats.tensorflow.nodes import make_node
 from yoloconv.formats.tensorflow.reader import import_graph
-from yoloconv.formats.tensorflow.structure import FUSED_BATCH_NORMS, PLACEHOLDERS, Declared, declared, port_of, shape_of
+from yoloconv.formats.tensorflow.structure import (
+    FUSED_BATCH_NORMS,
+    PLACEHOLDERS,
+    DeclaredTypes,
+    declared,
+    port_of,
+    shape_of,
+)
 
 
-class Types(Declared):
+class Types(DeclaredTypes):
     """Types and shapes by TensorFlow's inference, or from the nodes' attributes where that fails."""
 
     def __init__(self, graph_def: Any) -> None:
@@ -60,7 +67,8 @@ class Types(Declared):
                     stated = declared(self.nodes[producer_of(reference)], port_of(reference))
                     known = [name for name in (stated.dtype, declared(node, 0).dtype) if name != "unknown"]
                     name = f"{producer_of(reference)}/stand_in_{port_of(reference)}"
-                    dtype, shape = tf.as_dtype([*known, "float32"][0]), tf.TensorShape(stated.shape)
+                    dtype = tf.as_dtype([*known, "float32"][0])
+                    shape = tf.TensorShape(stated.shape)
                     stand_ins[name] = make_node("Placeholder", name, [], dtype=dtype, shape=shape)
                     added.input.append(name)
         copy.node.extend(stand_ins.values())

@@ -11,8 +11,10 @@ def to_channels_last(graph_def: Any) -> None:
     """Each channels-first layer goes between two transpositions, of which the second takes its name."""
     layers = [node for node in graph_def.node if "data_format" in node.attr and node.attr["data_format"].s == b"NCHW"]
     for node in layers:
-        name, dtype = node.name, node.attr["T"].type
-        node.name, node.attr["data_format"].s = f"{name}/channels_last", b"NHWC"
+        name = node.name
+        dtype = node.attr["T"].type
+        node.name = f"{name}/channels_last"
+        node.attr["data_format"].s = b"NHWC"
         for values in (node.attr[key].list.i for key in _PER_AXIS if key in node.attr):
             values[:] = [values[axis] for axis in (0, 2, 3, 1)]
         if "_output_shapes" in node.attr:

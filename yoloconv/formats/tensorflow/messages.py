@@ -40,4 +40,5 @@ _MESSAGES: Messages = {
 DTYPES = {"float32": 1, "int32": 3, "uint8": 4, "string": 7, "int64": 9, "bool": 10, "float64": 2}
 
 _CLASSES = declare(_MESSAGES, "proto3")
-GraphDef, SavedModel = _CLASSES["GraphDef"], _CLASSES["SavedModel"]
+GraphDef = _CLASSES["GraphDef"]
+SavedModel = _CLASSES["SavedModel"]

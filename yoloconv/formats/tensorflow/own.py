@@ -12,7 +12,7 @@ from yoloconv.files import read_bytes
 from yoloconv.formats.summary import Summary
 from yoloconv.formats.tensorflow.messages import GraphDef, SavedModel
 from yoloconv.formats.tensorflow.seal import Shapes, take_shapes
-from yoloconv.formats.tensorflow.structure import Declared
+from yoloconv.formats.tensorflow.structure import DeclaredTypes
 from yoloconv.formats.tensorflow.summary import summarize_with
 
 
@@ -29,7 +29,7 @@ def summarize_own(format: str, path: Path) -> Summary | None:
     return summarize_with(_Sealed(graph_def, shapes), format, graph_def, meta_graph)
 
 
-class _Sealed(Declared):
+class _Sealed(DeclaredTypes):
     def __init__(self, graph_def: Any, shapes: Shapes) -> None:
         super().__init__(graph_def)
         self._shapes = shapes

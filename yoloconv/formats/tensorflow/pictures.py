@@ -34,11 +34,13 @@ class _Loop(Emitter):
 
 def decode_pictures(scope: str, files: str, description: Description) -> Emitter:
     """The last node holds the pixels."""
-    emit, (channels, height, width) = _Loop(scope), description.input_shape
+    emit = _Loop(scope)
+    (channels, height, width) = description.input_shape
     empty = (np.zeros(shape) for shape in ((0, height, width, channels), (0, 2, 2)))
     starts = [emit.constant("first", 0), *(emit.constant("empty", value, np.float32) for value in empty)]
     types = (INT, FLOAT, FLOAT)
-    count, batch = emit.enter(emit.sizes(files, 0, STRING), INT, True), emit.enter(files, STRING, True)
+    count = emit.enter(emit.sizes(files, 0, STRING), INT, True)
+    batch = emit.enter(files, STRING, True)
     merges = []
     for start, T in zip(starts, types, strict=True):
         entered = emit.enter(start, T)
@@ -161,7 +163,8 @@ def _resampled(emit: Emitter, image: str, axis: int, indices: str, old: str, new
     ends = (emit.cast(end, INT, DOUBLE) for end in (last_old, emit("Maximum", last_new, 1, T=INT)))
     step = emit.cast(emit("RealDiv", *ends, T=DOUBLE), DOUBLE)
     is_last = emit.cast(emit("Equal", kept, last_new, T=INT), BOOL)
-    not_last, positions = emit("Sub", 1, is_last), emit("Mul", emit.cast(kept, INT), step)
+    not_last = emit("Sub", 1, is_last)
+    positions = emit("Mul", emit.cast(kept, INT), step)
     if axis == 1:  # the last column is copied
         positions = emit("AddV2", emit("Mul", positions, not_last), emit("Mul", emit.cast(last_old, INT), is_last))
     cells = emit("Floor", positions)

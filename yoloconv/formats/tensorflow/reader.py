@@ -64,10 +64,12 @@ def with_weights_apart(graph_def: Any) -> tuple[Any, dict[str, Array]]:
         if node.op != "Const" or node.input or set(node.attr) != {"dtype", "value"}:
             continue
         tensor = node.attr["value"].tensor
-        shape, data = [dim.size for dim in tensor.tensor_shape.dim], tensor.tensor_content
+        shape = [dim.size for dim in tensor.tensor_shape.dim]
+        data = tensor.tensor_content
         is_float = node.attr["dtype"].type == tensor.dtype == tf.float32.as_datatype_enum
-        if is_float and len(data) == 4 * math.prod(shape) >= _LARGE_BYTES and min(shape) > 0:
-            weights[node.name], node.op = np.frombuffer(data, np.float32).reshape(shape), "Placeholder"
+        if is_float and len(data) >= _LARGE_BYTES and len(data) == 4 * math.prod(shape) and min(shape) > 0:
+            weights[node.name] = np.frombuffer(data, np.float32).reshape(shape)
+            node.op = "Placeholder"
             node.attr["shape"].shape.CopyFrom(tensor.tensor_shape)
             del node.attr["value"]
     return GraphDef.FromString(graph_def.SerializeToString()), weights  # only a new message lets the memory go

@@ -38,7 +38,8 @@ def take_shapes(graph_def: Any) -> Shapes | None:
     with suppress(IndexError, KeyError, TypeError, ValueError, AttributeError, RecursionError):
         stored = graph_def.node[-1].attr[_ATTRIBUTE].s
         del graph_def.node[-1].attr[_ATTRIBUTE]
-        shapes, seal = {name: tuple(shape) for name, shape in json.loads(stored)["shapes"].items()}, Seal()
+        shapes = {name: tuple(shape) for name, shape in json.loads(stored)["shapes"].items()}
+        seal = Seal()
         seal.add(graph_def.node)
         return shapes if seal.text(shapes) == stored else None
     return None

@@ -51,9 +51,11 @@ def readers_of(nodes: Nodes) -> dict[str, list[tuple[Any, str]]]:
 
 
 def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    seen, waiting = set(), list(starts)
+    seen = set()
+    waiting = list(starts)
     while waiting:
-        if (name := waiting.pop()) not in seen:
+        name = waiting.pop()
+        if name not in seen:
             seen.add(name)
             waiting.extend(neighbours(name))
     return seen
@@ -95,7 +97,8 @@ def find_outputs(nodes: Nodes) -> list[str]:
 
 def find_inputs(nodes: Nodes, outputs: Iterable[str]) -> list[str]:
     """The placeholders that the outputs need, or that nothing reads, but not one that only supplies a default."""
-    needed, readers = upstream(nodes, outputs, through_defaults=False), readers_of(nodes)
+    needed = upstream(nodes, outputs, through_defaults=False)
+    readers = readers_of(nodes)
     return [name for name, node in nodes.items() if node.op in PLACEHOLDERS and (name in needed or not readers[name])]
 
 
@@ -145,7 +148,7 @@ def dtype_name(number: int) -> str:
         return "unknown"
 
 
-class Declared:
+class DeclaredTypes:
     """What the nodes' own attributes say of their tensors. `inference.Types` knows more, but needs TensorFlow."""
 
     unknown_ops: Sequence[str] = ()

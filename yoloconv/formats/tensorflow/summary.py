@@ -11,7 +11,7 @@ from yoloconv.contract.tensors import TensorDetails, TensorInfo
 from yoloconv.formats.summary import Details, NodeEntry, Summary, by_count
 from yoloconv.formats.tensorflow import repair, structure
 from yoloconv.formats.tensorflow.names import producer_of
-from yoloconv.formats.tensorflow.structure import Declared, Nodes
+from yoloconv.formats.tensorflow.structure import DeclaredTypes, Nodes
 
 _WEIGHT_TYPES = ("float32", "float16", "bfloat16", "float64", "int8", "uint8", "qint8", "quint8")
 
@@ -25,7 +25,7 @@ def summarize(format: str, graph_def: Any, list_nodes: bool, meta_graph: Any = N
 
 
 def summarize_with(
-    types: Declared, format: str, graph_def: Any, meta_graph: Any, list_nodes: bool = False, stale_updates: int = 0
+    types: DeclaredTypes, format: str, graph_def: Any, meta_graph: Any, list_nodes: bool = False, stale_updates: int = 0
 ) -> Summary:
     nodes = structure.nodes_of(graph_def)
     details: Details = {}
@@ -38,7 +38,8 @@ def summarize_with(
             if not key.startswith("__")
         }
     if serving:
-        inputs, outputs = _from_signature(serving[1].inputs), _from_signature(serving[1].outputs)
+        inputs = _from_signature(serving[1].inputs)
+        outputs = _from_signature(serving[1].outputs)
         results = [name for tensor in outputs if (name := producer_of(tensor.details["tensor"])) in nodes]
         details["signature"] = serving[0]
     else:
@@ -85,7 +86,7 @@ def _from_signature(side: Any) -> tuple[TensorInfo, ...]:
     )
 
 
-def _input(nodes: Nodes, name: str, types: Declared) -> TensorInfo:
+def _input(nodes: Nodes, name: str, types: DeclaredTypes) -> TensorInfo:
     details: TensorDetails = {"op": nodes[name].op}
     if nodes[name].op == "PlaceholderWithDefault":
         behind = structure.upstream(nodes, [name], through_defaults=True) - {name}
@@ -112,7 +113,7 @@ def _parameters(node: Any) -> int:
     return math.prod(size or 0 for size in shape) if shape else 0
 
 
-def _node_entry(node: Any, types: Declared) -> NodeEntry:
+def _node_entry(node: Any, types: DeclaredTypes) -> NodeEntry:
     ports = types.ports(node.name)
     first = ports[0].to_dict() if ports else {"dtype": None, "shape": None}
     return {

@@ -35,7 +35,8 @@ def saved_model_parts(graph: Graph) -> list[Piece]:
     nodes = graph.by_name()
     for side, names in ((signature.inputs, [graph.nodes[0].name]), (signature.outputs, graph.outputs)):
         for name in names:
-            side[name].name, side[name].dtype = f"{name}:0", DTYPES[nodes[name].dtype]
+            side[name].name = f"{name}:0"
+            side[name].dtype = DTYPES[nodes[name].dtype]
             set_shape(side[name].tensor_shape, nodes[name].full_shape(graph.description.batch))
     inner = field(2, meta_graph.SerializeToString(deterministic=True), *field(2, *serialized_parts(graph)))
     return [SavedModel(saved_model_schema_version=1).SerializeToString(), *inner]
@@ -44,7 +45,8 @@ def saved_model_parts(graph: Graph) -> list[Piece]:
 def serialized_parts(graph: Graph) -> Iterator[Piece]:
     """Joined protocol buffers read as their merger, so only one layer need be in memory at a time."""
     graph = expand(graph, has_softplus=True)
-    nodes, seal = graph.by_name(), Seal()
+    nodes = graph.by_name()
+    seal = Seal()
     for node in graph.nodes:
         steps = [node]
         if isinstance(node.op, ops.Suppress):
@@ -67,9 +69,12 @@ def _type(node: Node) -> Type:
 
 
 def _translate(node: Node, inputs: Sequence[Node], graph: Graph) -> Emitter:
-    emit, names, description = Emitter(node.name), node.inputs, graph.description
+    emit = Emitter(node.name)
+    names = node.inputs
+    description = graph.description
     constant = emit.constant
-    match op := node.op:
+    op = node.op
+    match op:
         case ops.Input():
             attributes = {
                 "shape": Shape(node.full_shape(description.batch)),
@@ -152,7 +157,8 @@ def _free_shape(emit: Emitter, x: str, shape: Sequence[int | ops.Side]) -> str:
 
 
 def _for_each_cell(emit: Emitter, x: str, op: ops.Cells | ops.PerCell) -> str:
-    repeats, width = op.repeats if isinstance(op, ops.Cells) else len(op.rows), emit.sizes(x, 2)
+    repeats = op.repeats if isinstance(op, ops.Cells) else len(op.rows)
+    width = emit.sizes(x, 2)
     rows = emit.count_to(emit("Mul", emit("Mul", emit.sizes(x, 1), width, T=INT), repeats, T=INT))
     if isinstance(op, ops.PerCell):
         return emit.gather(emit.constant("rows", op.rows[None], np.float32), emit("FloorMod", rows, repeats, T=INT), 1)
@@ -162,7 +168,8 @@ def _for_each_cell(emit: Emitter, x: str, op: ops.Cells | ops.PerCell) -> str:
 
 def _suppress(emit: Emitter, corners: str, scores: str, op: ops.Suppress) -> str:
     boxes = emit("ExpandDims", emit.gather(corners, [1, 0, 3, 2], 2), emit.constant("axis", 2), Tdim=INT)
-    most, limits = op.settings.max_detections, (op.settings.iou_threshold, op.settings.score_threshold)
+    most = op.settings.max_detections
+    limits = (op.settings.iou_threshold, op.settings.score_threshold)
     floats = [emit.constant("limit", limit, np.float32) for limit in limits]
     return emit("CombinedNonMaxSuppression", boxes, scores, most, most, *floats, T=None, clip_boxes=False)
 
@@ -174,7 +181,8 @@ def _convolve(emit: Emitter, x: str, op: ops.Conv) -> str:
         kernel = emit.constant("kernel", _to_hwio(op.kernel_oihw), np.float32)
         return emit("Conv2D", x, kernel, dilations=[1, op.dilation, op.dilation, 1], **_window(op))
     # Grouped Conv2D is missing from older releases and from the fused CPU kernels.
-    depth, parts = op.shape_oihw[1], []
+    depth = op.shape_oihw[1]
+    parts = []
     for group, kernel_oihw in enumerate(np.split(op.kernel_oihw, op.groups)):
         part = emit.strided_slice(x, [0, 0, 0, group * depth], [0, 0, 0, (group + 1) * depth], [1] * 4, whole=7)
         parts.append(_convolve(emit, part, op.with_kernel(kernel_oihw, groups=1)))

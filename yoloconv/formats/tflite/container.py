@@ -42,7 +42,9 @@ class Container:
         self, name: str, shape: Sequence[int], dtype: str, scales: Any = None, zero_point: int = 0, axis: int = 0
     ) -> int:
         tensor = schema.TensorT()
-        tensor.name, tensor.shape, tensor.hasRank = name, [int(size) for size in shape], True
+        tensor.name = name
+        tensor.shape = [int(size) for size in shape]
+        tensor.hasRank = True
         tensor.type = getattr(schema.TensorType, dtype.upper())
         if scales is not None:
             tensor.quantization = schema.QuantizationParametersT()
@@ -87,17 +89,27 @@ class Container:
         self, inputs: Sequence[int], outputs: Sequence[int], metadata: Mapping[str, bytes], note: str
     ) -> memoryview:
         subgraph = schema.SubGraphT()
-        subgraph.name, subgraph.tensors, subgraph.operators = "main", self.tensors, self._operators
-        subgraph.inputs, subgraph.outputs = list(inputs), list(outputs)
+        subgraph.name = "main"
+        subgraph.tensors = self.tensors
+        subgraph.operators = self._operators
+        subgraph.inputs = list(inputs)
+        subgraph.outputs = list(outputs)
         signature = schema.SignatureDefT()
         signature.signatureKey = "serving_default"
-        signature.inputs, signature.outputs = self._tensor_maps(inputs), self._tensor_maps(outputs)
+        signature.inputs = self._tensor_maps(inputs)
+        signature.outputs = self._tensor_maps(outputs)
         model = schema.ModelT()
-        model.version, model.description, model.subgraphs, model.signatureDefs = 3, note, [subgraph], [signature]
-        model.operatorCodes, model.buffers, model.metadata = list(self._codes.values()), self._buffers, []
+        model.version = 3
+        model.description = note
+        model.subgraphs = [subgraph]
+        model.signatureDefs = [signature]
+        model.operatorCodes = list(self._codes.values())
+        model.buffers = self._buffers
+        model.metadata = []
         for name, data in metadata.items():
             entry = schema.MetadataT()
-            entry.name, entry.buffer = name, self._buffer(np.frombuffer(data, np.uint8))
+            entry.name = name
+            entry.buffer = self._buffer(np.frombuffer(data, np.uint8))
             model.metadata.append(entry)
         # Room for everything from the start: growing would hold the weights three times over.
         payload = sum(buffer.array.nbytes + 64 for buffer in self._buffers[1:])
@@ -112,19 +124,19 @@ class Container:
 
     def _operator(self, name: str, builtin: int, version: int, inputs: Sequence[int], outputs: Sequence[int]) -> Any:
         code = self._codes.setdefault(name, schema.OperatorCodeT())
-        code.builtinCode, code.version = builtin, max(code.version, version)
+        code.builtinCode = builtin
+        code.version = max(code.version, version)
         code.deprecatedBuiltinCode = min(builtin, schema.BuiltinOperator.PLACEHOLDER_FOR_GREATER_OP_CODES)
         operator = schema.OperatorT()
-        operator.opcodeIndex, operator.inputs, operator.outputs = (
-            list(self._codes).index(name),
-            list(inputs),
-            list(outputs),
-        )
+        operator.opcodeIndex = list(self._codes).index(name)
+        operator.inputs = list(inputs)
+        operator.outputs = list(outputs)
         self._operators.append(operator)
         return operator
 
     def _tensor_maps(self, indices: Sequence[int]) -> list[Any]:
         maps = [schema.TensorMapT() for _ in indices]
         for entry, index in zip(maps, indices, strict=True):
-            entry.name, entry.tensorIndex = self.tensors[index].name, index
+            entry.name = self.tensors[index].name
+            entry.tensorIndex = index
         return maps

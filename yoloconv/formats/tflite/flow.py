@@ -23,7 +23,8 @@ def steps(path: Path) -> list[Step]:
         for operator in map(graph.Operators, range(graph.OperatorsLength())):
             code = model.OperatorCodes(operator.OpcodeIndex())
             op = _OPS.get(max(code.BuiltinCode(), code.DeprecatedBuiltinCode()), "")
-            inputs, outputs = operator.InputsAsNumpy().tolist(), operator.OutputsAsNumpy().tolist()
+            inputs = operator.InputsAsNumpy().tolist()
+            outputs = operator.OutputsAsNumpy().tolist()
             if varying.intersection(inputs) and op != "SHAPE":
                 names = (
                     tuple(text(tensors[n].Name()) for n in side)

@@ -14,7 +14,10 @@ from yoloconv.graph.ops import Graph
 
 
 class TfLite(ExportFormat):
-    name, title, label, suffix = "tflite", "TFLite model", "TFLite", ".tflite"
+    name = "tflite"
+    title = "TFLite model"
+    label = "TFLite"
+    suffix = ".tflite"
     abilities = Abilities(
         precisions=("float32", "fp16", "int8"),
         input_types=("float32", "uint8", "int8"),
@@ -39,7 +42,9 @@ class TfLite(ExportFormat):
 
     def precision_of(self, path: Path) -> Precision:
         stored = {tensor["dtype"] for tensor in self.summarize(path, True).details["tensors"] if tensor["constant"]}
-        return "int8" if stored & {"int8", "uint8"} else "fp16" if "float16" in stored else "float32"
+        if stored & {"int8", "uint8"}:
+            return "int8"
+        return "fp16" if "float16" in stored else "float32"
 
     def steps(self, content: Path | bytes, label: str) -> list[Step]:
         from yoloconv.formats.tflite.flow import steps

@@ -19,9 +19,15 @@ SUPPRESSION_OP = "TFLite_Detection_PostProcess"
 STANDARD_ENTRY = "TFLITE_METADATA"
 LABELS_FILE = "labelmap.txt"  # the name that TensorFlow's Android example opens
 
-_FEATURE, _IMAGE, _BOUNDING_BOX = np.uint8(1), np.uint8(2), np.uint8(3)  # ContentProperties
-_RGB, _GRAYSCALE = np.uint8(1), np.uint8(2)
-_NORMALIZATION, _BOUNDARIES, _RATIO, _TENSOR_VALUE_LABELS = np.uint8(1), np.uint8(1), np.uint8(0), np.uint8(3)
+_FEATURE = np.uint8(1)
+_IMAGE = np.uint8(2)
+_BOUNDING_BOX = np.uint8(3)  # ContentProperties
+_RGB = np.uint8(1)
+_GRAYSCALE = np.uint8(2)
+_NORMALIZATION = np.uint8(1)
+_BOUNDARIES = np.uint8(1)
+_RATIO = np.uint8(0)
+_TENSOR_VALUE_LABELS = np.uint8(3)
 
 Fields = dict[int, Any]  # a table: field number to string, NumPy scalar or array, table, or list of those
 
@@ -74,9 +80,10 @@ def read_standard_metadata(data: bytes) -> dict[str, Any]:
     model = Table(data, int.from_bytes(data[:4], "little"))
     fields = {"name": 0, "description": 1, "version": 2, "author": 4, "license": 5}
     found: dict[str, Any] = {key: value for key, number in fields.items() if (value := _string(model, number))}
-    for subgraph in _tables(model, 3)[:1]:
+    subgraphs = _tables(model, 3)
+    if subgraphs:
         found["inputs"], found["outputs"] = (
-            [_string(tensor, 0) for tensor in _tables(subgraph, side)] for side in (2, 3)
+            [_string(tensor, 0) for tensor in _tables(subgraphs[0], side)] for side in (2, 3)
         )
     return found
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from flatbuffers import flexbuffers
 
-from yoloconv.contract.suppression import Suppression
+from yoloconv.contract.suppression import BuiltInSuppression
 from yoloconv.contract.tensors import Quantization, TensorDetails, TensorInfo
 from yoloconv.formats.summary import Details, OperatorEntry, Signature, Summary, TensorEntry, by_count
 from yoloconv.formats.tflite.library import schema
@@ -26,7 +26,8 @@ def summarize(path: Path, list_nodes: bool) -> Summary:
     with opened(path) as model:
         codes = [_op_name(model.OperatorCodes(index)) for index in range(model.OperatorCodesLength())]
         subgraphs = [model.Subgraphs(index) for index in range(model.SubgraphsLength())]
-        main, size = subgraphs[0], path.stat().st_size
+        main = subgraphs[0]
+        size = path.stat().st_size
         tensors = [
             [_tensor(model, number, index, size) for index in range(graph.TensorsLength())]
             for number, graph in enumerate(subgraphs)
@@ -56,7 +57,8 @@ def summarize(path: Path, list_nodes: bool) -> Summary:
             "packed_files": _packed_files(path),
         }
         if list_nodes:
-            details["tensors"], details["operators"] = list(chain(*tensors)), list(chain(*operators))
+            details["tensors"] = list(chain(*tensors))
+            details["operators"] = list(chain(*operators))
         weights = (tensor for graph in tensors for tensor in graph if tensor["constant"] and _holds_weights(tensor))
         return Summary(
             "tflite", inputs, outputs, op_counts, sum(math.prod(tensor["shape"]) for tensor in weights), details
@@ -76,12 +78,17 @@ def _tensor(model: Any, subgraph: int, index: int, file_bytes: int) -> TensorEnt
     tensor = model.Subgraphs(subgraph).Tensors(index)
     if tensor.Buffer() >= max(model.BuffersLength(), 1):
         raise ValueError(f"tensor {index} has no buffer")
-    dtype, shape = _TYPES.get(tensor.Type(), "unknown"), _vector(tensor, "Shape")
+    dtype = _TYPES.get(tensor.Type(), "unknown")
+    shape = _vector(tensor, "Shape")
     stored = 0
     if tensor.Buffer():
         buffer = model.Buffers(tensor.Buffer())
         # Viewing the data fails if the file is cut off. Past 2 GB, data lies after the FlatBuffer.
-        stored = len(buffer.DataAsNumpy()) if buffer.DataLength() else buffer.Size() if buffer.Offset() > 1 else 0
+        stored = 0
+        if buffer.DataLength():
+            stored = len(buffer.DataAsNumpy())
+        elif buffer.Offset() > 1:
+            stored = buffer.Size()
         if buffer.Offset() + buffer.Size() > file_bytes:
             raise ValueError(f"the data of tensor {index} lies past the end")
     bits = _BITS.get(dtype) or int("".join(filter(str.isdigit, dtype.partition("_")[0])) or 0)
@@ -104,7 +111,9 @@ def _fill_suppression_shapes(graph: Any, operators: list[OperatorEntry], tensors
         if operator["op"] == SUPPRESSION_OP and graph.Operators(operator["index"]).CustomOptionsLength():
             options = flexbuffers.Loads(graph.Operators(operator["index"]).CustomOptionsAsNumpy().tobytes())
             rows = options.get("max_detections", 0) * options.get("max_classes_per_detection", 1)
-            for index, shape in zip(operator["outputs"], Suppression(max_detections=rows).output_shapes, strict=False):
+            for index, shape in zip(
+                operator["outputs"], BuiltInSuppression(max_detections=rows).output_shapes, strict=False
+            ):
                 if not tensors[index]["shape"]:
                     tensors[index] |= {"shape": list(shape), "bytes": 4 * math.prod(shape)}
 

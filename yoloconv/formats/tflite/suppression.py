@@ -8,7 +8,7 @@ from flatbuffers import flexbuffers
 from yoloconv.contract.decoding import Decoded
 from yoloconv.contract.description import Description
 from yoloconv.contract.readings import Rows
-from yoloconv.contract.suppression import SUPPRESSION_RESULTS, Suppression
+from yoloconv.contract.suppression import SUPPRESSION_RESULTS, BuiltInSuppression
 from yoloconv.formats.format import Trace
 from yoloconv.formats.tflite.container import Container
 from yoloconv.formats.tflite.library import schema
@@ -41,16 +41,18 @@ def read_inputs(trace: Trace, description: Description) -> Rows:
     traced = trace(_INPUTS)
     encodings, scores = (traced[name] for name in _INPUTS)
     size_wh = np.array([description.width, description.height], np.float32)
-    centre, size = encodings[:, [1, 0]] * size_wh, np.exp(encodings[:, [3, 2]]) * size_wh
+    centre = encodings[:, [1, 0]] * size_wh
+    size = np.exp(encodings[:, [3, 2]]) * size_wh
     return Rows.of_scores(np.hstack([centre, size]), scores)
 
 
 def add_suppression(
-    file: Container, inputs: Sequence[int], description: Description, settings: Suppression
+    file: Container, inputs: Sequence[int], description: Description, settings: BuiltInSuppression
 ) -> list[int]:
     """From the tensors of `encode_inputs` to those of `SUPPRESSION_RESULTS`."""
     encodings, scores = inputs
-    rows, columns = sum(head.rows for head in description.heads), _EMPTY_CLASSES + len(description.names)
+    rows = sum(head.rows for head in description.heads)
+    columns = _EMPTY_CLASSES + len(description.names)
     padded = file.tensor("nms/padded_scores", (1, rows, columns), "float32")
     paddings = file.constant("nms/paddings", np.array([[0, 0], [0, 0], [_EMPTY_CLASSES, 0]], np.int32))
     file.operator("PAD", [scores, paddings], [padded], options="PadOptions")

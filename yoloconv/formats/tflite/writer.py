@@ -67,7 +67,8 @@ class _Translator:
         def integers(label: str, values: Any) -> int:
             return self.file.constant(f"{node.name}/{label}", np.asarray(values, np.int32))
 
-        match op := node.op:
+        op = node.op
+        match op:
             case ops.Input():
                 self._output_tensor(node)
             case ops.Constant():
@@ -107,7 +108,8 @@ class _Translator:
                 size = integers("size", [self._batch, *node.shape])
                 emit("SLICE", integers("begin", [0, *op.begin]), size, options="SliceOptions")
             case ops.Slice():
-                begin, end = integers("begin", [0, *op.begin]), integers("end", [self._batch, *op.end])
+                begin = integers("begin", [0, *op.begin])
+                end = integers("end", [self._batch, *op.end])
                 emit("STRIDED_SLICE", begin, end, integers("step", [1, *op.step]), options="StridedSliceOptions")
             case ops.Reshape():
                 emit("RESHAPE", integers("shape", [self._batch, *node.shape]))
@@ -156,7 +158,8 @@ class _Translator:
         self._results = add_suppression(self.file, inputs, self._description, op.settings)
 
     def _output_tensor(self, node: Node) -> int:
-        shape, encoding = (self._batch, *node.shape), node.encoding
+        shape = (self._batch, *node.shape)
+        encoding = node.encoding
         if encoding:
             index = self.file.tensor(node.name, shape, encoding.dtype, encoding.scale, encoding.zero_point)
         else:
@@ -197,7 +200,8 @@ class _Translator:
             )
         else:
             store = self._half_precision if op.half else self.file.constant
-            weights, bias = store(f"{node.name}/kernel", kernel), self.file.constant(f"{node.name}/bias", op.bias)
+            weights = store(f"{node.name}/kernel", kernel)
+            bias = self.file.constant(f"{node.name}/bias", op.bias)
         inputs = [self.indices[producer.name], weights, bias]
         options = {"dilationHFactor": op.dilation, "dilationWFactor": op.dilation, **_window(op)}
         if op.depthwise:

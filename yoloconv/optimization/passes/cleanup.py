@@ -74,7 +74,8 @@ def take_fixed_branches(graph: Workspace) -> bool:
         if dies and node.name not in dead:
             dead.add(node.name)
             waiting += [reader for reader, _ in readers[node.name]]
-    for name in dead.intersection(graph.outputs):
+    if lost := dead.intersection(graph.outputs):
+        name = min(lost)
         raise ModelError(f"the output {name!r} lies in a branch that is switched off. Choose others with --outputs.")
 
     for node in [node for node in graph.nodes.values() if node.op == "Merge" and node.name not in dead]:

@@ -25,19 +25,26 @@ def fold_batch_norms(graph: Workspace) -> bool:
     With the constants folded, every spelling of batch norm is such a run. `unfolded_batch_norms`
     gives the cases that are left alone.
     """
-    readers, before = readers_of(graph.nodes), graph.folded_batch_norms
+    readers = readers_of(graph.nodes)
+    before = graph.folded_batch_norms
     for linear in [node for node in graph.nodes.values() if node.op in _LINEAR]:
         if _weights_fault(graph, linear, readers):
             continue
         weights = graph.constant(linear.input[1])
         filters_shape = _filters_shape(linear, weights)
         channels = int(np.prod(filters_shape))
-        scale, shift, last, scaled = np.ones(channels), np.zeros(channels), linear, False
+        scale = np.ones(channels)
+        shift = np.zeros(channels)
+        last = linear
+        scaled = False
         while last.name not in graph.outputs and len(readers[last.name]) == 1:
             reader = readers[last.name][0][0]
-            if (step := _scale_and_shift(graph, reader, last.name, linear, channels, readers)) is None:
+            step = _scale_and_shift(graph, reader, last.name, linear, channels, readers)
+            if step is None:
                 break
-            scale, shift, last = scale * step[0], shift * step[0] + step[1], reader
+            scale = scale * step[0]
+            shift = shift * step[0] + step[1]
+            last = reader
             scaled = scaled or reader.op not in _SHIFTS
         if scaled:
             folded = (weights * scale.reshape(filters_shape)).astype(weights.dtype)
@@ -55,7 +62,7 @@ def unfolded_batch_norms(graph: Workspace) -> Iterator[str]:
     for node in graph.nodes.values():
         if node.op == "Mul" and any(reader.op in ADDS for reader, _ in readers[node.name]):
             vectors = [
-                value is not None and value.size == max(value.shape, default=0) > 1
+                value is not None and value.size > 1 and value.size == max(value.shape)
                 for value in map(graph.constant, node.input[:2])
             ]
             if sum(vectors) != 1:
@@ -67,7 +74,8 @@ def unfolded_batch_norms(graph: Workspace) -> Iterator[str]:
             continue
         passed = [producer]
         while producer.op == "BiasAdd":
-            passed.append(producer := graph.producer(producer.input[0]))
+            producer = graph.producer(producer.input[0])
+            passed.append(producer)
         if node.op in FUSED_BATCH_NORMS and is_training(node):
             reason = "it is in training mode, and uses the statistics of each batch"
         elif producer.op not in _LINEAR:

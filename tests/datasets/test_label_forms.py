@@ -1,0 +1,214 @@
+"""One set of labels, in each form that people keep them in and with the classes in another order."""
+
+import json
+import shutil
+import time
+import warnings
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import yoloconv
+from tests.support import DEMO, FAULTS, SAMPLES, SHARED, expects_warnings, needs_shared, trained
+from yoloconv.datasets.reading import read_dataset
+
+SPELLINGS = {"motorbike": "motorcycle", "aeroplane": "airplane", "sofa": "couch", "tvmonitor": "tv"}
+
+
+def put(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, "utf-8")
+    return path
+
+
+class Forms:
+    """Each method writes one form under `root`, and returns what its user would give to `eval`."""
+
+    def __init__(self, root, images, labels, names):
+        self.root, self.pictures = root, []
+        self.names = [SPELLINGS.get(name, name).title() for name in reversed(names)]
+        for path in sorted(images.glob("*.jpg")):
+            text = file.read_text() if (file := labels / f"{path.stem}.txt").exists() else ""
+            rows, size = np.array(text.split(), float).reshape(-1, 5), Image.open(path).size
+            boxes = np.hstack([rows[:, 1:3] - rows[:, 3:] / 2, rows[:, 1:3] + rows[:, 3:] / 2]) * np.tile(size, 2)
+            self.pictures.append(
+                (path, size, [(len(names) - 1 - int(n), b.tolist()) for n, b in zip(rows[:, 0], boxes, strict=True)])
+            )
+
+    def _copy(self, folder, decoy=None):
+        (self.root / folder).mkdir(parents=True)
+        for path, *_ in self.pictures:
+            shutil.copy(path, self.root / folder)
+        if decoy:  # an unlabelled training picture would lower the score
+            (self.root / decoy).mkdir(parents=True, exist_ok=True)
+            shutil.copy(self.pictures[0][0], self.root / decoy / "training.jpg")
+        return self.root / folder
+
+    def _yolo(self, folder, line=lambda x0, y0, x1, y1: ((x0 + x1) / 2, (y0 + y1) / 2, x1 - x0, y1 - y0)):
+        for path, size, objects in self.pictures:
+            lines = (f"{n} {' '.join(map(str, line(*np.divide(box, size * 2).tolist())))}\n" for n, box in objects)
+            put(self.root / folder / f"{path.stem}.txt", "".join(lines))
+
+    def _xml(self, folder):
+        for path, (width, height), objects in self.pictures:
+            corners = "<xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax>"
+            entries = "".join(
+                f"<object><name>{self.names[n]}</name><bndbox>{corners.format(*box)}</bndbox></object>"
+                for n, box in objects
+            )
+            put(
+                self.root / folder / f"{path.stem}.xml",
+                f"<annotation><size><width>{width}</width><height>{height}</height></size>{entries}</annotation>",
+            )
+
+    def roboflow(self):
+        self._copy("valid/images", "train/images"), self._yolo("valid/labels")
+        return put(self.root / "data.yaml", f"train: ../train/images\nval: ../valid/images\nnames: {self.names}")
+
+    def roboflow_root(self):
+        return self.roboflow().parent
+
+    def roboflow_split(self):
+        return self.roboflow().parent / "valid/images"
+
+    def ultralytics_polygons(self):
+        (
+            self._copy("set/images/val", "set/images/train"),
+            self._yolo("set/labels/val", lambda a, b, c, d: (a, b, c, b, c, d)),
+        )
+        names = "".join(f"  {number}: {name}\n" for number, name in enumerate(self.names))
+        return put(self.root / "own.yaml", f"path: set\nval: images/val\nnames:\n{names}")
+
+    def darknet_with_scores(self):
+        (
+            self._copy("valid", "train"),
+            self._yolo("valid", lambda a, b, c, d: ((a + c) / 2, (b + d) / 2, c - a, d - b, 0.9)),
+        )
+        return put(self.root / "valid/_darknet.labels", "\n".join(self.names)).parents[1]
+
+    def voc_tree(self):
+        self._copy("JPEGImages", "JPEGImages"), self._xml("Annotations")
+        return put(self.root / "ImageSets/Main/val.txt", "\n".join(path.stem for path, *_ in self.pictures)).parents[2]
+
+    def voc_beside(self):
+        self._xml(folder := self._copy("pictures"))
+        return folder
+
+    def keras(self):
+        folder = self._copy("my pictures")
+        lines = (
+            " ".join([f"/content/my pictures/{path.name}", *(",".join(map(str, [*box, n])) for n, box in own)])
+            for path, _, own in self.pictures
+        )
+        put(folder / "_classes.txt", "\n".join(self.names))
+        return put(folder / "_annotations.txt", "\n".join(lines))
+
+    def coco(self):
+        self._copy("val2017", "train2017")
+        stored = {
+            "images": [
+                {"id": n, "file_name": p.name, "width": s[0], "height": s[1]}
+                for n, (p, s, _) in enumerate(self.pictures)
+            ],
+            "categories": [{"id": 2 * n + 1, "name": name} for n, name in enumerate(self.names)],
+            "annotations": [
+                {"image_id": image, "category_id": 2 * n + 1, "bbox": [a, b, c - a, d - b]}
+                for image, (*_, objects) in enumerate(self.pictures)
+                for n, (a, b, c, d) in objects
+            ],
+        }
+        return put(self.root / "annotations/instances_val2017.json", json.dumps(stored)).parents[1]
+
+
+FORMS = [name for name in vars(Forms) if name[0] != "_"]
+
+
+@pytest.fixture(scope="module")
+def detector(demo_exports):
+    return yoloconv.Detector(demo_exports[".tflite"], threshold=0.005)
+
+
+@pytest.fixture
+def forms(detector, tmp_path):
+    return Forms(tmp_path, SAMPLES, SAMPLES, detector.names)
+
+
+@expects_warnings("has a sixth column", "its paths are taken from", "validation split is used")
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_same_map(form, forms, detector):
+    result, wanted = (yoloconv.evaluate(detector, images) for images in (getattr(forms, form)(), SAMPLES))
+    assert (result.images, result.map) == (8, pytest.approx(wanted.map))
+
+
+@needs_shared
+@pytest.mark.sweep
+def test_each_form_of_the_coco_pictures(tmp_path):
+    detector = yoloconv.Detector(trained("yolo-fastest-1.1"), threshold=0.005)
+    wanted = yoloconv.evaluate(detector, SHARED / "coco/images").map50
+    for form in FORMS:
+        forms = Forms(tmp_path / form, SHARED / "coco/images/val", SHARED / "coco/labels/val", detector.names)
+        assert yoloconv.evaluate(detector, getattr(forms, form)()).map50 == pytest.approx(wanted, abs=1e-4), form
+
+
+@expects_warnings("validation split is used")
+@pytest.mark.parametrize("name", ["rf/data.yaml", "rf", "voc", "keras/_annotations.txt", "keras"])
+def test_files_that_others_wrote(name):
+    ((truth,),) = read_dataset(FAULTS / "labels" / name, None, 2).truths
+    assert truth[:2] == (0, (0.25, 0.25, 0.5, 0.5))
+
+
+@expects_warnings("validation split is used")
+def test_classes_that_only_one_side_has(forms, detector):
+    wanted = yoloconv.evaluate(yoloconv.Detector(DEMO, threshold=0.005, classes="star,moon"), SAMPLES)
+    forms.names = [name if name in ("Star", "Moon") else f"no {name}" for name in forms.names]
+    with warnings.catch_warnings(record=True, action="always") as said:
+        result = yoloconv.evaluate(detector, forms.roboflow_root())
+    text = " ".join(str(warning.message) for warning in said)
+    assert (
+        "validation split" in text
+        and "the model lacks are left out: no " in text
+        and "does not have 4 of the model's" in text
+    )
+    assert (result.darknet.map50, result.darknet.fp, result.best_threshold) == (
+        wanted.darknet.map50,
+        wanted.darknet.fp,
+        wanted.best_threshold,
+    )
+    put(forms.root / "data.yaml", "val: valid/images\nnames: [no, 1, c, d, e, f]")
+    with pytest.warns(yoloconv.YoloconvWarning, match="by order: no = circle, 1 = square"):
+        assert yoloconv.evaluate(detector, forms.root).map50 < 0.1
+    assert yoloconv.Detector(DEMO, names=forms.root / "data.yaml").names[:2] == ("no", "1")
+
+
+def test_a_difficult_object_counts_neither_way(forms, detector):
+    usual = yoloconv.evaluate(detector, folder := forms.voc_beside()).darknet
+    put(
+        folder / "scene-1.xml",
+        (folder / "scene-1.xml").read_text().replace("<name>", "<difficult>1</difficult><name>", 1),
+    )
+    eased = yoloconv.evaluate(detector, folder).darknet
+    assert (eased.tp, eased.fp, eased.fn) == (usual.tp - 1, usual.fp, usual.fn)
+
+
+@expects_warnings("validation split is used")
+def test_deep_and_expanding_files_are_refused_quickly(forms):
+    folder, started = forms.voc_beside(), time.monotonic()
+    aliases = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(40))
+    entities = '<!DOCTYPE a [<!ENTITY e0 "x">' + "".join(f'<!ENTITY e{n + 1} "&e{n};&e{n};">' for n in range(40))
+    for text in ("names: " + "[" * 50_000, f"{aliases}val: pictures\nnames: *a40", f"{aliases}val: *a40\nnames: [a]"):
+        with pytest.raises(yoloconv.LabelError, match="own.yaml"):
+            read_dataset(put(forms.root / "own.yaml", text), None, 6)
+    for text in (f"{entities}]><annotation>&e40;</annotation>", "<annotation>" * 50_000 + "</annotation>" * 50_000):
+        with pytest.raises(yoloconv.LabelError, match="scene-0.xml"):
+            read_dataset(put(folder / "scene-0.xml", text).parent, None, 6)
+    assert time.monotonic() - started < 10
+
+
+def test_several_sizes_in_one_table(cli, demo_exports, tmp_path):
+    command = "eval", DEMO, demo_exports[".tflite"], SAMPLES, "--size", 160, "--size", 320
+    entries = json.loads(cli(*command, "--json", "--report", tmp_path / "r.html").out)
+    assert [entry["size"] for entry in entries] == [[160, 160], [320, 320], None] and entries[0]["map"] < entries[1][
+        "map"
+    ]
+    assert "3 models compared" in (tmp_path / "r.html").read_text() and "at 160x160" in cli(*command).out

@@ -1,0 +1,171 @@
+"""The example programs in C++, for the web and for microcontrollers. `make check-examples` sets up what they need."""
+
+import ctypes
+import json
+import os
+import re
+import subprocess
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import OpResolverType
+from playwright.sync_api import expect, sync_playwright
+from tflite_micro import runtime
+
+import yoloconv
+from checks.report_page import QUIET
+from tests.helpers.example_cases import CASES, ONNX_CASES, assert_same_as_detect, exported, pictures
+from tests.support import ROOT, SAMPLES, SHARED, needs_shared, trained
+from yoloconv.engines import litert
+from yoloconv.pictures.reading import read_image, with_channels
+
+ENVS, STRICT = ROOT / ".envs", ["-Wall", "-Wextra", "-Werror"]
+every_case = pytest.mark.parametrize("case", (CASES | ONNX_CASES).values(), ids=list(CASES | ONNX_CASES))
+
+
+def run(*command, cwd=None, **environment):
+    done = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+    return done.stdout
+
+
+@every_case
+def test_cpp(case, tmp_path):
+    model, paths = exported(case, tmp_path / "m.onnx"), pictures(tmp_path)
+    folder = yoloconv.example(model, tmp_path / "out", language="cpp").folder
+    tools = {"cwd": folder, "PATH": f"{ENVS}/cpp/bin:{os.environ['PATH']}", "CXXFLAGS": " ".join(STRICT)}
+    run("cmake", "-B", "build", f"-DCMAKE_PREFIX_PATH={ENVS}/cpp", **tools)
+    run("cmake", "--build", "build", **tools)
+    assert_same_as_detect(list(map(json.loads, run(folder / "build/detect", *paths).split("\n")[:-1])), model, paths)
+
+
+@pytest.fixture
+def page(tmp_path):
+    with (
+        ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "out")) as server,
+        sync_playwright() as playwright,
+    ):
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        camera = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
+        options = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", *QUIET[1:], *camera]
+        browser = playwright.chromium.launch(executable_path=os.environ["CHROMIUM"], args=options)
+        yield browser.new_page(base_url=f"http://127.0.0.1:{server.server_port}")
+        server.shutdown()
+
+
+def opened(page, model, folder):
+    (yoloconv.example(model, folder, language="web").folder / "node_modules").symlink_to(ENVS / "web/node_modules")
+    page.goto("/")
+    expect(page.locator("#status")).to_have_text("Ready.", timeout=60_000)
+
+
+def objects_on(page, path):
+    page.evaluate("document.getElementById('status').textContent = ''")
+    page.set_input_files("#file", path)
+    expect(page.locator("#status")).to_contain_text("object", timeout=60_000)
+    return {"detections": page.evaluate("[...document.querySelectorAll('li')].map(e => JSON.parse(e.dataset.object))")}
+
+
+@every_case
+def test_web(case, page, tmp_path):
+    model, paths = exported(case, tmp_path / "m.onnx"), [tmp_path / f"{n}.png" for n in range(6)]
+    for source, path in zip(pictures(tmp_path), paths, strict=False):
+        cv2.imwrite(str(path), cv2.imread(str(source)))
+    opened(page, model, tmp_path / "out")
+    assert_same_as_detect([objects_on(page, path) for path in paths], model, paths)
+
+
+def test_the_pages_controls(page, demo_exports, tmp_path):
+    asked = []
+    page.on("request", lambda request: asked.append(request.method))
+    opened(page, demo_exports[".onnx"], tmp_path / "out")
+    (ROOT / "build").mkdir(exist_ok=True)
+    for width in (1200, 390):
+        page.set_viewport_size({"width": width, "height": 800})
+        count = len(objects_on(page, SAMPLES / "scene-1.jpg")["detections"])
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        page.screenshot(path=ROOT / f"build/example-{width}.png")
+    photo = tmp_path / "blurred.png"  # for scores of every size
+    cv2.imwrite(str(photo), cv2.blur(cv2.imread(str(SAMPLES / "scene-1.jpg")), (25, 25)))
+    scores = [each["score"] for each in objects_on(page, photo)["detections"]]
+    page.locator("#threshold").press("End")
+    assert count and page.locator("li").count() == sum(score > 0.95 for score in scores) < len(scores)
+    page.set_input_files("#file", Path(__file__))
+    expect(page.locator(".error")).to_contain_text("cannot be read")
+    page.locator("#camera").press("Enter")
+    expect(page.locator("#status")).to_contain_text("object", timeout=60_000)
+    assert set(asked) == {"GET"}
+    (tmp_path / "out/model.onnx").unlink()
+    page.route("**/model.onnx", lambda route: route.abort())
+    page.reload()
+    expect(page.locator(".error")).to_contain_text("cannot be loaded")
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=list(CASES))
+def test_micro(case, tmp_path, monkeypatch):
+    # These kernels round as TFLite Micro's do, to the last bit. XNNPACK's, which LiteRT prefers, do not.
+    plain = partial(litert.Interpreter, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    paths = pictures(tmp_path)[:8]
+    options = case[1] | {"outputs": "raw", "layout": None, "quantize": "int8", "calibration": paths}
+    model = exported((case[0], options), tmp_path / "m.tflite")
+    folder = yoloconv.example(model, tmp_path / "out", language="micro").folder
+    run(
+        "cc",
+        "-std=c11",
+        "-pedantic",
+        *STRICT,
+        "-O2",
+        "-shared",
+        "-fPIC",
+        "yolo.c",
+        "model_data.c",
+        "-lm",
+        "-o",
+        "yolo.so",
+        cwd=folder,
+    )
+    run("c++", *STRICT, "-fsyntax-only", "-xc++", "model_ops.h", "yolo.h", cwd=folder)
+    monkeypatch.setattr(litert, "Interpreter", plain)
+    library, detector = ctypes.CDLL(str(folder / "yolo.so")), yoloconv.Detector(model)
+    data = bytes(
+        (ctypes.c_ubyte * ctypes.c_uint.in_dll(library, "yolo_model_bytes").value).in_dll(library, "yolo_model")
+    )
+    arena = int(re.search(r"YOLO_ARENA_BYTES = (\d+)", (folder / "yolo.h").read_text())[1])
+    interpreter, own, records = runtime.Interpreter.from_bytes(data, arena_size=arena), detector.description, []
+    names = [name.decode() for name in (ctypes.c_char_p * len(own.names)).in_dll(library, "yolo_names")]
+    for path in paths:
+        picture = np.ascontiguousarray(with_channels(read_image(path), own.channels))
+        pixels, objects = np.zeros((1, *own.input_encoding.dims), np.int8), np.zeros(512, "4f4,f4,i4")
+        library.yolo_resize(picture.ctypes, picture.shape[1], picture.shape[0], pixels.ctypes)
+        interpreter.set_input(pixels, 0)
+        interpreter.invoke()
+        heads = [interpreter.get_output(n) for n in range(len(own.heads))]
+        pointers = (ctypes.c_void_p * len(heads))(*(head.ctypes.data for head in heads))
+        count = library.yolo_decode(pointers, picture.shape[1], picture.shape[0], objects.ctypes, 512)
+        records.append(
+            {"detections": [{"box": b, "score": s, "class_id": n, "name": names[n]} for b, s, n in objects[:count]]}
+        )
+    assert_same_as_detect(records, model, paths)
+
+
+@needs_shared
+def test_vela_leaves_nothing_on_the_cpu(tmp_path):
+    calibration = sorted((SHARED / "coco/calibration").glob("*.jpg"))[:8]
+    model = yoloconv.convert(
+        trained("yolov4-tiny"),
+        None,
+        tmp_path / "m.tflite",
+        outputs="raw",
+        quantize="int8",
+        calibration=calibration,
+        verify=False,
+    )[0].path
+    for npu in ("ethos-u55-128", "ethos-u85-256"):
+        assert "CPU operators = 0 " in run(ENVS / "vela/bin/vela", model, "--accelerator-config", npu, cwd=tmp_path)

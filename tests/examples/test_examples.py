@@ -1,0 +1,78 @@
+"""`yoloconv example`, with its Python program. `make check-examples` runs the other languages."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+import yoloconv
+from tests.helpers.example_cases import CASES, ONNX_CASES, assert_same_as_detect, exported, pictures
+from tests.support import DEMO, SAMPLES, expects_warnings, files_in, python
+from yoloconv.examples import facts
+
+INT8 = {"quantize": "int8", "calibration": SAMPLES}
+OTHERS = [
+    ("m.tflite", "scale_x_y", {"outputs": "raw", **INT8}),
+    ("m.tflite", "scale_x_y", {"outputs": "nms"}),
+    ("m.onnx", "scale_x_y", {"target": "opencv-model"}),
+    ("m.onnx", "gaussian", {"outputs": "raw"}),
+    ("m.onnx", "yolov1", {"outputs": "raw"}),
+    ("m.tflite", "classifier", {}),
+    ("m.pb", "scale_x_y", {"input_type": "encoded", "resize": "letterbox"}),
+    ("m", "scale_x_y", {"format": "savedmodel", "input_type": "encoded", "resize": "letterbox", "outputs": "nms"}),
+    ("m.keras", "new_coords", {"input_range": 1}),
+    *(("m.onnx", *case) for case in ONNX_CASES.values()),
+]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_program_gives_detects_objects(case, tmp_path):
+    model, paths = exported(CASES[case], tmp_path / "m.onnx"), pictures(tmp_path)
+    folder = yoloconv.example(model, tmp_path / "out").folder
+    done = subprocess.run([sys.executable, folder / "detect.py", "missing.jpg", *paths], capture_output=True, text=True)
+    records = list(map(json.loads, done.stdout.splitlines()))
+    assert done.returncode == 1 and list(records[0]) == ["image", "width", "height", "detections"]
+    assert_same_as_detect(records, model, paths)
+
+
+@expects_warnings("expects letterboxed images", "names for", "reached that limit", "uses plain IoU")
+@pytest.mark.parametrize(("name", "kind", "options"), OTHERS, ids=lambda value: str(value)[:40])
+def test_every_kind_of_export(name, kind, options, tmp_path):
+    model = exported((kind, options), tmp_path / name)
+    made = yoloconv.example(model, tmp_path / "out", images=pictures(tmp_path)[:2])
+    assert "gave the same" in made.checked and "yoloconv" not in (
+        text := (made.folder / "detect.py").read_text("utf-8")
+    )
+    assert ("def suppress" in text) == (
+        kind != "classifier" and "nms" not in options.values() and "opencv-model" not in options.values()
+    )
+    lint = subprocess.run(
+        [sys.executable, "-m", "ruff", "check", "--isolated", "--no-cache", made.folder], capture_output=True, text=True
+    )
+    assert lint.returncode == 0, lint.stdout
+
+
+def test_a_wrong_program_is_not_written(demo_exports, tmp_path, monkeypatch):
+    usual = facts.traits_of
+    monkeypatch.setattr("yoloconv.examples.job.traits_of", lambda *given: usual(*given) | {"to_1"})
+    with pytest.raises(yoloconv.VerificationError, match="other objects"):
+        yoloconv.example(demo_exports[".onnx"], tmp_path / "out")
+    assert files_in(tmp_path) == []
+
+
+def test_the_command(cli, demo_exports, tmp_path):
+    for language in ("cpp", "web"):
+        done = cli("example", demo_exports[".onnx"], "-o", tmp_path / language, "--language", language)
+        assert done.status == 0 and "It was not" in done.out and "model.onnx" in files_in(tmp_path / language)
+    assert "is there already" in cli("example", demo_exports[".onnx"], "-o", tmp_path / "web").err
+    assert "detect.py" not in files_in(tmp_path / "web")
+    assert (
+        "--outputs raw --quantize int8"
+        in cli("example", demo_exports[".tflite"], "-o", tmp_path, "--language", "micro").err
+    )
+    assert "yoloconv convert" in cli("example", DEMO, "-o", tmp_path).err
+    assert "yoloconv example" in cli("convert", DEMO, "-o", tmp_path / "m.onnx", "--no-verify").out.splitlines()[-1]
+    assert "scale_x_y 1" in cli("inspect", tmp_path / "m.onnx").out
+    lines = yoloconv.inspect(tmp_path / "m.onnx").details["python"]
+    assert float(python(f"{lines}\nprint(outputs[0][..., 4].max())")) > 0.9

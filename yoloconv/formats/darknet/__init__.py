@@ -1,1 +1,0 @@
-"""Darknet's own files, as `inspect` sees them."""

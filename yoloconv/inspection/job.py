@@ -1,0 +1,83 @@
+"""The `inspect` job."""
+
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from yoloconv.errors import UsageError
+from yoloconv.formats.format import ModelFormat
+from yoloconv.formats.summary import Summary
+from yoloconv.importing.identify import identify
+from yoloconv.inspection.darknet import summarize_cfg
+from yoloconv.inspection.weights import summarize_weights
+from yoloconv.optimization.job import foldable_batch_norms
+from yoloconv.options.declaring import takes
+from yoloconv.options.reading import reading_flags
+from yoloconv.options.tools import InspectOptions
+
+
+@takes(InspectOptions)
+def inspect(options: InspectOptions) -> Summary:
+    """What is in a model file from any tool, recognised by its content.
+
+    `nodes` also lists the nodes, tensors or layers whose name or op contains it ("" for all; * and ?
+    are wildcards). `size` applies to a cfg, and the options on reading to a cfg or weights.
+    `to_dict()` on the result gives the JSON of the command.
+    """
+    found = identify(options.file).known()
+    if options.size is not None and found.kind != "cfg":
+        raise UsageError(f"{found.path}: is a {found.title} file, and --size applies only to a cfg. Drop it.")
+    if found.format:
+        if flags := list(reading_flags(options)):
+            raise UsageError(
+                f"{found.path}: is a {found.title} file, and {flags[0]} applies only to a cfg or weights. Drop it."
+            )
+        summary = _completed(found.format.summarize(found.path, options.nodes is not None), found.path, found.format)
+    elif found.kind == "cfg":
+        summary = summarize_cfg(options)
+    else:
+        summary = summarize_weights(found, options)
+    if options.nodes:
+        summary = _filtered(summary, options.nodes)
+    return replace(summary, title=found.title)
+
+
+def _completed(summary: Summary, path: Path, format: ModelFormat) -> Summary:
+    """With what all the formats of exported models have in common."""
+    description = format.read_description(path)
+    details = summary.details.copy()
+    if "batch_norms" in details:
+        can_fold = details["batch_norms"] and details["frozen"]
+        details["foldable_batch_norms"] = foldable_batch_norms(path, format) if can_fold else 0
+    details["description"] = description.to_dict() if description else None
+    details["python"] = format.python(path, replace(summary, description=description))
+    if description and (text := format.instructions(path, description)):
+        details["instructions"] = text
+    meanings = description.meanings if description else {}
+    inputs, outputs = (
+        tuple(replace(tensor, meaning=meanings.get(tensor.name, "")) for tensor in side)
+        for side in (summary.inputs, summary.outputs)
+    )
+    return replace(
+        summary,
+        inputs=inputs,
+        outputs=outputs,
+        details=details,
+        description=description,
+        recipe=description.recipe if description else None,
+    )
+
+
+def _filtered(summary: Summary, pattern: str) -> Summary:
+    def matches(*texts: str) -> bool:
+        return any(fnmatchcase(text.lower(), f"*{pattern.lower()}*") for text in texts)
+
+    details = summary.details.copy()
+    if "nodes" in details:
+        details["nodes"] = [node for node in details["nodes"] if matches(node["name"], node["op"])]
+    if "tensors" in details:
+        details["tensors"] = [tensor for tensor in details["tensors"] if matches(tensor["name"])]
+        details["operators"] = [operator for operator in details["operators"] if matches(operator["op"])]
+    if "layers" in details:
+        details["layers"] = [layer for layer in details["layers"] if matches(layer["type"])]
+    return replace(summary, details=details)
