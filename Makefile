@@ -10,6 +10,8 @@ export ORT_DISABLE_TELEMETRY := 1
 BIN := .venv/bin
 DATA := $(YOLOCONV_TEST_DATA)
 weights = $(DATA)/models/$(1)/$(1).weights
+# The cfg beside yolov3-tiny's weights has another mask than their training, so its bundled name is given.
+model = $(if $(filter yolov3-tiny-official,$(1)),yolov3-tiny $(call weights,yolov3-tiny),$(call weights,$(1)))
 # One thread for each test process: spinning BLAS threads would fight over the cores.
 PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4
 CHECKED_MODELS := yolov3-tiny yolov4-tiny yolo-fastest-1.1-xl
@@ -47,7 +49,7 @@ sweep: .venv/installed-dev
 	$(PYTEST) -m sweep
 	YOLOCONV_TEST_EXAMPLES=10 $(PYTEST) tests/graph/test_properties.py tests/results/test_folders.py tests/foreign/test_endings.py
 
-accuracy: $(foreach m,$(CHECKED_MODELS) yolo-fastest-1.1,build/$(m).tflite build/$(m)-fp16.tflite build/$(m)-int8.tflite build/$(m)-int8.onnx)
+accuracy: $(foreach m,yolov3-tiny-official yolov4-tiny yolo-fastest-1.1-xl yolo-fastest-1.1,build/$(m).tflite build/$(m)-fp16.tflite build/$(m)-int8.tflite build/$(m)-int8.onnx)
 	$(BIN)/yoloconv eval $^ $(DATA)/coco/images
 
 bench: .venv/installed-dev
@@ -216,7 +218,7 @@ INT8 := --quantize int8 --calibration $(DATA)/coco/calibration
 # $(call export_rule,ending,options). Of the rules that fit a name, make takes the one with the longest ending.
 define export_rule
 build/%$(1): $(EXPORT_NEEDS)
-	$(BIN)/yoloconv convert $$(call weights,$$*) -o $$@ $(2) > /dev/null
+	$(BIN)/yoloconv convert $$(call model,$$*) -o $$@ $(2) > /dev/null
 endef
 $(foreach s,.pb .tflite .onnx,$(eval $(call export_rule,$(s))))
 $(foreach s,.tflite .onnx,$(eval $(call export_rule,-int8$(s),$(INT8))))

@@ -64,8 +64,9 @@ def conversion_cases(work: Path, data: Path) -> Iterator[Case]:
     yield Case("`inspect` on that .pb", (*YOLOCONV, "inspect", work / "yolov3.pb"), *tensorflow, 2)
     yield Case("YOLOv3 to .tflite, `--no-verify`", (*convert, work / "out.tflite", "--no-verify"), *converter)
     yield Case("YOLOv3 to .tflite, verified", (*convert, work / "out.tflite"), *converter)
-    for suffix in (".h5", ".pt"):
-        command = (*YOLOCONV, "convert", work / f"yolov3{suffix}", "-o", work / "out.tflite")
+    for suffix, port in ((".h5", "keras-yolo3"), (".pt", "ultralytics")):
+        answers = ("--anchors", "default", "--trained-with", port)
+        command = (*YOLOCONV, "convert", work / f"yolov3{suffix}", "-o", work / "out.tflite", *answers)
         yield Case(
             f"YOLOv3 from {suffix} to .tflite, verified", command, "its .weights", (*convert, work / "out.tflite")
         )
@@ -77,6 +78,10 @@ def conversion_cases(work: Path, data: Path) -> Iterator[Case]:
         # Seeded weights find no objects, without which int8 fails its verification.
         checked, options = ("verified", ()) if weights == tiny else ("`--no-verify`", ("--no-verify",))
         yield Case(f"{name} to int8 on 64 pictures, {checked}", (*int8, *options), "`detect` on them", detect)
+    for name in ("yolov4-tiny", "yolo-fastest-1.1-xl") if tiny.exists() else ():
+        weights = data / "models" / name / f"{name}.weights"
+        detect = (*YOLOCONV, "detect", weights, photos, "-o", work / "results", "--no-pictures")
+        yield Case(f"{name}, `--anchors measure` on 64 pictures", (*detect, "--anchors", "measure"), "`detect`", detect)
     yield Case("`inspect` on YOLOv3's float .tflite", (*YOLOCONV, "inspect", work / "yolov3.tflite"), *imports, 5)
     yield Case("`inspect` on YOLOv3's cfg", (*YOLOCONV, "inspect", "yolov3"), *imports, 5)
     yield Case("`--help`", (*YOLOCONV, "--help"), *imports, 5)

@@ -1,3 +1,4 @@
+import logging
 import os
 import sys
 from typing import NamedTuple
@@ -32,6 +33,19 @@ def cli(capsys):
         return Outcome(status, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def facts(caplog):
+    """What `inform` has said since the last call."""
+    caplog.set_level(logging.INFO, "yoloconv")
+
+    def said():
+        text = "\n".join(caplog.messages)
+        caplog.clear()
+        return text
+
+    return said
 
 
 @pytest.fixture(scope="session")

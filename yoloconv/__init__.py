@@ -14,6 +14,7 @@ from yoloconv.errors import (
     LabelError,
     ModelError,
     NamesError,
+    OpenQuestionError,
     UnsupportedError,
     UsageError,
     VerificationError,
@@ -25,7 +26,7 @@ from yoloconv.version import __version__
 
 if TYPE_CHECKING:
     from yoloconv.batch.job import DetectionRun, detect
-    from yoloconv.batch.stream import Result, some_pictures, stream
+    from yoloconv.batch.stream import Result, stream
     from yoloconv.bundled import DEMO_FOLDER
     from yoloconv.contract.detections import Detection, Detections
     from yoloconv.conversion.export import Export
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from yoloconv.inspection.job import inspect
     from yoloconv.optimization.job import Optimization, optimize
     from yoloconv.options.converting import Suppression
+    from yoloconv.sources.some import some_pictures
     from yoloconv.verification.job import verify
     from yoloconv.verification.report import Verification
 else:
@@ -53,7 +55,8 @@ else:
         "contract.detections": ("Detection", "Detections"),
         "detection.drawing": ("draw",),
         "batch.job": ("DetectionRun", "detect"),
-        "batch.stream": ("Result", "some_pictures", "stream"),
+        "batch.stream": ("Result", "stream"),
+        "sources.some": ("some_pictures",),
         "evaluation.checkpoints": ("find_checkpoints",),
         "evaluation.figures": ("Evaluation",),
         "evaluation.job": ("evaluate",),
@@ -95,6 +98,7 @@ __all__ = [
     "LabelError",
     "ModelError",
     "NamesError",
+    "OpenQuestionError",
     "Optimization",
     "Ranking",
     "Report",

@@ -1,11 +1,13 @@
 """Errors and warnings. Every message names the cause and, where there is one, the remedy."""
 
+import logging
 import re
 import threading
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 # Up to the last @, since people paste passwords unescaped. A URL that was taken for a path has lost a slash.
 _PASSWORD = re.compile(r"(?i)(\b[a-z][a-z0-9+]+:[/\\]{1,2}[^\s:/\\]*:)(?:(?!\s\w+:/).)*@")
@@ -33,6 +35,41 @@ class YoloconvError(Exception):
 
 class UsageError(YoloconvError):
     """Arguments that are wrong, or that do not go together."""
+
+
+@dataclass(frozen=True)
+class Answer:
+    option: str  # such as --anchors
+    value: str
+    when: str  # it is the right one
+    is_example: bool = False  # its value stands for one that only the user knows
+
+    def __str__(self) -> str:
+        return f"{self.option} {self.value}"
+
+
+@dataclass(frozen=True)
+class Question:
+    fact: str  # cfg, trainer, anchors or range
+    text: str
+    answers: tuple[Answer, ...]
+
+
+class OpenQuestionError(UsageError):
+    """The files leave open something that changes the boxes. Each of its `questions` has options that answer it."""
+
+    def __init__(self, label: object, questions: Sequence[Question]) -> None:
+        self.label = str(label)
+        self.questions = tuple(questions)
+        lines = [f"{label}: does not say all that decides its boxes, and yoloconv does not guess."]
+        for question in questions:
+            lines += ["", question.text]
+            width = max(len(str(answer)) for answer in question.answers)
+            lines += [f"  {answer!s:<{width}}  {answer.when}" for answer in question.answers]
+        super().__init__("\n".join(lines))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OpenQuestionError, (self.label, self.questions)
 
 
 class CfgError(YoloconvError):
@@ -63,6 +100,10 @@ class LabelError(YoloconvError):
     """Ground-truth labels that cannot be read."""
 
 
+class NoLabelsError(LabelError):
+    """Pictures that have no labels at all."""
+
+
 class DownloadError(YoloconvError):
     """No mirror delivered the expected file."""
 
@@ -90,6 +131,11 @@ def warn(message: str) -> None:
         recording.messages[message] = None
     if not silencing:
         warnings.warn(message, YoloconvWarning, stacklevel=3)
+
+
+def inform(message: str) -> None:
+    """A fact that needs no action. The command line prints it, and a program may listen to the logger."""
+    logging.getLogger("yoloconv").info("%s", without_passwords(message))
 
 
 @contextmanager

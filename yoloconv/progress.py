@@ -46,3 +46,13 @@ class LabelledProgress:
 
     def begin(self, stage: str, unit: str) -> None:
         begin(self.progress, f"{self.label} {stage}".strip(), unit)
+
+
+def shown(items: Iterable[_T], total: int, progress: Progress | None, stage: str, unit: str) -> Iterator[_T]:
+    """A stage of its own. A plain callback hears nothing of it."""
+    if total:
+        begin(progress, stage, unit)
+    for count, item in enumerate(items, 1):
+        if isinstance(progress, Staged):
+            progress(count, total)
+        yield item

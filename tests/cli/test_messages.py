@@ -74,7 +74,7 @@ FILES = FAULTS / "darknet"
 
 
 def test_silu_is_explained_once_and_hides_nothing(cli):
-    assert "PyTorch trainers mean swish" in cli("inspect", FILES / "silu.cfg").err
+    assert "--trained-with pytorch-yolov4 shows the other reading" in cli("inspect", FILES / "silu.cfg").err
     first, *others = cli("inspect", FILES / "many-silu.cfg").err.splitlines()
     assert "silu" in first and "The same holds for" in first and others and not any("silu'" in line for line in others)
 

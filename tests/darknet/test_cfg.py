@@ -145,6 +145,7 @@ def test_a_refusal_lists_everything_with_its_line(tmp_path):
         (NET.replace("32", "30") + CONV + CONV + "[upsample]\n[route]\nlayers=-1,0\n" + head(), "48x28 and 48x32"),
     ],
 )
+@expects_warnings("this layer is empty")
 def test_error_names_the_cause(text, message, tmp_path):
     with pytest.raises(CfgError, match=message):
         network_of(tmp_path, text)

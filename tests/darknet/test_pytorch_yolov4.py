@@ -1,7 +1,5 @@
 """--trained-with pytorch-yolov4, against values that are worked out here from the trainers' rules."""
 
-import warnings
-
 import numpy as np
 import pytest
 
@@ -115,9 +113,11 @@ def test_the_option_is_suggested(tmp_path, cli):
     assert not cli("inspect", "yolov4").err
 
 
-@pytest.mark.parametrize(("fine_first", "hinted"), [(True, True), (False, False)])
-def test_the_hint_at_pytorch_yolov4_for_leaky_cfgs(fine_first, hinted, tmp_path):
+@pytest.mark.parametrize(("fine_first", "is_asked"), [(True, True), (False, False)])
+def test_a_leaky_cfg_with_its_signs_is_asked_about(fine_first, is_asked, cli, tmp_path):
     between = "[route]\nlayers=-3\n" + (CONV if fine_first else "[upsample]\nstride=2\n")
-    with warnings.catch_warnings(record=True, action="always") as said:
-        make_model(tmp_path, NET + CONV + head(extra="scale_x_y=1.05\n") + between + head(extra="scale_x_y=1.05\n"))
-    assert any("u3_preview" in str(warning.message) for warning in said) == hinted
+    text = NET + CONV + head(extra="scale_x_y=1.05\n") + between + head(extra="scale_x_y=1.05\n")
+    command = "convert", *make_model(tmp_path, text), "-o", tmp_path / "m.onnx"
+    done = cli(*command)
+    assert (done.status, "Which code trained it?" in done.err) == ((2, True) if is_asked else (0, False))
+    assert cli(*command, "--trained-with", "darknet").status == 0

@@ -13,7 +13,7 @@ from tests.support import DEMO, SAMPLES
 from yoloconv.engines.runner import EngineOptions
 from yoloconv.engines.table import open_runner
 from yoloconv.importing.identify import open_export
-from yoloconv.models import resolving
+from yoloconv.models import converted
 from yoloconv.pictures.fitting import fit
 from yoloconv.pictures.reading import read_image
 
@@ -65,7 +65,7 @@ def test_encoded_pictures_of_any_height(resize, tmp_path):
 
 def test_a_large_model_waits_in_a_file_that_goes_with_it(monkeypatch, tmp_path):
     wanted = yoloconv.Detector(DEMO, engine="onnxruntime")(SCENE).scores
-    monkeypatch.setattr(resolving, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(converted, "_LARGE_BYTES", 0)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     detector = yoloconv.Detector(DEMO, engine="onnxruntime")
     assert len(list(tmp_path.glob("*/model"))) == 1

@@ -17,7 +17,6 @@ from tests.support import (
     SAMPLES,
     SHARED,
     examples,
-    expects_warnings,
     head,
     make_model,
     needs_shared,
@@ -54,12 +53,12 @@ def raw(tmp_path_factory):
 
 
 @pytest.mark.parametrize("end", ENDS, ids=str)
-def test_each_ending_on_a_trained_model(end, raw, tmp_path):
+def test_each_ending_on_a_trained_model(end, raw, facts, tmp_path):
     path, wanted = with_ending(raw, end, tmp_path / "m.onnx"), yoloconv.Detector(raw.path)(SCENE)
     anchors = sorted((pair for own in raw.description.heads for pair in own.anchors_wh), key=np.prod)
     for options in ({"cfg": CFG}, {"anchors": anchors} if end.stage != "decoded" else {}):
-        with pytest.warns(yoloconv.YoloconvWarning, match="assumed to take RGB from 0 to 1"):
-            assert_same_objects(yoloconv.Detector(path, resize="stretch", **options)(SCENE), wanted)
+        assert_same_objects(yoloconv.Detector(path, resize="stretch", **options)(SCENE), wanted)
+        assert "takes RGB from 0 to 1" in facts()
     result = yoloconv.verify(path, CFG, DEMO, images=SCENE if end.layout == "filtered" else None)  # thousands of rows
     assert result.passed and ("weaker check" in str(result)) == (end.layout in ("filtered", "objects", "indices")), (
         result
@@ -81,11 +80,12 @@ def test_each_ending_on_photographs(end, cli, tmp_path):
     assert yoloconv.verify(path, None, weights, images=photo).passed
 
 
-@expects_warnings("is assumed to take")
 @pytest.mark.parametrize("name", [path.name for path in sorted(EXAMPLES.glob("*.onnx"))])
 def test_files_that_others_wrote(name):
     assert yoloconv.verify(EXAMPLES / name, EXAMPLES / "m.cfg", EXAMPLES / "m.weights").passed
-    found = yoloconv.Detector(EXAMPLES / name, cfg=EXAMPLES / "m.cfg", threshold=0.01)(EXAMPLES / "p.png")
+    found = yoloconv.Detector(EXAMPLES / name, cfg=EXAMPLES / "m.cfg", threshold=0.01, input_range=1)(
+        EXAMPLES / "p.png"
+    )
     wanted = yoloconv.Detector(EXAMPLES / "m.weights", threshold=0.01)(EXAMPLES / "p.png")
     if name == "suppression-inside.onnx":  # it has a threshold of its own
         found = found[:1]
@@ -93,17 +93,16 @@ def test_files_that_others_wrote(name):
     assert_same_objects(found[:5], wanted[:5])
 
 
-@expects_warnings("is assumed to take")
 def test_the_logits_of_a_new_coords_model():
     files = EXAMPLES / "new_coords.cfg", EXAMPLES / "m.weights"
     assert yoloconv.verify(EXAMPLES / "raw.onnx", *files).passed
-    found = yoloconv.Detector(EXAMPLES / "raw.onnx", cfg=files[0], threshold=0.01)(EXAMPLES / "p.png")
+    found = yoloconv.Detector(EXAMPLES / "raw.onnx", cfg=files[0], threshold=0.01, input_range=1)(EXAMPLES / "p.png")
     assert_same_objects(found, yoloconv.Detector(files[1], cfg=files[0], threshold=0.01)(EXAMPLES / "p.png"))
 
 
-def test_what_is_missing_assumed_or_absurd_is_said(raw, cli, tmp_path):
+def test_what_is_missing_or_absurd_is_said(raw, cli, tmp_path):
     path = with_ending(raw, End("raw", "nchw"), tmp_path / "m.onnx")
-    assert "or only --anchors" in cli("detect", path, SCENE, "-o", tmp_path / "out").err
+    assert "Which anchors was it trained with?" in cli("detect", path, SCENE, "-o", tmp_path / "out").err
     eager = make_model(tmp_path, NET + CONV + head(), lambda weights: weights[1]["bias"].reshape(2, 8)[:, 4:].fill(5))
     noisy = cli(
         "detect",
@@ -113,11 +112,13 @@ def test_what_is_missing_assumed_or_absurd_is_said(raw, cli, tmp_path):
         tmp_path / "out",
         "--cfg",
         eager[0],
+        "--input-range",
+        1,
     )
     assert "most of its boxes score above" in noisy.err
     whole_bytes = yoloconv.convert(DEMO, None, tmp_path / "b.onnx", outputs="raw", verify=False)[0]
-    with pytest.warns(yoloconv.YoloconvWarning, match="assumed to take RGB from 0 to 255"):
-        yoloconv.Detector(with_ending(whole_bytes, End(), tmp_path / "m.onnx"))
+    found = yoloconv.Detector(with_ending(whole_bytes, End(), tmp_path / "m.onnx"))(SCENE)
+    assert_same_objects(found, yoloconv.Detector(DEMO)(SCENE))
 
 
 @pytest.mark.parametrize("end", [End(layout="objects", scores="final"), End()], ids=str)

@@ -56,22 +56,21 @@ def assert_same_objects(detector, weights, best_only=False):
 
 @expects_warnings("most of its boxes score above")
 @pytest.mark.parametrize(("name", "habits"), RIGHT)
-def test_a_right_file_passes_and_detects(name, habits, files, tmp_path):
+def test_a_right_file_passes_and_detects(name, habits, files, facts, tmp_path):
     path, order = stand_ins.write(tmp_path / name, files[1], habits), "bgr" if habits.bgr else "rgb"
     result = yoloconv.verify(path, *files)
     assert result.passed and result.boxes == 240, result
     assert (result.found.input_range, result.found.channel_order) == (habits.pixels, order)
     assert f"{order.upper()} from {habits.pixels[0]:.3g} to {habits.pixels[1]:.3g}" in str(result)
-    with pytest.warns(yoloconv.YoloconvWarning, match=r"by the weights, it takes (?!.*differs)"):
-        detector = yoloconv.Detector(path, cfg=files[0], weights=files[1])
+    detector = yoloconv.Detector(path, cfg=files[0], weights=files[1])
+    assert "by the weights, it takes" in facts()
     assert_same_objects(pickle.loads(pickle.dumps(detector)), files[1], habits.outputs == "deepstream")
     given = (
         None
         if "int" in habits.dtype
         else {-128 / 255: -128}.get(habits.pixels[0], habits.pixels[0] or habits.pixels[1])
     )
-    with pytest.warns(yoloconv.YoloconvWarning, match="is assumed to give"):
-        detector = yoloconv.Detector(path, cfg=files[0], input_range=given, channel_order=order)
+    detector = yoloconv.Detector(path, cfg=files[0], input_range=given, channel_order=order)
     assert_same_objects(detector, files[1], habits.outputs == "deepstream")
 
 
@@ -105,16 +104,18 @@ def test_a_quantized_file_is_judged_as_one(files, tmp_path):
     assert result.passed and result.agreement and result.found.input_range == (0, 1), result
     other = make_model(tmp_path, stand_ins.CFG, lambda weights: weights[1]["kernel"].__imul__(-1), name="other")
     assert not yoloconv.verify(path, *other).passed
-    with pytest.warns(yoloconv.YoloconvWarning, match="Even so it differs"):
+    with pytest.warns(yoloconv.YoloconvWarning, match="differs from .*other.weights"):
         yoloconv.Detector(path, cfg=other[0], weights=other[1])
 
 
-def test_what_is_assumed_is_announced_and_what_is_missing_is_named(files, tmp_path, cli):
+def test_how_it_is_read_is_said_and_what_is_missing_is_named(files, tmp_path, cli):
     path, out = stand_ins.write(tmp_path / "m.onnx", files[1], Habits()), tmp_path / "out"
     assert "Give --cfg" in cli("detect", path, SCENE, "-o", out).err
     assert "'y3' [1, 16, 52, 52]" in cli("detect", path, SCENE, "--cfg", "yolov3-tiny", "-o", out).err
     done = cli("detect", path, SCENE, "--cfg", files[0], "-o", out)
-    assert done.status == 0 and "assumed to take RGB from 0 to 1, channels first" in done.err
+    assert done.status == 2 and "Which value is white" in done.err  # untrained weights find no objects to go by
+    done = cli("detect", path, SCENE, "--cfg", files[0], "-o", out, "--input-range", 1)
+    assert done.status == 0 and "takes RGB from 0 to 1, channels first, by --input-range" in done.err
     assert (
         "cannot resume" in cli("detect", path, SCENE, "--cfg", files[0], "-o", out, "--resume", "--input-range", -1).err
     )
@@ -124,7 +125,7 @@ def test_what_is_assumed_is_announced_and_what_is_missing_is_named(files, tmp_pa
     )
 
 
-@expects_warnings("is assumed to take", "most of its boxes score above")
+@expects_warnings("most of its boxes score above")
 def test_darkflows_meta_file(tmp_path):
     region = (
         "[convolutional]\nfilters=14\nactivation=linear\n[region]\nclasses=2\nnum=2\nanchors=1,2,3,2.5\nsoftmax=1\n"

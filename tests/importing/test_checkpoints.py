@@ -77,6 +77,15 @@ def swept(names):
     return [pytest.param(name, marks=pytest.mark.sweep) for name in names]
 
 
+def variant_of(name):
+    """Where the file does not tell which of a port's variants wrote it."""
+    if "2019" in name:
+        return "ultralytics-2019"
+    port = name.partition("-")[0]
+    is_checkpoint = name.endswith((".pt", "checkpoints", ".index"))
+    return port if is_checkpoint and port in ("ultralytics", "hunglc007") else None
+
+
 @pytest.fixture
 def unpacked(tmp_path):
     def unpack(name):
@@ -93,7 +102,6 @@ def unpacked(tmp_path):
     shutil.rmtree(tmp_path)  # up to a gigabyte
 
 
-@expects_warnings("It is read as")
 @needs_shared
 @pytest.mark.parametrize("name", [*QUICK, *swept(CHECKPOINTS + EXPORTS)])
 def test_what_the_port_computed(name, unpacked, tmp_path):
@@ -101,7 +109,7 @@ def test_what_the_port_computed(name, unpacked, tmp_path):
     cfg = next(source.glob("*-custom.cfg"), None)
     options = {
         "anchors": None if cfg else source / "anchors.txt",
-        "trained_with": "ultralytics-2019" if "2019" in name else None,
+        "trained_with": variant_of(name),
     }
     outputs = [tmp_path / f"out{suffix}" for suffix in SUFFIXES]
     for export in yoloconv.convert(
@@ -110,7 +118,7 @@ def test_what_the_port_computed(name, unpacked, tmp_path):
         assert_matches_darknet(outputs_of(export.path, expected["image"])[0]["detections"], expected, slack=5)
 
 
-@expects_warnings("is assumed to take", "most of its boxes score above")
+@expects_warnings("most of its boxes score above")
 @needs_shared
 @pytest.mark.parametrize("name", [QUICK[-1], *swept(EXPORTS)])
 def test_an_export_gives_its_ports_boxes(name, unpacked):
@@ -147,12 +155,14 @@ def test_shadows_attention_and_int8(unpacked, tmp_path):
 @needs_shared
 def test_back_to_darknet(unpacked, cli, tmp_path):
     path, _, expected = unpacked("qqwweee-tiny-exported/frozen.pb")
-    done = cli("convert", path, "--size", 96, "-o", tmp_path / "my.weights")
-    assert done.status == 0 and "default anchors are assumed" in done.err
+    command = "convert", "--size", 96, "-o", tmp_path / "my.weights"
+    assert "Which anchors was it trained with?" in cli(*command, path).err
+    assert cli(*command, path, "--anchors", "default", "--source-range", 1).status == 0
     model = import_model(tmp_path / "my.weights", None)
     assert_matches_darknet(run(model.network, model.weights, expected["image"]), expected, slack=5)
-    done = cli("convert", unpacked("hunglc007-v4-tiny/checkpoints")[0], "--size", 96, "-o", tmp_path / "my.weights")
-    assert "no cfg can say its bilinear upsampling" in done.err and "hunglc007-nearest" in done.err
+    command = *command, unpacked("hunglc007-v4-tiny/checkpoints")[0], "--anchors", "default"
+    assert "--trained-with hunglc007-nearest" in cli(*command).err
+    assert "no cfg can say its bilinear upsampling" in cli(*command, "--trained-with", "hunglc007").err
 
 
 @needs_shared
@@ -176,7 +186,6 @@ def test_a_trained_model_comes_back_with_its_own_map(tmp_path):
     assert own > 0.45 and others == pytest.approx([own] * 2, abs=1e-3)
 
 
-@expects_warnings("default anchors are assumed")
 @pytest.mark.parametrize(
     ("stock", "classes", "size"),
     [
@@ -218,7 +227,6 @@ def saved(tmp_path):
     )
 
 
-@expects_warnings("It is read as")
 def test_every_command_takes_a_checkpoint(saved, cli, demo_detector, tmp_path):
     for path, port in zip(saved, ("keras-yolo3", "ultralytics"), strict=True):
         assert (

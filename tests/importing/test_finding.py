@@ -5,6 +5,7 @@ import struct
 import numpy as np
 import pytest
 
+import yoloconv
 from tests.support import CONV, DATA, NET, head, make_model, write_seeded_weights
 from yoloconv import WeightsError, YoloconvWarning
 from yoloconv.importing.loading import import_model
@@ -26,8 +27,10 @@ def test_weights_alone_use_the_files_beside_them(tmp_path):
 
 def test_weights_alone_are_recognised_by_size(tmp_path):
     three_classes = 35434956 - 4 * 3 * 77 * (513 + 257)
-    with pytest.warns(YoloconvWarning, match="yolov3-tiny with classes=3.*anchors.*kind of head are assumed"):
-        assert import_model(blank_weights(tmp_path / "a.weights", three_classes), None).network.classes == 3
+    weights = blank_weights(tmp_path / "a.weights", three_classes)
+    with pytest.raises(yoloconv.OpenQuestionError, match="It fits yolov3-tiny with classes=3"):
+        yoloconv.Detector(weights)
+    assert len(yoloconv.Detector(weights, cfg="yolov3-tiny").names) == 3
     with pytest.raises(WeightsError, match="fits no bundled architecture"):
         import_model(blank_weights(tmp_path / "b.weights", three_classes + 4), None)
 

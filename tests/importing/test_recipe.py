@@ -111,8 +111,8 @@ def test_trained_with_darknet_keeps_a_forks_scale_x_y():
     found = yoloconv.Detector(FORK / "last.pth", cfg=FORK / "model.cfg", trained_with="darknet", threshold=0.1)
     wanted = yoloconv.Detector(FORK / "same.weights", cfg=FORK / "model.cfg", trained_with="darknet", threshold=0.1)
     assert_same_objects(found(FORK / "a.png"), wanted(FORK / "a.png"))
-    with pytest.warns(yoloconv.YoloconvWarning, match="decoding is replaced.*--trained-with darknet"):
-        assert import_model(FORK / "model.cfg", FORK / "last.pth").recipe.decoding.origin == "assumed"
+    with pytest.raises(yoloconv.OpenQuestionError, match="(?s)other decoding.*--trained-with darknet"):
+        yoloconv.Detector(FORK / "last.pth", cfg=FORK / "model.cfg")
 
 
 def test_pytorch_yolov4_is_known_by_its_keys():

@@ -6,6 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import yoloconv
 from tests.support import (
@@ -27,7 +28,6 @@ from tests.support import (
 from yoloconv.conversion import job as conversion
 from yoloconv.darknet.layers import Convolutional
 from yoloconv.formats.tensorflow.format import FrozenGraph
-from yoloconv.formats.tensorflow.library import tf
 from yoloconv.formats.tensorflow.names import DESCRIPTION_ATTRIBUTE
 from yoloconv.formats.tensorflow.reader import read_graph_def
 from yoloconv.graph import ops

@@ -1,26 +1,22 @@
 """The public generator."""
 
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from pathlib import Path
 
 from yoloconv.batch.threads import ThisMachine
-from yoloconv.choices import MAX_PIXELS
 from yoloconv.contract.detections import Detections
 from yoloconv.contract.tensors import Array
 from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
-from yoloconv.errors import ImageError, YoloconvError, recording_warnings, warn
+from yoloconv.errors import ImageError, warn
 from yoloconv.files import StrPath
 from yoloconv.options.declaring import part_of, takes
 from yoloconv.options.running import Sampling, StreamOptions
-from yoloconv.options.values import Sources
-from yoloconv.pictures.reading import read_image
 from yoloconv.results.pictures import shown
 from yoloconv.sources.finding import find_sources
 from yoloconv.sources.items import Item, Source
-from yoloconv.sources.reading import Reader
+from yoloconv.sources.some import some_pictures
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,19 +69,6 @@ def as_detector(model: StrPath | Detector, sources: Sequence[Source]) -> Detecto
     if isinstance(model, Detector):
         return model
     return Detector(model, images=some_pictures(source.path for source in sources))
-
-
-def some_pictures(sources: Sources) -> Iterator[Array]:
-    """The first of these sources, for `Detector(images=...)`. Nothing is read before one is asked for."""
-    with suppress(YoloconvError):  # the run itself says what is wrong with them
-        with recording_warnings(silently=True):
-            files = [source for source in find_sources(sources) if not source.address]
-        with closing(Reader(Sampling(stride=25, max_frames=6), 3, MAX_PIXELS).items(files)) as items:
-            for item in filter(None, items):
-                with suppress(ImageError), recording_warnings(silently=True):
-                    item.pixels = read_image(Path(item.source.path)) if item.pixels is None else item.pixels
-                if item.pixels is not None:
-                    yield item.pixels
 
 
 def _keep_pixels(item: Item) -> None:

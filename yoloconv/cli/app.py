@@ -4,6 +4,7 @@ import atexit
 import faulthandler
 import gc
 import io
+import logging
 import os
 import signal
 import sys
@@ -15,8 +16,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from yoloconv import VerificationError, YoloconvError, YoloconvWarning
+from yoloconv import OpenQuestionError, VerificationError, YoloconvError, YoloconvWarning
 from yoloconv.cli.commands import run_command
+from yoloconv.cli.questions import commands_for
 from yoloconv.cli.terminal import note
 
 _MOST_ALIKE = 3  # warnings that differ only in the file
@@ -38,6 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             return status
         except SystemExit as stop:  # from argparse
             return int(stop.code or 0)
+        except OpenQuestionError as error:
+            note(f"error: {error}{commands_for(error, list(sys.argv[1:] if argv is None else argv))}")
+            return 2
         except YoloconvError as error:
             note(f"error: {error}")
             return 1 if isinstance(error, VerificationError) else 2
@@ -90,7 +95,7 @@ def _terminal_manners() -> Iterator[None]:
                 note(f"warning: {message}")
 
     try:
-        with warnings.catch_warnings(), _signals_as_ctrl_c():
+        with warnings.catch_warnings(), _signals_as_ctrl_c(), _facts_printed():
             warnings.simplefilter("always", YoloconvWarning)
             warnings.showwarning = show
             yield
@@ -116,3 +121,29 @@ def _signals_as_ctrl_c() -> Iterator[None]:
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)
+
+
+class _Printer(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._shown: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.getMessage() not in self._shown:
+            self._shown.add(record.getMessage())
+            note(record.getMessage())
+
+
+@contextmanager
+def _facts_printed() -> Iterator[None]:
+    logger = logging.getLogger("yoloconv")
+    printer = _Printer()
+    logger.addHandler(printer)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False  # a library may have given the root logger a handler
+    try:
+        yield
+    finally:
+        logger.removeHandler(printer)
+        logger.setLevel(logging.NOTSET)
+        logger.propagate = True

@@ -28,13 +28,15 @@ from yoloconv.graph.ops import Graph
 from yoloconv.importing.cutting import with_only
 from yoloconv.importing.identify import open_export
 from yoloconv.importing.imported import ImportedModel
-from yoloconv.importing.loading import import_model
+from yoloconv.models.anchors import check_anchors
+from yoloconv.models.reading import open_imported, read_model
 from yoloconv.options.converting import ConvertOptions
 from yoloconv.options.declaring import keywords_of, takes
 from yoloconv.pictures.inputs import network_inputs
 from yoloconv.progress import Progress, Staged, begin
 from yoloconv.quantization.fp16 import to_fp16
 from yoloconv.sources.finding import find_calibration_images, find_images
+from yoloconv.sources.some import some_pictures
 from yoloconv.verification.check import Criteria, check, open_exactly
 from yoloconv.verification.job import at_another_size, expectations
 from yoloconv.verification.references import Expected, SpooledResults
@@ -61,7 +63,7 @@ def convert(options: ConvertOptions) -> list[Export]:
     pictures = _Pictures(find_calibration_images(request.calibration), find_images(request.images))
     imported = _imported(request)
     if not paths:
-        destinations = [default_destination(imported.stem, usual_format)]
+        destinations = [default_destination(imported.path.absolute().stem, usual_format)]
     check_destinations(destinations, [*imported.files, *pictures.calibration, *pictures.test])
     with ExitStack() as stack:
         exports = []
@@ -80,16 +82,25 @@ def _shapes_a_model(options: ConvertOptions) -> bool:
 
 
 def _imported(request: Request) -> ImportedModel:
-    imported = import_model(
+    # A folder or a data set is passed as it was given, since its labels are found from that.
+    given = [*as_paths(request.images or ()), *as_paths(request.calibration or ())]
+    trial = some_pictures(given) if given else ()
+    imported = read_model(
         request.cfg,
         request.weights,
         request,
+        trial,
+        resize=request.resize,
         names=request.names,
         size=None if isinstance(request.size, str) else request.size,
         random_seed=request.random_seed,
         partial=request.partial,
         progress=request.progress,
     )
+    is_trained = not (request.random_weights or request.partial)
+    if given and request.verify and is_trained and imported.network.heads:
+        model = open_imported(imported, request.resize)
+        imported = replace(imported, anchor_check=check_anchors(model, model.description, trial, request.progress))
     if request.classes is not None:
         imported = with_only(imported, class_ids(request.classes, imported.names))
     if request.any_size:  # its usual size has to be one of those that it promises to take

@@ -98,8 +98,7 @@ class SectionOptions:
         close = difflib.get_close_matches(bare[:60].lower(), known, 1)
         advice = f"If you meant {close[0]}, write just that. " if close else ""
         if key == "activation" and text == "silu":
-            advice = "PyTorch trainers mean swish by it: if one of them trained these weights, add "
-            advice += "--trained-with pytorch-yolov4. "
+            advice = ""  # it is no slip, but a sign of another trainer, which is asked about
         if bare in known:
             advice = "A cfg has no inline comments: move the comment to a line of its own. "
         self.warn(

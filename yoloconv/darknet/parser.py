@@ -105,12 +105,6 @@ def _parse(cfg: Cfg, size_wh: SizeWH | None, notes: list[str]) -> Network:
         cfg.path, input_shape, letter_box, tuple(layers), None if cfg.trained_with == "darknet" else cfg.trained_with
     )
     _check_whole(network)
-    if not cfg.trained_with and pytorch_yolov4.looks_trained_with_it(network):
-        notes.append(
-            f"{cfg.path}: has scale_x_y=1.05 in every head, as the cfgs of PyTorch_YOLOv4 and ScaledYOLOv4 have. "
-            f"If one of those trained the weights, add {pytorch_yolov4.OPTION}: it decodes boxes otherwise. Leave it "
-            "out for the branch u3_preview, which decodes as Darknet does. `yoloconv eval` shows which is right."
-        )
     if not network.heads and not any(isinstance(layer, Softmax) for layer in layers):
         notes.append(
             f"{cfg.path}: has no detection head and no [softmax], so its last layer is taken as a "

@@ -11,7 +11,7 @@ from yoloconv.datasets.keras import is_annotation_text, read_keras
 from yoloconv.datasets.splits import listed_in_yaml, names_file_near, validation_split
 from yoloconv.datasets.truths import Dataset
 from yoloconv.datasets.yolo import label_files, read_yolo
-from yoloconv.errors import LabelError, NamesError, warn
+from yoloconv.errors import LabelError, NamesError, NoLabelsError, warn
 from yoloconv.pictures.reading import IMAGE_SUFFIXES
 from yoloconv.progress import Progress
 from yoloconv.sources.finding import find_sources
@@ -52,7 +52,7 @@ def _read(images: Path, labels: Path | None, classes: int, progress: Progress | 
     texts, xmls = (label_files(sources, labels, suffix) for suffix in (".txt", ".xml"))
     is_xml = xmls.count(None) < texts.count(None) or (is_split and any(xmls))
     if not (first := next(filter(None, xmls if is_xml else texts), None)):
-        raise LabelError(
+        raise NoLabelsError(
             f"{labels or images}: no label files were found. Each image needs a .txt or .xml of the same name, beside "
             "it or in a parallel labels/ or Annotations/ folder. Use --labels for another folder or for COCO JSON."
         )

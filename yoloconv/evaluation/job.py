@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from yoloconv.batch.machines import machines_for
-from yoloconv.batch.stream import some_pictures
 from yoloconv.choices import EVALUATION_THRESHOLD, THRESHOLD
 from yoloconv.datasets.classes import match_classes, names_to_show
 from yoloconv.datasets.reading import read_dataset
@@ -20,10 +19,12 @@ from yoloconv.errors import ImageError, LabelError, UsageError, recording_warnin
 from yoloconv.evaluation.figures import Evaluation
 from yoloconv.evaluation.report import Report
 from yoloconv.evaluation.tally import Tally, coco_limit
+from yoloconv.models.anchors import check_anchors
 from yoloconv.options.declaring import takes
 from yoloconv.options.evaluating import EvaluateOptions
 from yoloconv.options.running import Sampling
 from yoloconv.progress import Progress, begin
+from yoloconv.sources.some import some_pictures
 
 
 @takes(EvaluateOptions)
@@ -40,7 +41,9 @@ def evaluate(options: EvaluateOptions) -> Evaluation:
     with recording_warnings() as heard:
         detector = options.model
         if not isinstance(detector, Detector):
-            detector = Detector(detector, threshold=EVALUATION_THRESHOLD, images=some_pictures(options.images))
+            detector = Detector(
+                detector, threshold=EVALUATION_THRESHOLD, images=some_pictures(options.images, options.labels)
+            )
         result = _measure(detector, options)
     assert result.evidence
     pipeline = pipeline_of(detector)
@@ -93,6 +96,8 @@ def _measure(detector: Detector, options: EvaluateOptions) -> Evaluation:
     if not tally.has_objects:
         which = " of those classes" if len(chosen) < len(names) else ""
         raise LabelError(f"{images}: the labels hold no objects{which}, so there is nothing to measure.")
+    if not options.cluster:  # this machine may be too small to run the model
+        check_anchors(pipeline.model, pipeline.description, dataset, progress)
     result = tally.result(str(images), chosen)
     return replace(
         result, images_per_second=speed, model_bytes=pipeline.model.spec.size_bytes, failures=tuple(failures)

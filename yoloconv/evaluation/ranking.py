@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from yoloconv.batch.stream import some_pictures
 from yoloconv.choices import EVALUATION_THRESHOLD
 from yoloconv.detection.detector import Detector
 from yoloconv.errors import CfgError, ModelError, WeightsError, YoloconvError, recording_warnings, warn
@@ -22,6 +21,7 @@ from yoloconv.options.models import ModelOptions
 from yoloconv.options.reading import reading_flags
 from yoloconv.options.values import SizeWH, size_wh
 from yoloconv.progress import LabelledProgress, Staged
+from yoloconv.sources.some import some_pictures
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ def _scored(trial: RankedModel, options: RankOptions) -> RankedModel:
     detector = Detector(
         trial.model,
         size=trial.size_wh,
-        images=some_pictures(options.images),
+        images=some_pictures(options.images, options.labels),
         progress=options.progress if isinstance(options.progress, Staged) else None,  # a download has other units
         **keywords_of(options, ModelOptions),
     )

@@ -54,6 +54,11 @@ def example(options: ExampleOptions) -> Example:
     folder = Path(options.output)
     file = open_export(path) if identify(path).known().kind == "export" else None
     own = file.description if file else None
+    if file and not own and file.format.name != "keras":
+        raise UsageError(
+            f"{path}: is another tool's export, and `example` takes only yoloconv's own. `yoloconv detect` runs it as "
+            "it is."
+        )
     if not (file and own and isinstance(file.format, ExportFormat)):
         raise UsageError(f"{path}: is no export of yoloconv. Make one first: yoloconv convert {path} {row.options}")
     traits = traits_of(own, file.format.name)

@@ -1,14 +1,14 @@
 """One way to run another tool's model: how it takes pixels, and what its outputs mean."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from yoloconv.contract.boxes import Candidates, centres
 from yoloconv.contract.readings import ClassScores, Objects, Reading, Rows
 from yoloconv.contract.tensors import Array
-from yoloconv.darknet.layers import Shape
+from yoloconv.darknet.layers import Decoding, Shape
 from yoloconv.engines.runner import Runner
 from yoloconv.errors import ModelError
 from yoloconv.foreign.conventions import Convention
@@ -23,6 +23,13 @@ class Fit:
     ending: Ending | None  # None for a classifier
     input_shape: Shape
     classes: int | None  # None where only the class of each object comes out
+
+    @property
+    def needs_anchors(self) -> bool:
+        return bool(self.ending and self.ending.needs_anchors)
+
+    def with_heads(self, heads: Iterable[Decoding]) -> "Fit":
+        return replace(self, table=replace(self.table, heads=tuple(heads)))
 
     @property
     def meaning(self) -> str:

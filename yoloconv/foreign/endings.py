@@ -17,9 +17,15 @@ Centre = Literal[
     "logit",
     "offset",  # in its cell, after the logistic
     "scaled",  # the same, after scale_x_y too
+    "shift",  # from its cell's corner, in cells and without a bound, as YOLOX's
     "decoded",
 ]
-Size = Literal["logit", "squashed", "decoded"]  # the second is after the logistic of a new_coords model
+Size = Literal[
+    "logit",
+    "squashed",  # after the logistic of a new_coords model
+    "anchor-free",  # the logarithm of the size in cells
+    "decoded",
+]
 Scores = Literal["logits", ScoreForm]  # with "best", the columns are that score and its class
 Units = Literal["pixels", "fractions", "cells"]
 
@@ -43,7 +49,7 @@ class Ending:
 
     @property
     def needs_anchors(self) -> bool:
-        return self.size != "decoded"
+        return self.size in ("logit", "squashed")
 
     def classes(self, width: int) -> int | None:
         return {"best": None, "final": width - 4}.get(self.scores, width - 5)
@@ -51,6 +57,8 @@ class Ending:
     def __str__(self) -> str:
         if self == RAW:
             return "raw heads"
+        if self == ANCHOR_FREE:
+            return f"anchor-free heads, as YOLOX's; {_SCORE_WORDS[self.scores]}"
         if not self.needs_anchors:
             box = "corners" if self.box == "corners" else "centre and size"
             order = ", y first" if self.y_first else ""
@@ -69,6 +77,10 @@ class Ending:
         with np.errstate(all="ignore"):
             if self.needs_anchors:
                 return self._from_heads(values, heads, input_shape)
+            if self == ANCHOR_FREE:
+                cells_xy, cell_wh = cells_of(heads, input_shape)
+                centres_xy = (cells_xy + values[:, :2]) * cell_wh
+                return np.hstack([centres_xy, np.exp(values[:, 2:4]) * cell_wh, values[:, 4:]], dtype=np.float32)
             box = values[:, [1, 0, 3, 2]] if self.y_first else values[:, :4]
             scores = EAGER.unary("logistic", values[:, 4:]) if self.scores == "logits" else values[:, 4:]
             return np.hstack([box * np.tile(self.unit_wh(heads, input_shape), 2), scores])
@@ -106,12 +118,14 @@ def cells_of(heads: Sequence[Decoding], input_shape: Shape) -> tuple[Array, Arra
 
 
 RAW = Ending("logit", "logit", "logits")
+ANCHOR_FREE = Ending("shift", "anchor-free", "separate")
 _PROBABILITIES: tuple[Scores, ...] = ("separate", "multiplied")
 _UNITS: tuple[Units, ...] = ("pixels", "fractions", "cells")
 _BOXES: tuple[BoxForm, ...] = ("centres", "corners")
 ENDINGS: tuple[Ending, ...] = (
     *(Ending("decoded", "decoded", *rest) for rest in product(_SCORE_WORDS, _UNITS, _BOXES, (False, True))),
     RAW,
+    ANCHOR_FREE,
     *(Ending("logit", "logit", scores) for scores in _PROBABILITIES),
     *(Ending("offset", "logit", scores) for scores in _PROBABILITIES),
     *(Ending("scaled", "logit", scores) for scores in _PROBABILITIES),

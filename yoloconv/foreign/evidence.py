@@ -8,7 +8,7 @@ import numpy as np
 from yoloconv.contract.boxes import centres
 from yoloconv.contract.decoding import is_bounded_by_objectness
 from yoloconv.contract.tensors import Array
-from yoloconv.foreign.endings import RAW, Ending, cells_of
+from yoloconv.foreign.endings import ANCHOR_FREE, RAW, Ending, cells_of
 from yoloconv.foreign.tables import ModelHints, Table
 
 _SLACK = 1e-3  # half precision and int8 can step just outside a range
@@ -36,7 +36,9 @@ class Evidence:
         width = int(self._all.shape[1])
         heads = self._table.heads
         classes = self._hints.classes
-        if (ending.needs_anchors or ending.units == "cells") and not heads:
+        if (ending.size != "decoded" or ending.units == "cells") and not heads:
+            return False
+        if ending == ANCHOR_FREE and (self._hints.heads or self._hints.anchors or heads[0].boxes_per_cell > 1):
             return False
         if ending.needs_anchors:
             has_stages = all(head.kind in ("yolo", "region") for head in heads)
@@ -64,6 +66,10 @@ class Evidence:
         x = self._all
         if ending.centre in ("logit", "scaled") and _within(x[:, :2]):
             return False
+        if ending.centre in ("logit", "shift") and not (self._hints.heads or self._are_centres_balanced):
+            return False
+        if ending == ANCHOR_FREE and _within(x[:, 2:4]):
+            return False
         if (
             ending.size == "logit"
             and (ending.centre == "decoded" or self._may_be_new_coords)
@@ -71,12 +77,18 @@ class Evidence:
         ):
             return False
         if ending.scores == "logits":
-            return not self._are_probabilities and bool(self._table.heads)
+            return bool(self._table.heads) and not (self._are_probabilities or self._has_class_ids)
         return ending.scores == "best" or (not self._has_class_ids and self._suggests_scores(ending))
 
     @property
     def _may_be_new_coords(self) -> bool:
         return not self._hints.heads or any(head.new_coords for head in self._hints.heads)
+
+    @cached_property
+    def _are_centres_balanced(self) -> bool:
+        """For every anchor. With a wrong number of anchors, some of those columns are scores, which lie far below 0."""
+        by_anchor = self._all[:, :2].reshape(-1, self._table.heads[0].boxes_per_cell, 2)
+        return _within(np.median(by_anchor, axis=0), -2, 2)
 
     @cached_property
     def _are_probabilities(self) -> bool:
@@ -135,7 +147,7 @@ class Evidence:
         if ending.size == "squashed" and not _within(x[:, 2:4]):
             return False
         if ending.centre != "decoded":
-            return ending.centre == "logit" or _within(
+            return ending.centre in ("logit", "shift") or _within(
                 x[:, :2], *((0, 1) if ending.centre == "offset" else (-0.5, 1.5))
             )
         return self._placed(Ending("decoded", ending.size, "final", ending.units, ending.box, ending.y_first))

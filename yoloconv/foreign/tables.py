@@ -24,7 +24,7 @@ _MAPS = {
 _STRIDES = ((32, 16, 8), (32, 16), (32,), (16, 8), (16,), (8,), (64, 32, 16, 8), (32, 16, 8, 4), (8, 4), (4,))
 _ANCHORS_PER_CELL = (3, 5, 1, 2, 4, 6, 9)
 # Where the box, the score and the class stand in the tables that suppression ops give.
-_OBJECT_COLUMNS = {6: [(0, 1, 2, 3, 5, 4)], 7: [(1, 2, 3, 4, 6, 5), (3, 4, 5, 6, 2, 1)]}
+_OBJECT_COLUMNS = {6: [(0, 1, 2, 3, 5, 4), (2, 3, 4, 5, 1, 0)], 7: [(1, 2, 3, 4, 6, 5), (3, 4, 5, 6, 2, 1)]}
 _MOST = 64
 
 
@@ -129,7 +129,10 @@ def whole_tables(shapes: Shapes, hints: ModelHints) -> Iterator[Table]:
 
 
 def partial_tables(shapes: Shapes) -> Iterator[Table]:
-    """Those that a filter or a suppression has left."""
+    """Those that a suppression or a filter has left."""
+    for name, shape in shapes.items():
+        if shape[-1:] in ((4,), (5,)):  # boxes, and perhaps their scores
+            yield from islice(_with_vectors(OutputColumns(name, shape[-1]), shapes), _MOST)
     for table, _ in _lists(shapes):
         ports = [port for block in table.blocks for port in block]
         lists = [name for name, shape in shapes.items() if shape[-1:] == (3,) and name not in table.names]
@@ -138,12 +141,16 @@ def partial_tables(shapes: Shapes) -> Iterator[Table]:
         yield table
         if len(ports) == 1:
             yield from (replace(table, picked=columns) for columns in _OBJECT_COLUMNS.get(ports[0].width, ()))
-    for boxes in (name for name, shape in shapes.items() if shape[-1:] == (4,)):
-        vectors = [name for name, shape in shapes.items() if 4 * math.prod(shape) == math.prod(shapes[boxes])]
-        for pair in islice(permutations(vectors, 2), _MOST):
-            counts = [name for name, shape in shapes.items() if math.prod(shape) == 1 and name not in pair]
-            block = OutputColumns(boxes, 4), OutputColumns(pair[0], 1), OutputColumns(pair[1], 1)
-            yield Table((block,), count=next(iter(counts), None), is_suppressed=True)
+
+
+def _with_vectors(boxes: OutputColumns, shapes: Shapes) -> Iterator[Table]:
+    """The score and the class of each object may have outputs of their own."""
+    rows = math.prod(shapes[boxes.name]) // boxes.width
+    vectors = [name for name, shape in shapes.items() if math.prod(shape) == rows and name != boxes.name]
+    for names in permutations(vectors, 6 - boxes.width):
+        counts = [name for name, shape in shapes.items() if math.prod(shape) == 1 and name not in names]
+        block = (boxes, *(OutputColumns(name, 1) for name in names))
+        yield Table((block,), count=next(iter(counts), None), is_suppressed=True)
 
 
 def _squeezed(shape: Sequence[int]) -> Dims:

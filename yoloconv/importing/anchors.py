@@ -25,9 +25,13 @@ def asks_for_default(given: Anchors | None) -> bool:
     return isinstance(given, str) and given == "default"
 
 
+def asks_to_measure(given: Anchors | None) -> bool:
+    return isinstance(given, str) and given == "measure"
+
+
 def read_anchors(given: Anchors | None) -> Pairs | None:
     """None where no numbers were given."""
-    if given is None or asks_for_default(given):
+    if given is None or asks_for_default(given) or asks_to_measure(given):
         return None
     if isinstance(given, str | os.PathLike):
         is_list = isinstance(given, str) and _LIST.fullmatch(given) and not os.path.lexists(given)

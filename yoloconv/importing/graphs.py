@@ -25,7 +25,6 @@ from yoloconv.reference.synthetic import builtin_image
 from yoloconv.reference.windows import convolve
 
 PROOF_LIMIT = 1e-3  # as a share of a layer's largest value. Deep float networks stay below 1e-4.
-_FAINT = 0.01  # a first layer that varies less than this on a picture of 0 to 1 was made for 0 to 255
 _ALIKE = 16  # in spread. The two ranges are 255 times apart.
 _GROUND = "its graph"
 
@@ -82,15 +81,14 @@ class GraphWeights(WeightsReader):
         if self.ports:
             return Fact(1, "stored", self.ports[0].repository)
         first = next(each for each in found.values() if not each.feeders)
-        image_chw = builtin_image(network.input_shape).transpose(2, 0, 1).astype(np.float32) / np.float32(255)
-        spreads = convolve(image_chw, np.asarray(first.kernel.oihw, np.float32), (2, 2), 0, 1).std(axis=(1, 2))
         norm = next(iter(first.after), None)
         if isinstance(norm, Norm):
+            image_chw = builtin_image(network.input_shape).transpose(2, 0, 1).astype(np.float32) / np.float32(255)
+            spreads = convolve(image_chw, np.asarray(first.kernel.oihw, np.float32), (2, 2), 0, 1).std(axis=(1, 2))
             ratio = np.median(spreads / np.sqrt(np.abs(norm.variance) + norm.epsilon))
             if 1 / _ALIKE < ratio < _ALIKE:
                 return Fact(1, "stored", "its first batch norm's statistics")
-        is_faint = np.median(spreads * np.abs(first.folded()[0])) < 2 * _FAINT
-        return Fact(255 if is_faint else 1, "assumed", "the size of its first kernel")
+        return Fact(1, "assumed")
 
 
 def refuse_other_range(path: Path, stored: Fact[int], options: ReadingOptions) -> None:

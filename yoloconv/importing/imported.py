@@ -3,13 +3,16 @@
 import hashlib
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import get_args
 
 from yoloconv.contract.description import Description, describe
-from yoloconv.contract.recipe import Recipe
+from yoloconv.contract.recipe import FactOrigin, Recipe
 from yoloconv.darknet.layers import Network
 from yoloconv.darknet.parser import parse_again
 from yoloconv.darknet.sections import Cfg
 from yoloconv.darknet.weights import Weights
+from yoloconv.errors import Question
+from yoloconv.importing.editing import following
 from yoloconv.options.values import SizeWH
 
 
@@ -20,10 +23,13 @@ class ImportedModel:
     recipe: Recipe
     cfg: Cfg  # with the recipe applied
     names: tuple[str, ...]
-    stem: str  # for naming an export
+    path: Path  # of the weights, or of the cfg for random ones
     files: tuple[Path, ...]  # all that were read, the cfg first
     checksums: dict[str, str]  # for the description
     stated_size_wh: SizeWH | None  # by the user's cfg or by the weights' file, whatever size the network was given
+    as_written: Cfg  # before the recipe was applied
+    questions: tuple[Question, ...] = ()  # that are open. Until they are answered, the recipe holds defaults.
+    anchor_check: str | None = None  # what pictures showed of anchors that were not measured
     recorded: Description | None = None  # by the export of ours that held the weights
     whole: "ImportedModel | None" = None  # what it was cut from, against which it is verified
     kept: tuple[int, ...] = ()  # those of its classes
@@ -38,10 +44,32 @@ class ImportedModel:
             description, resize=self.recorded.resize, nms_kind=self.recorded.nms_kind, beta_nms=self.recorded.beta_nms
         )
 
+    @property
+    def grounds(self) -> tuple[str, ...]:
+        """Why it is taken to be read rightly, which no verification can prove."""
+        facts = self.recipe.facts.values()
+        grounds = []
+        for origin in get_args(FactOrigin):
+            own = dict.fromkeys(fact.ground for fact in facts if fact.origin == origin and fact.ground)
+            if own:
+                grounds.append(f"{origin}: {', '.join(own)}")
+        anchors = self.recipe.anchors
+        if self.anchor_check:
+            grounds.append(self.anchor_check)
+        elif anchors and anchors.origin != "measured":
+            grounds.append("its anchors were not checked on pictures, which convert does with --images")
+        return tuple(grounds)
+
     def at_size(self, size: SizeWH) -> "ImportedModel":
         """For a network whose weights do not depend on it."""
         whole = self.whole.at_size(size) if self.whole else None
         return replace(self, network=parse_again(self.cfg, size), whole=whole)
+
+    def with_recipe(self, recipe: Recipe) -> "ImportedModel":
+        """For one that differs in nothing that the weights depend on."""
+        size = self.network.input_shape.size_wh
+        cfg = following(self.as_written, parse_again(self.as_written, size), recipe)
+        return replace(self, recipe=recipe, cfg=cfg, network=parse_again(cfg, size))
 
     def values_sha256(self) -> str:
         """Of the numbers alone, in whatever kind of file they came."""

@@ -1,7 +1,7 @@
 """The one way in: from whatever files the user has to an `ImportedModel`."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -12,10 +12,11 @@ from yoloconv.darknet.layers import Network
 from yoloconv.darknet.parser import parse, parse_again, try_parse, with_classes
 from yoloconv.darknet.sections import Cfg
 from yoloconv.darknet.weights import Weights
-from yoloconv.errors import UsageError
+from yoloconv.errors import Question, UsageError, inform
 from yoloconv.files import StrPath, sha256_of
 from yoloconv.formats.table import FORMATS
-from yoloconv.importing.anchors import read_anchors
+from yoloconv.importing import questions
+from yoloconv.importing.anchors import asks_to_measure, read_anchors
 from yoloconv.importing.checkpoints import Checkpoint, open_contents
 from yoloconv.importing.darknet_weights import DarknetWeights
 from yoloconv.importing.downloading import official_name
@@ -25,18 +26,21 @@ from yoloconv.importing.graphs import GraphWeights
 from yoloconv.importing.identify import Identified, identify, open_export
 from yoloconv.importing.imported import ImportedModel
 from yoloconv.importing.keras.whole import WholeKerasModel
-from yoloconv.importing.merging import merge
-from yoloconv.importing.notices import say_what_is_open
+from yoloconv.importing.merging import merge, overrules_cfg
+from yoloconv.importing.official import as_trained
 from yoloconv.importing.partial import PartialWeights
 from yoloconv.importing.ports import DARKNET, PORTS, Port
+from yoloconv.importing.questions import warn_of_overruled
 from yoloconv.importing.reader import FoundCfg, WeightsReader
 from yoloconv.importing.recovery import RecoveredExport
-from yoloconv.importing.stock import adapted, size_in
+from yoloconv.importing.stock import USUAL_SIDE, adapted, size_in
 from yoloconv.importing.tuned import TunedKeras
 from yoloconv.options.reading import ReadingOptions
 from yoloconv.options.values import Size, SizeWH, size_wh
 from yoloconv.progress import Progress
 from yoloconv.reference.synthetic import random_weights
+
+_PYTORCH_YOLOV4 = PORTS["pytorch-yolov4"]
 
 
 class _RandomWeights(WeightsReader):
@@ -62,7 +66,10 @@ def import_model(
     partial: bool = False,
     progress: Progress | None = None,
 ) -> ImportedModel:
-    """Either of `cfg` and `weights` may be missing, and weights alone may stand in the place of the cfg."""
+    """Either of `cfg` and `weights` may be missing, and weights alone may stand in the place of the cfg.
+
+    The result may have open questions, so the jobs call `read_model`, which settles them or stops.
+    """
     options = options or ReadingOptions()
     read_anchors(options.anchors)  # so that a mistake in them is reported before the slow work
     if cfg is not None and weights is None and identify(cfg).holds_weights:
@@ -150,47 +157,78 @@ def _imported(
     if options.source_range is not None and not isinstance(reader, GraphWeights):
         raise UsageError(f"{reader.path}: holds no graph, so it has no input range of its own. Drop --source-range.")
     ports = _ports(options, reader.ports)
-    sections = _as_read(cfg, ports, options)
     size = size or reader.size_wh
-    network = parse(sections, size)
-    if ports and not options.trained_with and pytorch_yolov4.shows_signs(sections, network):
-        ports = tuple(dict.fromkeys((*ports, PORTS["pytorch-yolov4"])))
+    network = parse(_as_read(cfg, ports, options), size)
     found_names = None if names is None else given_names(names, network)
-
-    weights, stated = reader.read(sections, network, options)
+    weights, stated = reader.read(_as_read(cfg, ports, options), network, options)
     checksums = _checksums(cfg.path, reader)
-    recipe = merge(options, _weighed(cfg, reader, checksums), network, ports, stated)
-    say_what_is_open(reader, cfg, network, ports, recipe, stated, has_size=size is not None)
-    sections = following(sections, network, recipe)
-    network = parse_again(sections, size)
+    cfg = as_trained(cfg, network, official_name(checksums.get("weights_sha256")), options)
+    sections = _as_read(cfg, ports, options)
+    if cfg.has_official_mask:
+        network = parse_again(sections, size)
+        checksums["cfg_sha256"] = hashlib.sha256(cfg.cfg.text().encode()).hexdigest()
+    if reader.recorded and reader.recorded.sources.get("cfg_sha256") == checksums["cfg_sha256"]:
+        cfg = replace(cfg, origin="assumed")  # the export was made from it, and records what became of it
+    recipe = merge(options, cfg, network, ports, stated)
+    warn_of_overruled(reader.path, recipe, stated)
     if recipe.class_scores and recipe.class_scores.value == "ignored":
         weights = with_sure_class(network, weights)
-
     if found_names is None and reader.recorded:
         found_names = FoundNames(reader.recorded.names)
     found_names = found_names or names_nearby(cfg.path, reader, network, checksums)
     files = [cfg.path, *([reader.path] if reader.path.exists() else []), *reader.files, *found_names.files]
-    return ImportedModel(
+    imported = ImportedModel(
         network,
         weights,
         recipe,
         sections,
         found_names.names,
-        reader.path.absolute().stem,
+        reader.path,
         _each_once(files),
         checksums,
         reader.size_wh or (size_in(cfg.cfg) if cfg.origin == "given" else None),
-        reader.recorded,
-    )
+        sections,
+        recorded=reader.recorded,
+    ).with_recipe(recipe)
+    if reader.recorded or isinstance(reader, _RandomWeights):
+        return imported
+    if cfg.stock and cfg.origin == "assumed" and size is None and not isinstance(reader, DarknetWeights):
+        inform(
+            f"{reader.path}: does not store the size of its training, so {USUAL_SIDE} is used. --size gives another."
+        )
+    return replace(imported, questions=tuple(_questions(imported, reader, cfg, network, options, stated)))
 
 
-def _weighed(cfg: FoundCfg, reader: WeightsReader, checksums: Mapping[str, str]) -> FoundCfg:
-    """With the origin that it has in the light of the weights."""
-    if cfg.origin == "assumed" and official_name(checksums.get("weights_sha256")) == cfg.stock:
-        return replace(cfg, origin="stored")
-    if reader.recorded and reader.recorded.sources.get("cfg_sha256") == checksums["cfg_sha256"]:
-        return replace(cfg, origin="assumed")  # the export was made from it, and records what became of it
-    return cfg
+def _questions(
+    imported: ImportedModel,
+    reader: WeightsReader,
+    cfg: FoundCfg,
+    network: Network,
+    options: ReadingOptions,
+    stated: Recipe,
+) -> Iterator[Question]:
+    """`network` is the cfg's own."""
+    recipe = imported.recipe
+    assumed = {name for name, fact in recipe.facts.items() if fact.origin == "assumed"}
+    if "architecture" in assumed:
+        yield questions.on_the_cfg(cfg, network)
+    if not options.trained_with:
+        # A graph has been proved to compute the cfg as Darknet reads it.
+        has_signs = not (stated.architecture or cfg.stock) and pytorch_yolov4.shows_signs(cfg.cfg, network)
+        has_signs = has_signs and _PYTORCH_YOLOV4 not in reader.ports
+        ports = [*reader.ports]
+        if has_signs or (not ports and "decoding" in assumed):
+            ports += [_PYTORCH_YOLOV4 if has_signs else PORTS["keras-yolo3"], DARKNET]
+        if overrules_cfg(recipe, cfg):
+            ports.append(DARKNET)
+        readings = {port: merge(options, cfg, network, [port], stated) for port in ports}
+        if question := questions.on_the_trainer(imported, readings, has_signs):
+            yield question
+    is_in_the_cfg = "architecture" in assumed and isinstance(reader, DarknetWeights)
+    if "anchors" in assumed and not (is_in_the_cfg or asks_to_measure(options.anchors)):
+        yield questions.on_the_anchors(recipe.anchors)
+    if "source_range" in assumed:
+        yield questions.RANGE
 
 
 def _checksums(cfg: Path, reader: WeightsReader) -> dict[str, str]:

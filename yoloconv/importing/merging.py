@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, get_args
 
 from yoloconv.contract.recipe import (
@@ -35,10 +36,11 @@ _COMPUTATION = ("epsilon", "upsampling", "pool_border")
 def merge(options: ReadingOptions, cfg: FoundCfg, network: Network, ports: Sequence[Port], stated: Recipe) -> Recipe:
     """`network` is the cfg's own. `ports` may have trained the model, and `stated` is what its file says."""
     origin: FactOrigin = "given" if options.trained_with else "stored"
+    is_proven = stated.architecture is not None
     if ports:
-        claimed = _agreed([_PortReading(port, origin, cfg, network, options).recipe() for port in ports])
+        claimed = _agreed([_PortReading(port, origin, cfg, network, options, is_proven).recipe() for port in ports])
     else:
-        claimed = replace(_PortReading(None, "assumed", cfg, network, options).recipe(), trainer=None)
+        claimed = replace(_PortReading(None, "assumed", cfg, network, options, is_proven).recipe(), trainer=None)
     facts = claimed.facts
     for name, fact in stated.facts.items():
         if name not in facts or name in _COMPUTATION or _rank(fact) <= _rank(facts[name]):
@@ -46,6 +48,12 @@ def merge(options: ReadingOptions, cfg: FoundCfg, network: Network, ports: Seque
     if stated.anchors and stated.masks and claimed.masks:  # masks are numbers in their own list of anchors
         facts["masks"] = stated.masks if facts["anchors"] is stated.anchors else claimed.masks
     return Recipe(**{name: fact for name, fact in facts.items() if _applies(name, network)})
+
+
+def overrules_cfg(recipe: Recipe, cfg: FoundCfg) -> bool:
+    """Whether a port that was only recognised reads the user's cfg otherwise than it is written."""
+    facts = [fact for name, fact in recipe.facts.items() if name in ("masks", "decoding")]
+    return not cfg.stock and any(fact.origin == "assumed" and fact.ground != cfg.ground for fact in facts)
 
 
 def architecture_of(network: Network) -> str:
@@ -96,9 +104,17 @@ class _PortReading:
     """The facts, if this port trained the model. Without a port, a cfg means what it does in Darknet."""
 
     def __init__(
-        self, port: Port | None, origin: FactOrigin, cfg: FoundCfg, network: Network, options: ReadingOptions
+        self,
+        port: Port | None,
+        origin: FactOrigin,
+        cfg: FoundCfg,
+        network: Network,
+        options: ReadingOptions,
+        is_proven: bool,
     ) -> None:
+        self._is_proven = is_proven  # the file's own graph has shown the architecture
         self._port = port or DARKNET
+        self._is_known = port is not None
         self._origin = origin
         self._cfg = cfg
         self._network = network
@@ -111,7 +127,7 @@ class _PortReading:
         recipe = replace(
             recipe_of_dialect(self._port.dialect, self._origin, self._port.repository),
             trainer=Fact(self._port.name, self._origin, "--trained-with" if self._origin == "given" else "the file"),
-            architecture=self._architecture(),
+            architecture=self._architecture,
         )
         if self._heads:
             recipe = replace(recipe, decoding=self._decoding(), class_scores=self._class_scores())
@@ -126,7 +142,8 @@ class _PortReading:
         return Fact(value, self._origin, self._port.repository)
 
     def _by_cfg(self, value: T) -> Fact[T]:
-        return Fact(value, self._cfg.origin if self._cfg_counts else "assumed", self._cfg.ground)
+        """For what is a part of the architecture, and as sure as that is."""
+        return Fact(value, self._architecture.origin, self._cfg.ground)
 
     def _overruling(self, value: T, in_cfg: T) -> Fact[T]:
         """What the port computes, whatever a cfg says. Only a port that the user named is sure to be right in that."""
@@ -136,8 +153,11 @@ class _PortReading:
             return self._by_cfg(value)
         return Fact(value, "given" if self._origin == "given" else "assumed", self._port.repository)
 
+    @cached_property
     def _architecture(self) -> Fact[str]:
         value = architecture_of(self._network)
+        if self._cfg.origin == "assumed" and self._cfg.stock and self._is_proven:
+            return Fact(value, "stored", "its graph")
         if self._cfg.origin == "assumed" and not self._port.reads_cfg:  # it has only the stock ones
             return Fact(
                 value, "stored", f"its layers are those of {self._cfg.stock}" if self._cfg.stock else "its layers"
@@ -148,6 +168,8 @@ class _PortReading:
         rules = box_rules(self._heads)
         match self._port.decoding:
             case "the cfg's":
+                if self._cfg.stock and not self._is_known and any(rule.scale_x_y != 1 for rule in rules):
+                    return Fact(rules, "assumed", self._cfg.ground)  # most ports have no scale_x_y
                 return self._by_cfg(rules) if self._cfg_counts or self._port.reads_cfg else self._by_port(rules)
             case "no scale_x_y":
                 return self._overruling(tuple(replace(rule, scale_x_y=1.0) for rule in rules), rules)
@@ -172,7 +194,9 @@ class _PortReading:
         given = read_anchors(self._options.anchors)
         masks = self._masks(cfg_masks, is_for_given=given is not None)
         if given is None:
-            anchors = self._by_cfg(in_cfg) if self._cfg_counts else self._default_anchors(in_cfg)
+            anchors = Fact(in_cfg, self._cfg.origin, self._cfg.ground)
+            if not self._cfg_counts:
+                anchors = self._default_anchors(in_cfg)
             if asks_for_default(self._options.anchors):
                 anchors = Fact(anchors.value, "given", "--anchors default")
         else:
@@ -185,6 +209,8 @@ class _PortReading:
             anchors = Fact(self._in_pixels(given), "given", "--anchors")
         if self._port.reads_cfg and not self._cfg_counts:  # they were in the cfg that the anchors were in
             masks = replace(masks, origin=anchors.origin)
+        if self._cfg.has_official_mask:
+            masks = Fact(cfg_masks, "stored", "the checksum of the official weights")
         return anchors, masks
 
     def _masks(self, in_cfg: Masks, is_for_given: bool) -> Fact[Masks]:
@@ -207,7 +233,8 @@ class _PortReading:
             anchors = rounded(zip(values[::2], values[1::2], strict=True))
         if self._port.anchor_unit != "cells":  # those are the stock ones, divided by the strides
             anchors = self._in_pixels(anchors)
-        return Fact(anchors, "assumed", f"the default of {self._port.repository}")
+        owner = self._port.repository if self._is_known else self._cfg.stock
+        return Fact(anchors, "assumed", f"the default of {owner}")
 
     def _in_pixels(self, anchors: Pairs) -> Pairs:
         return in_pixels(anchors, self._heads, self._network.input_shape.size_wh, self._port)

@@ -1,6 +1,7 @@
 """A row of facts for each port, from its source code."""
 
 import mmap
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -132,9 +133,12 @@ PORTS: dict[Trainer, Port] = {port.name: port for port in _ROWS}
 
 def port_of_export(path: Path) -> Port | None:
     """By the names that its nodes have."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        for port in _ROWS:
-            has_all = port.marks and all(data.find(mark) >= 0 for mark in port.marks)
-            if has_all and not any(data.find(mark) >= 0 for mark in port.alien_marks):
-                return port
+    for port in _ROWS:
+        if has_marks(path, port.marks) and not any(has_marks(path, [mark]) for mark in port.alien_marks):
+            return port
     return None
+
+
+def has_marks(path: Path, marks: Sequence[bytes]) -> bool:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return bool(marks) and all(data.find(mark) >= 0 for mark in marks)

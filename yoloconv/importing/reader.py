@@ -22,6 +22,7 @@ class FoundCfg:
     cfg: Cfg
     origin: FactOrigin  # of what it says
     stock: str = ""  # the name of a bundled one, which knows nothing of this training
+    has_official_mask: bool = False  # in place of the bundled one's
 
     @property
     def path(self) -> Path:

@@ -3,9 +3,10 @@
 from dataclasses import asdict
 
 from yoloconv.contract.tensors import TensorInfo
-from yoloconv.darknet import layers
+from yoloconv.darknet import layers, pytorch_yolov4
 from yoloconv.darknet.layers import Layer, Network
 from yoloconv.darknet.weights import HEADER_BYTES
+from yoloconv.errors import inform
 from yoloconv.formats.summary import Details, LayerEntry, Summary, by_count
 from yoloconv.importing.finding import named_cfg
 from yoloconv.importing.loading import read_without_weights
@@ -15,7 +16,13 @@ from yoloconv.options.values import size_wh
 
 def summarize_cfg(options: InspectOptions) -> Summary:
     """Its inputs and outputs are those that an export would have."""
-    network, recipe = read_without_weights(named_cfg(options.file), options, size_wh(options.size))
+    found = named_cfg(options.file)
+    network, recipe = read_without_weights(found, options, size_wh(options.size))
+    if not (options.trained_with or found.stock) and pytorch_yolov4.shows_signs(found.cfg, network):
+        inform(
+            f"{options.file}: has silu or scale_x_y=1.05, as PyTorch_YOLOv4's cfgs have. It is shown as Darknet "
+            f"reads it: {pytorch_yolov4.OPTION} shows the other reading."
+        )
     channels, height, width = network.input_shape
     if network.heads:
         outputs = tuple(

@@ -7,6 +7,7 @@ from pathlib import Path
 from yoloconv.errors import UsageError
 from yoloconv.formats.format import ModelFormat
 from yoloconv.formats.summary import Summary
+from yoloconv.importing.anchors import asks_to_measure
 from yoloconv.importing.identify import identify
 from yoloconv.inspection.darknet import summarize_cfg
 from yoloconv.inspection.weights import summarize_weights
@@ -27,6 +28,8 @@ def inspect(options: InspectOptions) -> Summary:
     found = identify(options.file).known()
     if options.size is not None and found.kind != "cfg":
         raise UsageError(f"{found.path}: is a {found.title} file, and --size applies only to a cfg. Drop it.")
+    if asks_to_measure(options.anchors):
+        raise UsageError("inspect takes no pictures. Give --anchors measure to convert, detect or eval.")
     if found.format:
         if flags := list(reading_flags(options)):
             raise UsageError(

@@ -4,30 +4,28 @@ from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
-from yoloconv.choices import LARGE_TILE_FACTOR, EngineName
+from yoloconv.choices import LARGE_TILE_FACTOR
 from yoloconv.contract.description import Description
 from yoloconv.darknet.names import find_names, read_names
 from yoloconv.darknet.parser import try_parse
-from yoloconv.engines.table import ENGINES, engine_for_file, engine_for_network
+from yoloconv.engines.table import engine_for_file, engine_for_network
 from yoloconv.errors import NamesError, UsageError
 from yoloconv.files import StrPath, file_size
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.table import FORMATS
 from yoloconv.graph.free_size import rounded_up, size_step
-from yoloconv.graph.interface import with_input
-from yoloconv.graph.lower import lower
 from yoloconv.importing.anchors import read_anchors
 from yoloconv.importing.finding import named_cfg
 from yoloconv.importing.identify import identify, open_export
 from yoloconv.importing.imported import ImportedModel
-from yoloconv.importing.loading import import_model
 from yoloconv.importing.tuned import has_our_layers
+from yoloconv.models.converted import converted
 from yoloconv.models.foreign import find_fit
 from yoloconv.models.model import Model, ModelSpec, Runners, runners_for
+from yoloconv.models.reading import read_model
 from yoloconv.options.models import DetectorOptions
 from yoloconv.options.values import SizeWH, size_wh
-
-_LARGE_BYTES = 2**27
+from yoloconv.sources.some import rereadable
 
 
 def open_model(options: DetectorOptions) -> Model:
@@ -50,13 +48,22 @@ def resolve(options: DetectorOptions, runners: Runners) -> ModelSpec:
             raise UsageError(f"{options.model}: is a cfg, and so is --cfg. Give the weights as the model.")
         cfg = options.model
         weights = None
-    imported = import_model(cfg, weights, options, names=options.names, size=options.size, progress=options.progress)
-    spec = _converted(imported, options.engine or engine_for_network(imported.network))
+    imported = read_model(
+        cfg,
+        weights,
+        options,
+        rereadable(options.images),
+        resize=options.resize,
+        names=options.names,
+        size=options.size,
+        progress=options.progress,
+    )
+    spec = converted(imported, options.engine or engine_for_network(imported.network))
     size = _tile_input(options, spec.description, size_step(imported.network))
     larger = _at_size(imported, size) if size else None
     if larger is None:
         return spec
-    return replace(spec, larger=_converted(larger, spec.engine))
+    return replace(spec, larger=converted(larger, spec.engine))
 
 
 def _is_tuned(file: ModelFile, options: DetectorOptions) -> bool:
@@ -64,21 +71,6 @@ def _is_tuned(file: ModelFile, options: DetectorOptions) -> bool:
     if file.format is not FORMATS["keras"] or file.description or options.foreign_flags:
         return False
     return options.cfg is None or has_our_layers(Path(options.model))
-
-
-def _converted(imported: ImportedModel, name: EngineName) -> ModelSpec:
-    """It ends at the raw heads, so that only the few boxes that pass the threshold are ever decoded."""
-    engine = ENGINES[name]
-    own = imported.description
-    ends = replace(own, layout=engine.layout, outputs="raw" if own.heads else own.outputs)
-    graph = with_input(lower(imported.network, imported.weights, ends))
-    if engine.winograd and not engine.sees_gpu():
-        from yoloconv.formats.onnx.winograd import where_it_pays
-
-        graph = where_it_pays(graph)
-    file = ModelFile.of(graph, FORMATS[engine.converts_to])
-    size_bytes = 4 * imported.network.parameters
-    return ModelSpec(file.on_disk() if engine.winograd and size_bytes > _LARGE_BYTES else file, own, name, size_bytes)
 
 
 def _tile_input(options: DetectorOptions, own: Description, step: int) -> SizeWH | None:

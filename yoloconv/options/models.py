@@ -115,7 +115,7 @@ class DetectorOptions(ModelOptions):
     top: Annotated[int, Flag("how many classes a classifier reports (default %(default)s)", "N")] = choices.TOP_CLASSES
     threads: int | None = None
     progress: Progress | None = None
-    images: Iterable[Any] = ()  # pictures on which to try another tool's file
+    images: Iterable[Any] | StrPath = ()  # that settle what the model's file leaves open
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -35,7 +35,8 @@ class ReadingOptions(Options):
     anchors: Annotated[
         Anchors | None,
         Flag(
-            "those of the training: widths and heights, smallest first, in its own units; or `default`",
+            "those of the training: widths and heights, smallest first, in its own units; or `default`; or "
+            "`measure`, from the pictures",
             "LIST|FILE",
             group=_GROUP,
         ),

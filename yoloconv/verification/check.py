@@ -85,6 +85,7 @@ class _Comparison:
             box_limit=box_limit,
             agreement=agreement,
             engine=model.runner.engine,
+            grounds=criteria.imported.grounds if criteria.imported else (),
         )
         self._drift = None if precision == "float32" else Drift(model.description)
         self._outside: tuple[Expected, str] | None = None  # the first image with rows outside the limits

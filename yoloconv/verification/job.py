@@ -18,12 +18,13 @@ from yoloconv.graph.free_size import other_size
 from yoloconv.importing.cutting import with_only
 from yoloconv.importing.identify import Identified, identify, open_export
 from yoloconv.importing.imported import ImportedModel
-from yoloconv.importing.loading import import_model
+from yoloconv.models.reading import read_model
 from yoloconv.options.declaring import takes
 from yoloconv.options.values import Size
 from yoloconv.options.verifying import VerifyOptions
 from yoloconv.pictures.inputs import network_inputs
 from yoloconv.sources.finding import find_images
+from yoloconv.sources.some import some_pictures
 from yoloconv.verification import foreign, references
 from yoloconv.verification.check import Criteria, check, open_exactly
 from yoloconv.verification.differences import differences
@@ -90,7 +91,16 @@ def _imported_as(own: Description | None, options: VerifyOptions, size: Size | N
         options = replace(options, trained_with=options.trained_with or _trainer(own, found))
         if found and found.container == "pytorch" and options.weights_key is None:
             options = replace(options, weights_key=own.sources.get(WEIGHTS_KEY))
-    imported = import_model(options.cfg, options.weights, options, size=size, random_seed=options.random_seed)
+    pictures = some_pictures(options.images) if options.images else ()
+    imported = read_model(
+        options.cfg,
+        options.weights,
+        options,
+        pictures,
+        recorded=own.recipe if own else None,
+        size=size,
+        random_seed=options.random_seed,
+    )
     if own and own.cut_from and own.cut_from[1] == imported.network.classes and max(own.cut_from[0]) < own.cut_from[1]:
         return _cut_as(own, imported)
     return imported

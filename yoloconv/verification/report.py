@@ -61,6 +61,7 @@ class Verification:
     found: ForeignReading | None = None
     mistakes: tuple[str, ...] = ()  # well-known ones that explain why another tool's file differs
     objects: int | None = None  # how many were compared, where a file gives only the objects that it keeps
+    grounds: tuple[str, ...] = ()  # for taking the model to be read rightly, which is not proved
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values for JSON, which has no NaN: an error that could not be measured is None."""
@@ -107,5 +108,10 @@ class Verification:
             lines.append(
                 f"  the reference overflows in {self.overflows} rows, of which only the finite values are compared"
             )
-        lines += [f"  {self.failure}"] if self.failure else []
-        return "\n".join(lines + [f"  note: {difference}" for difference in self.differences])
+        if self.failure:
+            lines.append(f"  {self.failure}")
+        lines += [f"  note: {difference}" for difference in self.differences]
+        if self.passed and self.grounds:
+            lines.append("So the file computes the model as it was read. That it was read rightly rests on this:")
+            lines += [f"  {ground}" for ground in self.grounds]
+        return "\n".join(lines)

@@ -1,0 +1,92 @@
+"""The model that is measured, and the boxes that it gives before suppression.
+
+A slot is one anchor of one head. Slots are numbered through the heads, in the order of the rows.
+"""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from yoloconv.contract.description import Description
+from yoloconv.contract.tensors import Array
+from yoloconv.interrupts import uninterrupted
+
+LEAST_SCORE = 0.2
+_MOST_BOXES = 300  # of a picture. An untrained model gives thousands.
+
+
+class SlotBoxes(NamedTuple):
+    centres_xy: Array  # in pixels of the input
+    sizes_wh: Array
+    scores: Array
+    class_ids: Array
+    slots: Array
+
+    def take(self, chosen: Array | slice) -> "SlotBoxes":
+        return SlotBoxes(*(column[chosen] for column in self))
+
+
+@dataclass(frozen=True)
+class Subject:
+    description: Description
+    rows_of: Callable[[Array], Array]  # every row for an image of the input's size, as in the `detections` node
+    workers: int = 1
+
+    @property
+    def size_wh(self) -> Array:
+        return np.array(self.description.input_shape.size_wh)
+
+    @cached_property
+    def anchors_wh(self) -> Array:
+        """Each slot's, in the cfg's units."""
+        return np.array([anchor for head in self.description.heads for anchor in head.anchors_wh], float)
+
+    @cached_property
+    def head_of_slot(self) -> Array:
+        heads = self.description.heads
+        return np.repeat(np.arange(len(heads)), [head.boxes_per_cell for head in heads])
+
+    @cached_property
+    def _slot_of_row(self) -> Array:
+        slots = []
+        for number, head in enumerate(self.description.heads):
+            slots.append(np.resize(np.flatnonzero(self.head_of_slot == number), head.rows))
+        return np.concatenate(slots)
+
+    def boxes(self, images: Iterable[Array]) -> Iterator[SlotBoxes]:
+        """In the order of the images, each best first."""
+        pending: deque[Future[SlotBoxes]] = deque()
+        with ThreadPoolExecutor(self.workers) as pool:
+            for image in images:
+                with uninterrupted():
+                    pending.append(pool.submit(self._boxes_in, image))
+                if len(pending) > 2 * self.workers:
+                    yield _result(pending.popleft())
+            yield from map(_result, pending)
+
+    def _boxes_in(self, image: Array) -> SlotBoxes:
+        with np.errstate(all="ignore"):
+            rows = self.rows_of(image)
+            numbers = np.flatnonzero(rows[:, 4] > LEAST_SCORE)
+            rows = rows[numbers].astype(float)
+            scores = rows[:, 4] * rows[:, 5:].max(axis=1)
+        found = SlotBoxes(rows[:, :2], rows[:, 2:4], scores, rows[:, 5:].argmax(axis=1), self._slot_of_row[numbers])
+        is_sound = np.isfinite(rows).all(axis=1) & (found.sizes_wh > 0).all(axis=1)
+        found = found.take(is_sound & (scores > LEAST_SCORE))
+        return found.take(np.argsort(-found.scores, kind="stable")[:_MOST_BOXES])
+
+
+def _result(future: Future[SlotBoxes]) -> SlotBoxes:
+    with uninterrupted():
+        return future.result()
+
+
+def can_be_measured(description: Description) -> bool:
+    """The method needs anchors, and centres that do not depend on them."""
+    heads = description.heads
+    return bool(heads) and all(head.anchors_wh and head.yolo_point == "center" for head in heads)
