@@ -36,6 +36,8 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=f"other people's m
 # What the probes `lexing` and `conv_defaults` are made to provoke.
 ODD_PROBES = ("is unknown to Darknet", "is repeated", "has no activation", "which Darknet reads as", "the unknown key")
 
+# Darknet's recorded outputs are for the cfg beside the official yolov3-tiny, whose mask is not that of its training.
+TINYS_MASK = "change this line to mask=1,2,3"
 NET = "[net]\nwidth=48\nheight=32\nchannels=3\n"
 CONV = "[convolutional]\nfilters=8\nsize=3\nstride=2\npad=1\nbatch_normalize=1\nactivation=leaky\n"
 

@@ -19,6 +19,8 @@ from tests.support import (
     SHARED,
     SUFFIXES,
     TINY,
+    TINYS_MASK,
+    expects_warnings,
     head,
     make_model,
     needs_shared,
@@ -39,6 +41,7 @@ SCENE = SAMPLES / "scene-1.jpg"
 @needs_shared
 @pytest.mark.parametrize("mode", ["stretch", "letterbox"])
 @pytest.mark.parametrize("name", sorted(path.parent.name for path in SHARED.glob("models/*/detections.json")))
+@expects_warnings(TINYS_MASK)
 def test_detections_equal_darknets(name, mode):
     detector = yoloconv.Detector(trained(name), resize=mode)
     for photo, by_mode in json.loads(trained(name).with_name("detections.json").read_text()).items():
@@ -53,6 +56,7 @@ def test_detections_equal_darknets(name, mode):
 
 
 @needs_shared
+@expects_warnings(TINYS_MASK)
 def test_the_published_dog():
     found = yoloconv.Detector(trained("yolov3-tiny"), resize="letterbox", threshold=0.5)(SHARED / "photos" / "dog.jpg")
     assert found.names == ["car", "bicycle", "dog", "truck", "car"]

@@ -10,8 +10,10 @@ import yoloconv
 from tests.foreign.test_endings import SCENE, assert_same_objects
 from tests.helpers.endings import End, Graph, raw_export, with_ending
 from tests.support import DEMO, SAMPLES, SHARED, needs_shared, trained
+from yoloconv.contract.boxes import corners, iou
 
 NAMES = ("circle", "square", "triangle", "star", "cross", "moon")
+SURE = {"threshold": 0.5}  # below it, a box counts for a second class, which some layouts cannot hold
 SIDE = 320  # at which 300 rows pass for a head of 10x10 cells
 
 
@@ -88,9 +90,9 @@ WITH_METADATA = {
 @pytest.mark.parametrize("kind", WITH_METADATA)
 def test_ultralytics_exports_need_no_option(kind, raw, facts, tmp_path):
     end, outputs_of, metadata, left_out = WITH_METADATA[kind]
-    detector = yoloconv.Detector(rewritten(raw, end, tmp_path / "m.onnx", outputs_of, **metadata))
+    detector = yoloconv.Detector(rewritten(raw, end, tmp_path / "m.onnx", outputs_of, **metadata), **SURE)
     assert (detector.names, detector.description.resize) == (NAMES, "letterbox")
-    assert_same_objects(detector(SCENE), yoloconv.Detector(raw.path, resize="letterbox")(SCENE))
+    assert_same_objects(detector(SCENE), yoloconv.Detector(raw.path, resize="letterbox", **SURE)(SCENE))
     said = facts()
     assert "by its metadata" in said and (f"its {left_out} are left out" in said) == bool(left_out)
 
@@ -103,8 +105,9 @@ def test_other_tasks_are_refused_by_name(task, raw, tmp_path):
 
 @pytest.mark.parametrize("outputs_of", [end_to_end, dets_and_labels, class_first])
 def test_the_best_boxes_without_metadata(outputs_of, raw, tmp_path):
-    detector = yoloconv.Detector(rewritten(raw, CORNERS, tmp_path / "m.onnx", outputs_of), images=[SCENE])
-    assert_same_objects(detector(SCENE), yoloconv.Detector(raw.path)(SCENE))
+    path = rewritten(raw, CORNERS, tmp_path / "m.onnx", outputs_of)
+    detector = yoloconv.Detector(path, images=[SCENE], agnostic=True)  # mmdeploy's layout is taken to be suppressed
+    assert_same_objects(detector(SCENE), yoloconv.Detector(raw.path, agnostic=True)(SCENE))
 
 
 def test_an_output_that_nothing_explains_is_refused(raw, tmp_path):
@@ -122,8 +125,9 @@ def test_example_takes_only_our_exports(raw, cli, tmp_path):
 @pytest.mark.parametrize("name", ["with-metadata", "pose", "end-to-end", "anchor-free"])
 def test_files_that_others_wrote(name, cli, tmp_path):
     done = cli("detect", SHARED / f"faults/exports/{name}.onnx", SCENE, "-o", tmp_path, "--json")
-    found = sorted(each["class_id"] for each in json.loads(done.out)["detections"])
-    assert found == sorted(np.loadtxt(SAMPLES / "scene-1.txt")[:, 0])
+    found = np.array([each["box"] for each in json.loads(done.out)["detections"]])
+    wanted = corners(np.loadtxt(SAMPLES / "scene-1.txt")[:, 1:]) * 416
+    assert len(found) == 7 and iou(found[:, None], wanted).max(axis=0).min() > 0.6
 
 
 @needs_shared

@@ -9,7 +9,18 @@ import pytest
 
 import yoloconv
 from tests.helpers.checkpoints import keras_variables, save_tf2
-from tests.support import DEMO, FAULTS, SAMPLES, SHARED, TINY, make_model, needs_shared, trained
+from tests.support import (
+    DEMO,
+    FAULTS,
+    SAMPLES,
+    SHARED,
+    TINY,
+    TINYS_MASK,
+    expects_warnings,
+    make_model,
+    needs_shared,
+    trained,
+)
 from yoloconv.importing.loading import import_model
 from yoloconv.options.reading import ReadingOptions
 
@@ -56,6 +67,7 @@ def test_the_range_of_our_export_does_not_hang_on_its_first_kernel(factor, name,
 
 
 @needs_shared
+@expects_warnings(TINYS_MASK)
 def test_a_recovered_yolov3_tiny_finds_the_same_objects(tmp_path):
     (first,) = yoloconv.convert(
         trained("yolov3-tiny"), None, tmp_path / "a.tflite", size=192, verify=False, anchors="default"

@@ -8,7 +8,7 @@ import pytest
 
 import yoloconv
 from tests.helpers.endings import End, raw_export, with_ending
-from tests.support import DEMO, SAMPLES, SHARED, expects_warnings, needs_shared, network_of, trained
+from tests.support import DEMO, SAMPLES, SHARED, expects_warnings, needs_shared, network_of, probe, trained
 from training.scenes import TESTING, write_scenes
 from yoloconv.darknet.weights import write_weights
 from yoloconv.importing.loading import import_model
@@ -150,7 +150,7 @@ def test_wrong_anchors_are_noticed_by_eval_and_convert(scenes, cli, tmp_path):
 def test_the_verdict_keeps_the_proof_and_the_grounds_apart(scenes, cli, tmp_path):
     command = "convert", DEMO, "-o", tmp_path / "m.onnx"
     _, grounds = cli(*command).out.split("computes the model as it was read")
-    assert "given: shapes.cfg" in grounds and "anchors were not checked on pictures" in grounds
+    assert "given: the cfg" in grounds and "anchors were not checked on pictures" in grounds
     done = cli(*command, "--images", scenes)
     assert "its anchors agree with the labels of" in done.out and not done.err
 
@@ -175,3 +175,7 @@ def check(cfg, weights, pictures):
     """As `convert` does, without the conversion."""
     model = open_imported(import_model(cfg, weights))
     return check_anchors(model, model.description, yoloconv.some_pictures(pictures), None)
+
+
+def test_an_untrained_model_is_no_evidence():
+    assert "too few objects" in check(*probe("yolo_two_heads"), SAMPLES)

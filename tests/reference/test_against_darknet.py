@@ -13,6 +13,7 @@ from tests.support import (
     PROBES,
     SHARED,
     SUFFIXES,
+    TINYS_MASK,
     assert_matches_darknet,
     expects_warnings,
     needs_shared,
@@ -117,6 +118,7 @@ def test_bundled_cfg_is_the_stock_network(name):
 @expects_warnings("names for")
 @needs_shared
 @pytest.mark.parametrize("name", MODELS)
+@expects_warnings(TINYS_MASK)
 def test_trained_model(name, tmp_path):
     check_everywhere(
         trained(name).with_suffix(".cfg"), trained(name), np.load(trained(name).with_suffix(".npz")), tmp_path

@@ -18,6 +18,7 @@ from tests.support import (
     SAMPLES,
     SHARED,
     SUFFIXES,
+    TINYS_MASK,
     expects_warnings,
     head,
     make_model,
@@ -301,6 +302,7 @@ def test_opencv_can_fail(files, tmp_path, monkeypatch):
 @needs_shared
 @needs_opencv_4
 @pytest.mark.parametrize("name", ["yolov3-tiny", "yolov4-tiny", "yolo-fastest-1.1", "tiny-darknet"])
+@expects_warnings(TINYS_MASK)
 def test_trained_models_against_opencv(name, tmp_path):
     yoloconv.convert(trained(name), None, tmp_path / "m.tflite", verify=False)
     assert yoloconv.verify(

@@ -18,8 +18,12 @@ def possible_fits(samples: Sequence[Outputs], hints: ModelHints, way: Convention
         for ending in ENDINGS:
             if evidence.allows(ending) and evidence.suggests(ending):
                 fits.append(_fit(table, ending, hints, way))
-    if _unexplained(fits, samples[0]):
-        return []
+    # A file may give its boxes twice, as raw heads and decoded, but then both have the same classes.
+    unexplained = {
+        classes: _unexplained([fit for fit in fits if fit.classes in (classes, None)], samples[0])
+        for classes in {fit.classes for fit in fits}
+    }
+    fits = [fit for fit in fits if not unexplained[fit.classes]]
     fits = [fit for fit in fits if not any(set(fit.table.names) < set(other.table.names) for other in fits)]
     # What the graph computes is a stored fact, so no reading may compute it a second time.
     for is_computed in (_has_sizes, _has_centres):

@@ -9,10 +9,12 @@ from yoloconv.choices import InputRange
 from yoloconv.contract.boxes import corners, iou
 from yoloconv.contract.tensors import Array
 from yoloconv.measuring.moving import Finder, best_boxes, sure_objects
+from yoloconv.measuring.subject import LEAST_SCORE, is_noise
 
 _MOST_PICTURES = 16
 _FOUND_AGAIN = 0.15  # a score
 _DIMMED = 0.7
+_CROWD = 100  # boxes. A file that gives only its objects is sure of all of them.
 _ENOUGH = 3  # objects
 
 
@@ -38,8 +40,10 @@ def range_shown(finders: Mapping[InputRange, Finder], images: Iterable[Array]) -
 
 def _found_again(find: Finder, image: Array) -> Array:
     """For each of its best objects. One of an absurd size or certainty counts as lost."""
-    found = sure_objects(find(image))
-    if not len(found.scores):
+    every_box = find(image)
+    found = sure_objects(every_box)
+    sure = int((every_box.scores > LEAST_SCORE).sum())
+    if not len(found.scores) or (sure > _CROWD and is_noise(sure, len(every_box.scores))):
         return np.zeros(0, bool)
     mirror_image = (image[:, ::-1] * _DIMMED).astype(image.dtype)
     others = best_boxes(find(mirror_image), 100)

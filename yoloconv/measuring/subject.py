@@ -17,7 +17,7 @@ from yoloconv.contract.tensors import Array
 from yoloconv.interrupts import uninterrupted
 
 LEAST_SCORE = 0.2
-_MOST_BOXES = 300  # of a picture. An untrained model gives thousands.
+_MOST_BOXES = 300  # of a picture
 
 
 class SlotBoxes(NamedTuple):
@@ -73,6 +73,8 @@ class Subject:
         with np.errstate(all="ignore"):
             rows = self.rows_of(image)
             numbers = np.flatnonzero(rows[:, 4] > LEAST_SCORE)
+            if is_noise(len(numbers), len(rows)):
+                numbers = numbers[:0]
             rows = rows[numbers].astype(float)
             scores = rows[:, 4] * rows[:, 5:].max(axis=1)
         found = SlotBoxes(rows[:, :2], rows[:, 2:4], scores, rows[:, 5:].argmax(axis=1), self._slot_of_row[numbers])
@@ -90,3 +92,8 @@ def can_be_measured(description: Description) -> bool:
     """The method needs anchors, and centres that do not depend on them."""
     heads = description.heads
     return bool(heads) and all(head.anchors_wh and head.yolo_point == "center" for head in heads)
+
+
+def is_noise(sure_boxes: int, boxes: int) -> bool:
+    """An untrained model finds objects everywhere, and they are no evidence of anything."""
+    return sure_boxes > boxes / 4
