@@ -180,7 +180,7 @@ $(BIN)/python:
 
 .envs/cpp/installed:
 	$(CONDA) create --quiet --yes --prefix $(CURDIR)/$(@D) --channel conda-forge 'onnxruntime-cpp=*=*cpu*' \
-		'libopencv=*=headless*' cxx-compiler cmake make
+		'libopencv=*=headless*' cxx-compiler cmake make ninja
 	touch $@
 
 # Environments without yoloconv, as on a user's device.

@@ -74,13 +74,13 @@ def conversion_cases(work: Path, data: Path) -> Iterator[Case]:
     quantized = {"yolov4-tiny": tiny, "YOLOv3": work / "yolov3.weights"} if tiny.exists() else {}
     for name, weights in quantized.items():
         int8 = (*YOLOCONV, "convert", weights, "-o", work / "out.tflite", "--quantize", "int8", "--calibration", photos)
-        detect = (*YOLOCONV, "detect", weights, photos, "-o", work / "results", "--no-pictures")
+        detect = (*YOLOCONV, "detect", weights, photos, "-o", work / "results", "--no-pictures", "--overwrite")
         # Seeded weights find no objects, without which int8 fails its verification.
         checked, options = ("verified", ()) if weights == tiny else ("`--no-verify`", ("--no-verify",))
         yield Case(f"{name} to int8 on 64 pictures, {checked}", (*int8, *options), "`detect` on them", detect)
     for name in ("yolov4-tiny", "yolo-fastest-1.1-xl") if tiny.exists() else ():
         weights = data / "models" / name / f"{name}.weights"
-        detect = (*YOLOCONV, "detect", weights, photos, "-o", work / "results", "--no-pictures")
+        detect = (*YOLOCONV, "detect", weights, photos, "-o", work / "results", "--no-pictures", "--overwrite")
         yield Case(f"{name}, `--anchors measure` on 64 pictures", (*detect, "--anchors", "measure"), "`detect`", detect)
     yield Case("`inspect` on YOLOv3's float .tflite", (*YOLOCONV, "inspect", work / "yolov3.tflite"), *imports, 5)
     yield Case("`inspect` on YOLOv3's cfg", (*YOLOCONV, "inspect", "yolov3"), *imports, 5)

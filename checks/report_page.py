@@ -21,13 +21,13 @@ _LOOKS = {
     "a chart does not load": "[...document.images].some(image => !image.naturalWidth)",
     "it has no chart": "!document.images.length",
     "a name is cut": "[...document.querySelectorAll('th span')].some(e => e.scrollWidth > e.clientWidth + 3)",
-    "the header of the classes scrolls away": """(() => {
-        const table = document.querySelector('.classes'), frame = table.parentNode;
-        frame.scrollTop = 1e6;
-        const gap = table.querySelector('thead th').getBoundingClientRect().top - frame.getBoundingClientRect().top;
-        frame.scrollTop = 0;
-        return Math.abs(gap) > 1 || frame.clientHeight > innerHeight })()""",
-    "the number of a box is hidden, or names another": """[...document.querySelectorAll('.tag')].some(tag => {
+    "a figure is out of sight": """[...document.querySelectorAll('table:not(.matrix)')].some(table =>
+        table.parentNode.scrollHeight > table.parentNode.clientHeight + 1 ||
+        [...table.querySelectorAll('td')].some(cell => cell.getBoundingClientRect().right > innerWidth))""",
+    "it has too many tab stops": """[...document.querySelectorAll('a, input, summary, [tabindex="0"]')]
+        .filter(e => e.checkVisibility()).length > 40""",
+    "the number of a box is hidden, or names another": """
+        [...document.querySelectorAll('.picture:has(:checked) .tag')].some(tag => {
         tag.scrollIntoView({block: 'center'});
         const {x, y, width, height} = tag.getBoundingClientRect();
         return document.elementFromPoint(x + width / 2, y + height / 2) !== tag })""",
@@ -47,6 +47,11 @@ def on_screen(page: Any, report: Path) -> Iterator[str]:
         yield "the failed checkpoint is not listed"
     for picture in page.locator(".picture").all()[:2]:
         box, entry = picture.locator("g").last, picture.locator("li a").last
+        picture.locator("input").uncheck()
+        if box.locator(".tag").is_visible():
+            yield "the numbers cannot be hidden"
+        picture.locator("input").check()
+        picture.locator("summary").click()
         box.locator(".tag").hover()
         if not box.locator(".said").is_visible() or box.locator(".said").text_content() not in entry.text_content():
             yield "pointing at a box does not name it"
@@ -54,6 +59,8 @@ def on_screen(page: Any, report: Path) -> Iterator[str]:
         entry.press("Enter")
         if not box.locator(".lit").is_visible():
             yield "the keyboard does not light a box"
+        if picture.locator("g").evaluate_all("all => all.filter(g => getComputedStyle(g).opacity > 0).length") != 1:
+            yield "other numbers may hide the chosen box"
 
 
 def on_paper(page: Any, report: Path) -> Iterator[str]:

@@ -18,7 +18,20 @@ from yoloconv.importing.downloading import OFFICIAL
 from yoloconv.importing.ports import PORTS
 from yoloconv.results.writers import WRITERS
 
-LEAVES = {"bundled", "choices", "errors", "files", "interrupts", "layout", "progress", "signatures", "version"}
+LEAVES = {
+    "bundled",
+    "choices",
+    "errors",
+    "files",
+    "interrupts",
+    "layout",
+    "passwords",
+    "progress",
+    "scratch",
+    "signatures",
+    "version",
+    "words",
+}
 USES = {  # a package may also import whatever these may
     "options": (),
     "pictures": (),
@@ -53,9 +66,9 @@ def reachable(package):
 
 MAY_IMPORT = {
     **{name: LEAVES | reachable(name) for name in USES},
-    **dict.fromkeys(LEAVES, frozenset({"choices", "errors"})),
+    **dict.fromkeys(LEAVES, frozenset({"choices", "errors", "passwords"})),
     "detection": LEAVES | reachable("detection") - {"graph", "formats", "engines", "foreign", "importing"},
-    "cli": {"__init__", "choices", "options"},
+    "cli": {"__init__", "choices", "options", "words"},
     "__main__": {"cli"},
     "__init__": {*LEAVES, *USES},
 }
@@ -142,9 +155,12 @@ def test_only_the_command_line_prints_exits_or_takes_over_a_stream():
 def test_the_command_line_uses_only_public_names():
     for module, code in MODULES.items():
         if package_of(module) == "cli":
-            assert set(re.findall(r"(?<!from )\byoloconv\.(\w+)", code)) <= {*yoloconv.__all__, "cli", "options"}, (
-                module
-            )
+            assert set(re.findall(r"(?<!from )\byoloconv\.(\w+)", code)) <= {
+                *yoloconv.__all__,
+                "cli",
+                "options",
+                "words",
+            }, module
 
 
 def test_only_identify_asks_which_format_a_file_has():

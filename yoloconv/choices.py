@@ -38,12 +38,13 @@ ResizeMode = Literal["stretch", "letterbox", "crop"]
 NmsKind = Literal["default", "greedynms", "diounms"]
 EngineName = Literal["litert", "onnxruntime", "openvino", "tensorflow", "opencv", "keras"]
 ResultFormat = Literal["darknet", "coco", "yolo", "csv", "voc", "dataset"]
+LabelledOn = Literal["upright", "stored"]
 LanguageName = Literal["python", "cpp", "web", "micro"]
 
 THRESHOLD: Final = 0.25  # this and the next are those of Darknet's `detector test`
 IOU_THRESHOLD: Final = 0.45
 EVALUATION_THRESHOLD: Final = 0.005  # that of its `detector map`
-MAX_DETECTIONS: Final = 10  # what TensorFlow's Android example has room for
+MAX_DETECTIONS: Final = 100
 # `--for opencv-model` keeps whatever OpenCV 4 let through, so that the program's own threshold decides.
 OPENCV_THRESHOLD: Final = 0.2
 OPENCV_MAX_DETECTIONS: Final = 1000
@@ -55,6 +56,8 @@ RECONNECT_SECONDS: Final = 60
 TOP_CLASSES: Final = 5
 MOST_WORKERS: Final = 8  # each LiteRT worker holds a copy of the weights; further cores go to its threads
 SCORE_TOLERANCE: Final = 5e-4
+SAME_SCORE_TOLERANCE: Final = 0.01  # within this and the next, two objects are the same
+PIXEL_TOLERANCE: Final = 1.5
 OPTIMIZE_TOLERANCE: Final = 1e-4
 
 

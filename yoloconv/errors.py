@@ -1,7 +1,6 @@
 """Errors and warnings. Every message names the cause and, where there is one, the remedy."""
 
 import logging
-import re
 import threading
 import warnings
 from collections.abc import Collection, Iterator, Sequence
@@ -9,21 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-# Up to the last @, since people paste passwords unescaped. A URL that was taken for a path has lost a slash.
-_PASSWORD = re.compile(r"(?i)(\b[a-z][a-z0-9+]+:[/\\]{1,2}[^\s:/\\]*:)(?:(?!\s\w+:/).)*@")
-_URL = re.compile(r"(?i)\b[a-z][a-z0-9+]+:[/\\]\S+")
-_SECRET_PARAMETER = re.compile(r"(?i)((?:pass|pwd|pw|token|secret|key|sig|auth|credential)[a-z]*=|[?&]p=)[^&;]*")
+from yoloconv.passwords import without_passwords
+
 _recordings: list["_Recording"] = []
-
-
-def without_passwords(text: str) -> str:
-    """The text with *** for the passwords and tokens of any URLs in it."""
-
-    def hidden(url: re.Match[str]) -> str:
-        body = url[0].rstrip(":,.'")  # the sentence's own
-        return _SECRET_PARAMETER.sub(r"\1***", body) + url[0][len(body) :]
-
-    return _URL.sub(hidden, _PASSWORD.sub(r"\1***@", text))
 
 
 class YoloconvError(Exception):
@@ -135,7 +122,8 @@ def warn(message: str) -> None:
 
 def inform(message: str) -> None:
     """A fact that needs no action. The command line prints it, and a program may listen to the logger."""
-    logging.getLogger("yoloconv").info("%s", without_passwords(message))
+    if not any(each.silenced_thread == threading.get_ident() for each in list(_recordings)):
+        logging.getLogger("yoloconv").info("%s", without_passwords(message))
 
 
 @contextmanager
@@ -147,6 +135,17 @@ def recording_warnings(*, silently: bool = False) -> Iterator[Collection[str]]:
         yield recording.messages
     finally:
         _recordings.remove(recording)
+
+
+@contextmanager
+def as_damage(label: object, title: str, error: type[YoloconvError]) -> Iterator[None]:
+    """Around the reading of a model file. With damaged bytes, any library may raise nearly anything."""
+    try:
+        yield
+    except (YoloconvError, YoloconvWarning, MemoryError):
+        raise
+    except Exception as cause:
+        raise error(f"{label}: this {title} is damaged or cut off ({first_line(cause)}). Copy it again.") from cause
 
 
 def missing_package(package: str, purpose: str, cause: ImportError, extra: str | None = None) -> UsageError:

@@ -1,16 +1,13 @@
-"""Reading users' files with clear errors, and writing files so that a failure loses nothing."""
+"""Read users' files, with clear errors."""
 
 import codecs
 import hashlib
 import json
 import os
-import secrets
-import shutil
 import stat
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from yoloconv.errors import UsageError, YoloconvError
 
@@ -94,33 +91,6 @@ def refuse_overwriting(target: Path, inputs: Iterable[Path]) -> None:
                 raise UsageError(f"{target}: would overwrite the input {given}. Choose another output.")
 
 
-@contextmanager
-def staged(target: Path) -> Iterator[Path]:
-    """Yield a scratch path, which replaces `target` only if the block ends without an error.
-
-    The scratch file has the target's name and is alone in its folder, so engines can open it.
-    """
-    target = Path(os.path.realpath(target))
-    if target.exists() and not target.is_file():
-        raise UsageError(f"{target}: exists and is not a file. Choose another output.")
-    created = [folder for folder in target.parents if not folder.exists()]
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        # Not `mkdtemp`: on Windows, its owner-only permissions would pass to the result.
-        scratch = target.parent / f".yoloconv.{secrets.token_hex(8)}"
-        scratch.mkdir()
-    except OSError as cause:
-        raise UsageError(f"{target}: cannot be written ({cause.strerror}). Choose another output.") from None
-    try:
-        yield scratch / target.name
-        os.replace(scratch / target.name, target)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-        for folder in created:
-            with suppress(OSError):  # not empty, so in use
-                folder.rmdir()
-
-
 def read_yaml(path: Path, error: type[YoloconvError]) -> dict[str, Any]:
     """Every value stays text, so that a class may be called `no` or `1`. Nothing in it is expanded or run."""
     import yaml
@@ -132,3 +102,14 @@ def read_yaml(path: Path, error: type[YoloconvError]) -> dict[str, Any]:
     if not isinstance(stored, dict):
         raise error(f"{path}: has no keys such as names and val. Give the data set's data.yaml.")
     return stored
+
+
+class FileStamp(NamedTuple):
+    """By which a file is seen to have changed."""
+
+    size_bytes: int
+    modified_ns: int
+
+
+def stamp_of(path: Path, error: type[YoloconvError]) -> FileStamp:
+    return FileStamp(file_size(path, error), path.stat().st_mtime_ns)

@@ -3,6 +3,8 @@
 import hashlib
 import os
 import re
+import unicodedata
+from functools import lru_cache
 from pathlib import PurePath, PurePosixPath
 
 JOURNAL_FILE = "detections.jsonl"
@@ -12,10 +14,12 @@ LABELS_FOLDER = "labels"
 VOC_FOLDER = "voc"
 DATASET_FOLDER = "dataset"
 CROPS_FOLDER = "crops"
-SET_ASIDE_FOLDER = "set-aside"
-RECORDINGS_FOLDER = "earlier-recordings"
-PICTURE_FOLDERS = PICTURES_FOLDER, DATASET_FOLDER, CROPS_FOLDER, SET_ASIDE_FOLDER, RECORDINGS_FOLDER  # never sources
-
+EARLIER_FOLDER = "earlier"
+# Never sources. Release 0.3 had the last two in place of `earlier`.
+PICTURE_FOLDERS = PICTURES_FOLDER, DATASET_FOLDER, CROPS_FOLDER, EARLIER_FOLDER, "set-aside", "earlier-recordings"
+NAMES_FILE = "classes.txt"
+_ILLEGAL_ON_WINDOWS = re.compile(r'[<>:"/\\|?*\x00-\x1f]')
+_DEVICE_ON_WINDOWS = re.compile(r"(?i)(con|prn|aux|nul|conin\$|conout\$|com\d|lpt\d|(com|lpt)[¹²³]) *(\..*)?")
 _STEM_BYTES = 250  # file systems allow 255, and a suffix of up to four letters follows
 
 
@@ -51,12 +55,28 @@ def picture_name(output_name: str, is_video: bool) -> str:
 def flat_stem(output_name: str, frame: int | None) -> str:
     """For tools that want all their files in one folder. A checksum keeps apart what a slash or a frame did."""
     stem = str(PurePosixPath(output_name).with_suffix(""))
-    if "/" not in stem and frame is None and len(os.fsencode(stem)) < 200:
+    is_free = f"{stem.casefold()}.txt" != NAMES_FILE
+    if is_free and "/" not in stem and frame is None and len(os.fsencode(stem)) < 200:
         return stem
     mark = hashlib.sha256(os.fsencode(stem)).hexdigest()[:8]
     return f"{stem.replace('/', '-')[-48:].lstrip('.')}-{mark}" + ("" if frame is None else f"-{frame:06d}")
 
 
-def crop_name(stem: str, number: int, class_name: str) -> str:
-    folder = re.sub(r"[^\w -]", "_", class_name)[:48].strip() or "_"
-    return f"{CROPS_FOLDER}/{folder}/{stem}-{number}.jpg"
+def crop_name(stem: str, number: int, class_id: int, class_names: tuple[str, ...]) -> str:
+    return f"{CROPS_FOLDER}/{_class_folders(class_names)[class_id]}/{stem}-{number}.jpg"
+
+
+@lru_cache(maxsize=4)
+def _class_folders(names: tuple[str, ...]) -> list[str]:
+    """One for each class, also where the file system ignores case and the form of accents."""
+    folders = []
+    taken = set()
+    for class_id, name in enumerate(names):
+        folder = _ILLEGAL_ON_WINDOWS.sub("_", name)[:48].strip(". ") or "_"
+        if _DEVICE_ON_WINDOWS.fullmatch(folder):
+            folder = f"_{folder}"
+        while unicodedata.normalize("NFC", folder.casefold()) in taken:
+            folder += f"-{class_id}"
+        taken.add(unicodedata.normalize("NFC", folder.casefold()))
+        folders.append(folder)
+    return folders

@@ -12,4 +12,7 @@ add_executable(detect detect.cpp)
 target_compile_features(detect PRIVATE cxx_std_17)
 target_include_directories(detect SYSTEM PRIVATE ${ONNXRUNTIME_HEADERS})
 target_link_libraries(detect PRIVATE ${OpenCV_LIBS} ${ONNXRUNTIME})
-configure_file(model.onnx model.onnx COPYONLY)
+# The program looks for the model beside itself. With some generators, that is in a folder such as Release.
+set_property(TARGET detect PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/model.onnx)
+add_custom_command(TARGET detect POST_BUILD VERBATIM
+  COMMAND ${CMAKE_COMMAND} -E copy ${CMAKE_CURRENT_SOURCE_DIR}/model.onnx $<TARGET_FILE_DIR:detect>)

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 #include <opencv2/imgcodecs.hpp>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -15,7 +17,10 @@ constexpr int kWidth = 416;  // @= width
 constexpr int kHeight = 416;  // @= height
 constexpr int kChannels = 3;  // @= channels
 constexpr int kBatch = 1;  // @= batch
-constexpr float kThreshold = 0.25;  // @= threshold
+constexpr float kThreshold = 0.25;  // @= lowest_threshold
+// @if by_class
+const std::vector<float> kClassThresholds = {0.25, 0.5};  // @= class_thresholds For each class. None may be below kThreshold.
+// @end
 constexpr double kIouThreshold = 0.45;  // @ suppress
 // @if distance
 constexpr double kDistancePower = 0.6;  // @= power
@@ -63,9 +68,10 @@ std::vector<float> resize(const cv::Mat& bgr) {
       const int top = at_y, left = at_x;
       const float down = at_y - top, across = at_x - left;
       for (int channel = 0; channel < kChannels; channel++) {
-        auto line = [&](int n) { return pixel(bgr, n, left, channel) * (1 - across) + pixel(bgr, n, left + 1, channel) * across; };
         // Darknet's last row has no lower term.
-        const float value = line(top) * (1 - down) + (y == size.height - 1 ? 0 : line(top + 1) * down);
+        const float lower = y == size.height - 1 ? 0 : down;
+        auto blended = [&](int n) { return pixel(bgr, top, n, channel) * (1 - down) + pixel(bgr, top + 1, n, channel) * lower; };
+        const float value = blended(left) + (blended(left + 1) - blended(left)) * across;
         input[(row * kWidth + column) * kChannels + channel] = value;  // @ !nchw
         input[(channel * kHeight + row) * kWidth + column] = value;  // @ nchw
       }
@@ -180,9 +186,13 @@ double overlap(const Object& a, const Object& b) {
 std::vector<Object> suppress(std::vector<Object> found) {
   std::stable_sort(found.begin(), found.end(), [](auto& a, auto& b) { return a.score > b.score; });
   std::vector<Object> kept;
+  std::vector<std::vector<Object>> kept_by_class(kNames.size());
   for (const Object& box : found) {
-    auto beats = [&](const Object& other) { return other.class_id == box.class_id && overlap(other, box) > kIouThreshold; };
-    if (std::none_of(kept.begin(), kept.end(), beats)) kept.push_back(box);
+    auto& rivals = kept_by_class[box.class_id];
+    auto beats = [&](const Object& other) { return overlap(other, box) > kIouThreshold; };
+    if (std::any_of(rivals.begin(), rivals.end(), beats)) continue;
+    rivals.push_back(box);
+    kept.push_back(box);
   }
   return kept;
 }
@@ -204,6 +214,10 @@ std::vector<Object> detect(Ort::Session& session, const cv::Mat& bgr) {
   std::copy(pixels.begin(), pixels.end(), input.GetTensorMutableData<float>());
   // @end
   auto found = candidates(session.Run(Ort::RunOptions{}, &kInput, &input, 1, kOutputs.data(), kOutputs.size()));
+  // @if by_class
+  auto is_weak = [](const Object& box) { return box.score <= kClassThresholds[box.class_id]; };
+  found.erase(std::remove_if(found.begin(), found.end(), is_weak), found.end());
+  // @end
   // @if !stretch
   const cv::Size size = fitted_size(bgr.size());
   for (Object& box : found) {
@@ -239,11 +253,25 @@ void print(const char* path, cv::Size size, const std::vector<Object>& objects) 
   std::puts("]}");
 }
 
+// Where the program is, also if it was started through PATH or a link.
+std::filesystem::path own_path([[maybe_unused]] const std::filesystem::path& name) {
+#ifdef _WIN32
+  return _pgmptr;
+#else
+  const char* listed = std::getenv("PATH");
+  std::istringstream folders(listed && !name.has_parent_path() ? listed : "");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (std::filesystem::is_regular_file(folder / name)) return std::filesystem::canonical(folder / name);
+  }
+  return std::filesystem::canonical(name);
+#endif
+}
+
 int main(int argc, char** argv) try {
   if (argc < 2) throw std::runtime_error("Usage: detect PICTURE...");
   Ort::Env environment(ORT_LOGGING_LEVEL_ERROR);
   environment.DisableTelemetryEvents();
-  const auto model = std::filesystem::path(argv[0]).replace_filename("model.onnx");
+  const auto model = own_path(argv[0]).replace_filename("model.onnx");
   Ort::Session session(environment, model.c_str(), Ort::SessionOptions{});
   int status = 0;
   for (int n = 1; n < argc; n++) {

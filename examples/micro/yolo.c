@@ -2,7 +2,10 @@
 
 #include <math.h>
 
-static const float kThreshold = 0.25;  // @= threshold
+static const float kThreshold = 0.25;  // @= lowest_threshold
+// @if by_class
+static const float kClassThresholds[YOLO_CLASSES] = {0.25, 0.5};  // @= class_thresholds None may be below kThreshold.
+// @end
 static const float kIouThreshold = 0.45;
 // @if distance
 static const float kDistancePower = 0.6;  // @= power
@@ -134,6 +137,7 @@ int yolo_decode(const int8_t* const heads[YOLO_HEADS], int width, int height, Yo
       const float half_y = in_anchors(values[3], head) * kAnchors[head][box % slots][1] / down / 2;
       for (int id = 0; id < YOLO_CLASSES; id++) {  // a box can count for several classes
         const YoloObject object = {x - half_x, y - half_y, x + half_x, y + half_y, objectness * probability(values + 5, id, head), id};
+        if (object.score <= kClassThresholds[object.class_id]) continue;  // @ by_class
         if (object.score > kThreshold) count = insert(object, objects, count, capacity);
       }
     }

@@ -1,13 +1,13 @@
 """Find objects in pictures, and print a line of JSON for each. Usage: python detect.py PICTURE..."""
 
 import json
+import os  # @ onnxruntime
 import sys
 from pathlib import Path
 
 import cv2
 import keras  # @ keras
 import numpy as np
-import onnxruntime  # @ onnxruntime
 import tensorflow as tf  # @ pb|savedmodel
 from ai_edge_litert.interpreter import Interpreter  # @ tflite
 
@@ -21,7 +21,10 @@ OUTPUTS = ["detections"]  # @= outputs
 BATCH = 2  # @= batch
 # @end
 # @if !probabilities
-THRESHOLD = 0.25  # @= threshold
+THRESHOLD = 0.25  # @= lowest_threshold
+# @end
+# @if by_class
+CLASS_THRESHOLDS = [0.25, 0.5]  # @= class_thresholds For each class. None may be below THRESHOLD.
 # @end
 TOP_CLASSES = 5  # @ probabilities
 IOU_THRESHOLD = 0.45  # @ suppress
@@ -41,6 +44,10 @@ def load():
     """A function from a batch to the model's outputs."""
     path = Path(__file__).with_name(MODEL_FILE)
     # @if onnxruntime
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before its import, or it reports its use to Microsoft
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
     session = onnxruntime.InferenceSession(path.read_bytes(), providers=["CPUExecutionProvider"])
     return lambda batch: session.run(OUTPUTS, {INPUT: batch})
     # @end
@@ -103,7 +110,7 @@ def resize(image, width, height):
     image = image[above] * (1 - share)[:, None, None] + image[below] * lower[:, None, None]
     left, right, share = taps(image.shape[1], width)
     left[-1] = right[-1] = image.shape[1] - 1
-    return image[:, left] * (1 - share)[:, None] + image[:, right] * share[:, None]
+    return image[:, left] + (image[:, right] - image[:, left]) * share[:, None]
 
 
 # @end
@@ -238,13 +245,15 @@ def overlap(box, others):
 
 def suppress(boxes, scores, class_ids):
     """The numbers of the boxes that no better one of their class overlaps, best first."""
-    waiting, kept = np.argsort(-scores, kind="stable"), []
-    while waiting.size:
-        best, waiting = waiting[0], waiting[1:]
-        kept.append(best)
-        rivals = (class_ids[waiting] == class_ids[best]) & (overlap(boxes[best], boxes[waiting]) > IOU_THRESHOLD)
-        waiting = waiting[~rivals]
-    return kept
+    order = np.argsort(-scores, kind="stable")
+    is_kept = np.zeros(len(scores), bool)
+    for class_id in np.unique(class_ids):
+        waiting = order[class_ids[order] == class_id]
+        while waiting.size:
+            best, waiting = waiting[0], waiting[1:]
+            is_kept[best] = True
+            waiting = waiting[overlap(boxes[best], boxes[waiting]) <= IOU_THRESHOLD]
+    return order[is_kept[order]]
 
 
 # @end
@@ -267,6 +276,10 @@ def detect(run, path):
     # @end
     # @if !probabilities
     boxes, scores, class_ids = candidates(outputs)
+    # @if by_class
+    passed = scores > np.float32(CLASS_THRESHOLDS)[class_ids]
+    boxes, scores, class_ids = boxes[passed], scores[passed], class_ids[passed]
+    # @end
     # @if !stretch !encoded|!nms
     boxes = (boxes - 0.5) * np.tile(np.divide((WIDTH, HEIGHT), fitted_size(width, height)), 2) + 0.5
     # @end

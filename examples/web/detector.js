@@ -7,6 +7,10 @@ const CHANNELS = 3;  // @= channels
 const BATCH = 1;  // @= batch
 const INPUT = "inputs";  // @= input
 const OUTPUTS = ["detections"];  // @= outputs
+export const THRESHOLD = 0.25;  // @= threshold
+export const CLASS_THRESHOLDS = [[1, 0.5]];  // @= own_thresholds Pairs of a class's number and a threshold of its own.
+export const LOWEST_THRESHOLD = 0.05;  // @= lowest_possible
+export const MOST_OBJECTS = 0;  // @= most_objects That the model can give, or 0 if it has no limit.
 const IOU_THRESHOLD = 0.45;  // @ suppress
 // @if distance
 const DISTANCE_POWER = 0.6;  // @= power
@@ -16,10 +20,23 @@ const ANCHORS = [[[10, 14]]];  // @= anchors For each head, in pixels.
 const SCALES_X_Y = [1];  // @= scales
 // @end
 
+async function fetched(path, remedy) {
+  const response = await fetch(path).catch(() => undefined);
+  if (!response?.ok) throw new Error(`${path} is missing. ${remedy}`);
+  return new Uint8Array(await response.arrayBuffer());
+}
+
 /** A function from an ImageData to the model's outputs. */
 export async function load() {
-  const ort = await import("./node_modules/onnxruntime-web/dist/ort.wasm.min.mjs");
-  const session = await ort.InferenceSession.create("model.onnx");
+  const install = "Run npm install, and publish the folder runtime too.";
+  const ort = await import("./runtime/ort.js").catch(() => Promise.reject(new Error(`runtime/ort.js is missing. ${install}`)));
+  ort.env.wasm.numThreads = 1;
+  ort.env.wasm.wasmBinary = await fetched("runtime/ort.wasm", install);
+  if (!WebAssembly.validate(ort.env.wasm.wasmBinary)) throw new Error(`runtime/ort.wasm is damaged. ${install}`);
+  const model = await fetched("model.onnx", "Copy it beside index.html.");
+  const session = await ort.InferenceSession.create(model).catch((error) => {
+    throw new Error(`model.onnx is damaged or cut off. Copy it again. (${error.message})`);
+  });
   return async (picture) => {
     let values = resize(picture), shape;
     values = values.map((value) => value / 255);  // @ to_1
@@ -58,8 +75,8 @@ function fittedSize({ width, height }) {
 
 /** As Darknet does. A canvas samples elsewhere, which can move a score by more than 0.1. */
 function resize(picture) {
-  const [width, height] = fittedSize(picture), { data } = picture;
-  const stepX = Math.fround((picture.width - 1) / (width - 1 || 1)), stepY = Math.fround((picture.height - 1) / (height - 1 || 1));
+  const [width, height] = fittedSize(picture), { data } = picture, { fround } = Math;
+  const stepX = fround((picture.width - 1) / (width - 1 || 1)), stepY = fround((picture.height - 1) / (height - 1 || 1));
   const pixel = (y, x, channel) => {
     const at = 4 * (Math.min(y, picture.height - 1) * picture.width + Math.min(x, picture.width - 1));
     return data[at + channel];  // @ colour
@@ -70,12 +87,15 @@ function resize(picture) {
     for (let column = 0; column < WIDTH; column++) {
       const y = row - Math.trunc((HEIGHT - height) / 2), x = column - Math.trunc((WIDTH - width) / 2);
       if (y < 0 || x < 0 || y >= height || x >= width) continue;  // @ letterbox
-      const atY = Math.fround(y * stepY), atX = x === width - 1 ? picture.width - 1 : Math.fround(x * stepX);
-      const top = Math.floor(atY), left = Math.floor(atX), down = atY - top, across = atX - left;
+      const atY = fround(y * stepY), atX = x === width - 1 ? picture.width - 1 : fround(x * stepX);
+      const top = Math.floor(atY), left = Math.floor(atX), across = atX - left;
+      const upper = fround(1 - (atY - top));
+      const lower = y === height - 1 ? 0 : atY - top; // Darknet's last row has no lower term
       for (let channel = 0; channel < CHANNELS; channel++) {
-        const line = (n) => pixel(n, left, channel) * (1 - across) + pixel(n, left + 1, channel) * across;
-        // Darknet's last row has no lower term.
-        const value = line(top) * (1 - down) + (y === height - 1 ? 0 : line(top + 1) * down);
+        // Each step is rounded to float32, as in Darknet, since an int8 model shows even that difference.
+        const blended = (n) => fround(fround(pixel(top, n, channel) * upper) + fround(pixel(top + 1, n, channel) * lower));
+        const first = blended(left);
+        const value = first + fround(fround(blended(left + 1) - first) * across);
         input[(row * WIDTH + column) * CHANNELS + channel] = value;  // @ !nchw
         input[(channel * HEIGHT + row) * WIDTH + column] = value;  // @ nchw
       }
@@ -174,11 +194,12 @@ function overlap(a, b) {
 
 /** The boxes that no better one of their class overlaps. They come best first. */
 function suppress(found) {
-  const kept = [];
-  for (const object of found) {
-    const beats = (other) => other.class_id === object.class_id && overlap(other.box, object.box) > IOU_THRESHOLD;
-    if (!kept.some(beats)) kept.push(object);
-  }
-  return kept;
+  const keptByClass = NAMES.map(() => []);
+  return found.filter((object) => {
+    const rivals = keptByClass[object.class_id];
+    const isBeaten = rivals.some((other) => overlap(other.box, object.box) > IOU_THRESHOLD);
+    if (!isBeaten) rivals.push(object);
+    return !isBeaten;
+  });
 }
 // @end

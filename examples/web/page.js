@@ -1,102 +1,127 @@
-// The controls. All that concerns the model is in detector.js.
-import { load, objectsIn } from "./detector.js";
+// The controls. `state` holds all that the page shows, and only `update` changes it.
+import { CLASS_THRESHOLDS, LOWEST_THRESHOLD, MOST_OBJECTS, THRESHOLD } from "./detector.js";
+import { draw, labelOf } from "./draw.js";
 
 const $ = (id) => document.getElementById(id);
-const context = $("view").getContext("2d", { willReadFrequently: true });
-let run, last, stream;
-let queue = Promise.resolve(); // the model takes one picture at a time
+const ownThresholds = new Map(CLASS_THRESHOLDS);
+const state = {
+  isReady: false,
+  source: undefined, // the picture or camera that was chosen last. Work on any other is dropped.
+  result: undefined, // the last that came: its source, its bitmap and its objects
+  threshold: THRESHOLD,
+  error: "",
+};
 
-function say(text, isError = false) {
-  $("status").className = isError ? "error" : "";
-  if ($("status").textContent !== text) $("status").textContent = text;
+function update(changes) {
+  if ("source" in changes) stop(state.source?.stream);
+  if ("result" in changes) state.result?.bitmap.close();
+  Object.assign(state, changes);
+  render();
 }
 
-function draw() {
-  $("shown").value = Number($("threshold").value).toFixed(2);
-  if (!last) return;
-  const { picture, outputs } = last;
-  const objects = objectsIn(outputs, picture, Number($("threshold").value));
-  Object.assign($("view"), { width: picture.width, height: picture.height, hidden: false });
-  $("hint").hidden = true;
-  context.putImageData(picture, 0, 0);
-  const unit = picture.width / $("view").clientWidth; // so that the lettering has one size on the screen
-  Object.assign(context, { font: `${13 * unit}px system-ui`, lineWidth: 2 * unit, textBaseline: "top" });
-  for (const { class_id, name, box: [x0, y0, x1, y1] } of objects) {
-    context.strokeStyle = context.fillStyle = `hsl(${class_id * 137} 90% 65%)`;
-    context.strokeRect(x0, y0, x1 - x0, y1 - y0);
-    const top = Math.max(y0 - 17 * unit, 0);
-    context.fillRect(x0 - unit, top, context.measureText(name).width + 8 * unit, 17 * unit);
-    context.fillStyle = "black";
-    context.fillText(name, x0 + 3 * unit, top + 2 * unit);
-  }
+function render() {
+  const { source, result, threshold, error } = state;
+  const objects = result?.objects.filter(({ class_id, score }) => score > (ownThresholds.get(class_id) ?? threshold)) ?? [];
+  $("camera").textContent = source?.isCamera ? "Stop the camera" : "Start the camera";
+  $("shown").value = threshold.toFixed(2);
+  $("view").hidden = !result;
+  $("hint").hidden = Boolean(result);
+  if (result) draw($("view"), result.bitmap, objects);
   $("objects").replaceChildren(...objects.map((object) => {
     const item = document.createElement("li");
-    item.textContent = `${object.name} ${Math.round(100 * object.score)}%`;
+    item.textContent = labelOf(object);
     item.dataset.object = JSON.stringify(object);
     return item;
   }));
-  say(`${objects.length || "No"} object${objects.length === 1 ? "" : "s"}.`);
+  const status = error || statusOf(objects.length);
+  $("status").className = error ? "error" : "";
+  if ($("status").textContent !== status) $("status").textContent = status; // a screen reader reads each change
 }
 
-function look(source, width, height) {
-  const scratch = new OffscreenCanvas(width, height).getContext("2d", { willReadFrequently: true });
-  scratch.drawImage(source, 0, 0);
-  const picture = scratch.getImageData(0, 0, width, height);
-  return (queue = queue.catch(() => {}).then(async () => {
-    last = { picture, outputs: await run(picture) };
-    draw();
-  }));
+function statusOf(count) {
+  const { isReady, source, result } = state;
+  if (!isReady) return "Loading the model.";
+  if (source && result?.source !== source) return `Looking at ${source.name}.`;
+  if (!result) return "Ready.";
+  const limit = MOST_OBJECTS && count >= MOST_OBJECTS ? " That is the most that this model gives." : "";
+  return `${count || "No"} object${count === 1 ? "" : "s"} in ${result.source.name}.${limit}`;
 }
 
-async function open(file) {
-  if (!file || !run) return;
-  stopCamera();
-  say("Looking.");
+const worker = new Worker("worker.js", { type: "module" });
+const answer = () => new Promise((resolve, reject) => {
+  worker.onmessage = ({ data }) => (data.error ? reject(new Error(data.error)) : resolve(data.objects));
+  worker.onerror = () => reject(new Error("worker.js is missing or does not start."));
+});
+const loading = answer();
+let queue = loading; // the model takes one picture at a time
+
+function look(source, bitmap) {
+  queue = queue.catch(() => {}).then(async () => {
+    await loading;
+    if (source !== state.source) return bitmap.close();
+    worker.postMessage(bitmap);
+    const objects = await answer();
+    if (source !== state.source) return bitmap.close();
+    update({ result: { source, bitmap, objects } });
+  });
+  return queue;
+}
+
+/** `work` gets the source once it is the current one. If it fails, `why` words the error. */
+async function choose(source, work, why) {
+  update({ source, error: "" });
   try {
-    const bitmap = await createImageBitmap(file, { colorSpaceConversion: "none" });
-    await look(bitmap, bitmap.width, bitmap.height);
+    await work(source);
   } catch (error) {
-    say(`${file.name} cannot be read (${error.message}). Try a JPEG or PNG.`, true);
+    const message = await loading.then(() => why(error), (cause) => cause.message);
+    if (source === state.source) update({ source: undefined, result: undefined, error: message });
   }
 }
 
-function stopCamera() {
-  stream?.getTracks().forEach((track) => track.stop());
-  stream = undefined;
-  $("camera").textContent = "Start the camera";
+function open(file) {
+  if (!file) return;
+  const work = async (source) => look(source, await createImageBitmap(file, { colorSpaceConversion: "none" }));
+  choose({ name: file.name }, work, (error) => `${file.name} cannot be read (${error.message}). Try a JPEG or PNG.`);
 }
 
-async function startCamera() {
-  try {
-    const own = (stream = await navigator.mediaDevices.getUserMedia({ video: { facingMode: "environment" } }));
-    const video = Object.assign(document.createElement("video"), { srcObject: own, muted: true, playsInline: true });
-    $("camera").textContent = "Stop the camera";
-    await video.play();
-    while (stream === own) {
-      await look(video, video.videoWidth, video.videoHeight);
-      await new Promise(requestAnimationFrame);
-    }
-  } catch (error) {
-    stopCamera();
-    say(`The camera cannot be used (${error.message}). It needs your permission, and an https page.`, true);
+const stop = (stream) => stream?.getTracks().forEach((track) => track.stop());
+
+async function watch(source) {
+  source.stream = await navigator.mediaDevices.getUserMedia({ video: { facingMode: "environment" } });
+  if (source !== state.source) return stop(source.stream); // it was stopped while it was starting
+  const video = Object.assign(document.createElement("video"), { srcObject: source.stream, muted: true, playsInline: true });
+  await video.play();
+  while (source === state.source) {
+    if (!source.stream.active) throw new DOMException("", "NotFoundError");
+    await look(source, await createImageBitmap(video));
+    await new Promise(requestAnimationFrame);
   }
+}
+
+function cameraFault(error) {
+  if (error.name === "NotFoundError") return "There is no camera, or it was unplugged.";
+  if (error.name === "NotReadableError") return "The camera is busy. Close the other program that uses it.";
+  return `The camera cannot be used (${error.message}). It needs your permission, and an https page.`;
 }
 
 $("choose").onclick = () => $("file").click();
-$("file").onchange = () => open($("file").files[0]).then(() => ($("file").value = ""));
-$("camera").onclick = () => (stream ? stopCamera() : startCamera());
-$("threshold").oninput = draw;
+$("file").onchange = () => {
+  open($("file").files[0]);
+  $("file").value = "";
+};
+$("camera").onclick = () => {
+  if (state.source?.isCamera) update({ source: undefined });
+  else choose({ name: "the camera", isCamera: true }, watch, cameraFault);
+};
+Object.assign($("threshold"), { min: LOWEST_THRESHOLD, value: THRESHOLD });
+$("threshold").oninput = () => update({ threshold: Math.max(Number($("threshold").valueAsNumber.toFixed(2)), LOWEST_THRESHOLD) });
+$("limit").textContent = MOST_OBJECTS ? `This model gives at most ${MOST_OBJECTS} objects, with scores above ${LOWEST_THRESHOLD}.` : "";
 ondragover = (event) => event.preventDefault();
 ondrop = (event) => {
   event.preventDefault();
   open(event.dataTransfer.files[0]);
 };
 
-try {
-  say("Loading the model.");
-  run = await load();
-  $("choose").disabled = $("camera").disabled = false;
-  say("Ready.");
-} catch (error) {
-  say(`The model cannot be loaded (${error.message}). Has npm install been run?`, true);
-}
+$("choose").disabled = $("camera").disabled = false;
+render();
+loading.then(() => update({ isReady: true }), (error) => update({ source: undefined, error: error.message }));

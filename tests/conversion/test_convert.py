@@ -21,13 +21,13 @@ from tests.support import (
     python,
 )
 from yoloconv.darknet.layers import Shape
-from yoloconv.files import staged
 from yoloconv.formats.table import FORMATS
 from yoloconv.formats.tensorflow.library import tf
 from yoloconv.formats.tensorflow.reader import read_graph_def
 from yoloconv.importing.loading import import_model
 from yoloconv.reference.forward import run_maps
 from yoloconv.reference.synthetic import builtin_image
+from yoloconv.scratch import staged
 from yoloconv.verification import references
 
 TWO_HEADS = probe("yolo_two_heads")

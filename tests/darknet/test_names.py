@@ -34,7 +34,6 @@ def test_names_in_another_encoding_are_never_guessed(encoding, tmp_path):
         read_names(tmp_path / "a.names", 2)
 
 
-@expects_warnings("its paths are taken from")
 @pytest.mark.parametrize(
     "written", ["data/obj.names", r"C:\Users\me\darknet\data\obj.names", "/content/drive/obj.names"]
 )

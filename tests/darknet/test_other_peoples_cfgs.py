@@ -29,6 +29,7 @@ CONVERTED = [path for path in FILES if path.relative_to(SHARED).with_suffix("").
         for p in CONVERTED
     ],
 )
+@expects_warnings("which Darknet reads as")
 def test_converts_and_verifies(cfg, tmp_path):
     for export in yoloconv.convert(cfg, None, [tmp_path / f"m{suffix}" for suffix in SUFFIXES], random_weights=True):
         assert export.verification.passed

@@ -120,6 +120,84 @@ class Forms:
         }
         return put(self.root / "annotations/instances_val2017.json", json.dumps(stored)).parents[1]
 
+    def coco_of_roboflow(self):
+        path = self.coco() / "annotations/instances_val2017.json"
+        stored = json.loads(path.read_text())
+        for category in stored["categories"]:
+            category["supercategory"] = self.names[0]
+        stored["categories"].append({"id": 0, "name": self.names[0], "supercategory": "none"})
+        path.unlink()
+        return put(self.root / "val2017/_annotations.coco.json", json.dumps(stored)).parent
+
+    def lone_json(self):
+        (self.coco() / "annotations/instances_val2017.json").rename(self.root / "annotations.json")
+        return (self.root / "val2017").rename(self.root / "images")
+
+    def cvat(self):
+        self._yolo(self._copy("obj_train_data"))
+        put(self.root / "obj.names", "\n".join(self.names))
+        put(self.root / "train.txt", "".join(f"data/obj_train_data/{path.name}\n" for path, *_ in self.pictures))
+        return put(self.root / "obj.data", "train = data/train.txt\nnames = data/obj.names\n")
+
+    def cvat_root(self):
+        return self.cvat().parent
+
+    def cvat_folder(self):
+        return self.cvat().parent / "obj_train_data"
+
+    def yaml_of_another_name(self):
+        self._copy("set/valid/images", "set/train/images"), self._yolo("set/valid/labels")
+        return put(self.root / "own.yaml", f"path: set\nvalidation: ../valid/images\nnames: {self.names}").parent
+
+    def _poses(self, *visibility):
+        def line(a, b, c, d):
+            return (a + c) / 2, (b + d) / 2, c - a, d - b, a, b, *visibility, (a + c) / 2, d, *visibility
+
+        self._copy("images"), self._yolo("labels", line)
+        return put(self.root / "classes.txt", "\n".join(self.names)).parent
+
+    def poses(self):
+        return self._poses()
+
+    def poses_with_visibility(self):
+        return self._poses(2)
+
+    def poses_by_their_yaml(self):
+        return put(self._poses() / "data.yaml", "val: images\nnc: 6\nkpt_shape: [2, 2]")
+
+    def voc_list_of_one_class(self):
+        self.voc_tree()
+        lines = (f"{path.stem} {(-1) ** n:2}" for n, (path, *_) in enumerate(self.pictures))
+        return put(self.root / "ImageSets/Main/star_val.txt", "\n".join(lines))
+
+    def annots(self):
+        self._xml("annots")
+        return self._copy("images")
+
+    def _csv(self, header, row):
+        folder = self._copy("pictures")
+        lines = [row(path.name, size, self.names[n], *box) for path, size, own in self.pictures for n, box in own]
+        lines += [f"{path.name},,,,," for path, _, own in self.pictures if not own]
+        return put(folder / "labels.csv", "\n".join([header, *lines]).strip())
+
+    def csv(self):
+        header = "filename,width,height,class,xmin,ymin,xmax,ymax"
+        return self._csv(header, lambda file, size, *rest: ",".join(map(str, [file, *size, *rest]))).parent
+
+    def csv_without_header(self):
+        return self._csv("", lambda file, size, name, *box: ",".join(map(str, [f"./{file}", *box, name])))
+
+    def labelme(self):
+        folder = self._copy("pictures")
+        for path, (width, height), objects in self.pictures:
+            shapes = [
+                {"label": self.names[n], "points": [[c, b], [a, d]], "shape_type": "rectangle"}
+                for n, (a, b, c, d) in objects
+            ]
+            stored = {"shapes": shapes, "imageWidth": width, "imageHeight": height}
+            put(folder / f"{path.stem}.json", json.dumps(stored))
+        return folder
+
 
 FORMS = [name for name in vars(Forms) if name[0] != "_"]
 
@@ -134,7 +212,7 @@ def forms(detector, tmp_path):
     return Forms(tmp_path, SAMPLES, SAMPLES, detector.names)
 
 
-@expects_warnings("has a sixth column", "its paths are taken from", "validation split is used")
+@expects_warnings("has a sixth column")
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_gives_the_same_map(form, forms, detector):
     result, wanted = (yoloconv.evaluate(detector, images) for images in (getattr(forms, form)(), SAMPLES))
@@ -151,33 +229,27 @@ def test_each_form_of_the_coco_pictures(tmp_path):
         assert yoloconv.evaluate(detector, getattr(forms, form)()).map50 == pytest.approx(wanted, abs=1e-4), form
 
 
-@expects_warnings("validation split is used")
 @pytest.mark.parametrize("name", ["rf/data.yaml", "rf", "voc", "keras/_annotations.txt", "keras"])
 def test_files_that_others_wrote(name):
     ((truth,),) = read_dataset(FAULTS / "labels" / name, None, 2).truths
     assert truth[:2] == (0, (0.25, 0.25, 0.5, 0.5))
 
 
-@expects_warnings("validation split is used")
-def test_classes_that_only_one_side_has(forms, detector):
+def test_classes_that_only_one_side_has(forms, detector, facts):
     wanted = yoloconv.evaluate(yoloconv.Detector(DEMO, threshold=0.005, classes="star,moon"), SAMPLES)
     forms.names = [name if name in ("Star", "Moon") else f"no {name}" for name in forms.names]
     with warnings.catch_warnings(record=True, action="always") as said:
         result = yoloconv.evaluate(detector, forms.roboflow_root())
     text = " ".join(str(warning.message) for warning in said)
-    assert (
-        "validation split" in text
-        and "the model lacks are left out: no " in text
-        and "does not have 4 of the model's" in text
-    )
+    assert "m.tflite lacks are left out: no " in text and "lacks 4 of the model's" in facts()
     assert (result.darknet.map50, result.darknet.fp, result.best_threshold) == (
         wanted.darknet.map50,
         wanted.darknet.fp,
         wanted.best_threshold,
     )
     put(forms.root / "data.yaml", "val: valid/images\nnames: [no, 1, c, d, e, f]")
-    with pytest.warns(yoloconv.YoloconvWarning, match="by order: no = circle, 1 = square"):
-        assert yoloconv.evaluate(detector, forms.root).map50 < 0.1
+    with pytest.raises(yoloconv.LabelError, match="'no' is not a class of the model.*--names"):
+        yoloconv.evaluate(detector, forms.root)
     assert yoloconv.Detector(DEMO, names=forms.root / "data.yaml").names[:2] == ("no", "1")
 
 
@@ -191,7 +263,6 @@ def test_a_difficult_object_counts_neither_way(forms, detector):
     assert (eased.tp, eased.fp, eased.fn) == (usual.tp - 1, usual.fp, usual.fn)
 
 
-@expects_warnings("validation split is used")
 def test_deep_and_expanding_files_are_refused_quickly(forms):
     folder, started = forms.voc_beside(), time.monotonic()
     aliases = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}, *a{n}]\n" for n in range(40))

@@ -154,6 +154,7 @@ def test_sightings_of_one_object_are_averaged_by_their_scores():
 @needs_shared
 @pytest.mark.sweep
 @pytest.mark.parametrize("name", ["yolov4-tiny", "yolo-fastest-1.1"])
+@expects_warnings("Add --tile")
 def test_tiles_lose_little_against_one_run_over_a_whole_mosaic(name, tmp_path):
     runpy.run_path(str(SHARED / "coco/mosaics.py"))["write_mosaics"](tmp_path / "mosaics")
     weights = trained(name)

@@ -118,3 +118,20 @@ def test_a_gpu_driver_does_not_bring_tensorflow_in(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     code = "import sys, yoloconv; yoloconv.Detector(sys.argv[1], engine='onnxruntime'); print(*sys.modules)"
     assert not {"tensorflow", "keras"} & set(python(code, DEMO).split())
+
+
+def test_a_forked_process_gets_an_error_from_tensorflow(demo_exports):
+    code = """
+import multiprocessing, sys, yoloconv
+detector = yoloconv.Detector(sys.argv[1])
+detector(sys.argv[2])
+def inherited(path):
+    return detector(path)
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    for function in (inherited, detector):
+        try:
+            pool.apply_async(function, sys.argv[2:]).get(60)
+        except yoloconv.ModelError as error:
+            print(error)
+"""
+    assert python(code, demo_exports[".pb"], SAMPLES / "scene-1.jpg").count("was forked") == 2

@@ -208,7 +208,6 @@ def test_memory_hardly_grows_with_the_images(tmp_path):
     assert large < 1.5 * small
 
 
-@expects_warnings("its paths are taken from")
 def test_every_label_layout_gives_the_same_result(detector, dataset):
     beside = yoloconv.evaluate(detector, SAMPLES)
     assert beside.images == 8 and 0.9 < beside.map50 <= 1 and 0.5 < beside.map < beside.map50
@@ -257,6 +256,7 @@ def test_bad_coco_json_and_missing_labels(detector, dataset):
     with pytest.warns(yoloconv.YoloconvWarning, match="1 of 8 images have no label file"):
         yoloconv.evaluate(detector, dataset / "images")
     shutil.rmtree(dataset / "labels")
+    (dataset / "coco.json").unlink()
     with pytest.raises(yoloconv.LabelError, match="no label files"):
         yoloconv.evaluate(detector, dataset / "images")
 

@@ -2,14 +2,18 @@
 
 import json
 import shutil
+import time
+from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from bs4 import BeautifulSoup
 
 import yoloconv
-from tests.support import DEMO, SAMPLES, expects_warnings
+from tests.support import CONV, DEMO, SAMPLES, copies, expects_warnings, head, make_model
 from yoloconv.darknet.weights import write_weights
+from yoloconv.evaluation.report import _matrix
 from yoloconv.importing.loading import import_model
 
 CFG = DEMO.with_suffix(".cfg")
@@ -30,8 +34,8 @@ def backup(folder, *biases):
     for number, bias in enumerate(biases, 1):
         model = import_model(CFG, DEMO)
         weights = [{name: np.array(block) for name, block in layer.items()} for layer in model.weights]
-        for head in model.network.heads:
-            weights[head.index - 1]["bias"] += bias
+        for layer in model.network.heads:
+            weights[layer.index - 1]["bias"] += bias
         write_weights(folder / f"backup/m_{number}000.weights", model.network, weights)
     return folder / "backup", SAMPLES, "--cfg", CFG
 
@@ -78,3 +82,34 @@ def test_the_counts_add_up_and_figures_have_units(report, tmp_path):
     assert rows[0][2] == rows[1][2] == "0.0%" and sum(map(int, rows[0][5:7])) >= sum(map(int, rows[1][5:7]))
     assert page.select_one(".cards b").text.endswith("%")
     assert len(page.select(".picture li")) == len(page.select(".picture .box")) > 20
+
+
+def test_mix_ups_among_the_other_classes_are_not_right(demo_detector):
+    result = yoloconv.evaluate(demo_detector, SAMPLES)
+    confusion = {(n, n + 1): 9 for n in range(0, 16, 2)} | {(20, 20): 5, (20, 21): 3}
+    evidence = replace(result.evidence, confusion=confusion, names=tuple(map(str, range(22))))
+    wrong = Counter({pair: count for pair, count in confusion.items() if pair[0] != pair[1]})
+    assert _matrix(evidence, wrong)["cells"][-2][-2][:2] == (5, 3)
+    assert sum(each["count"] for each in result.to_dict()["confusions"]) == result.darknet.fp + result.darknet.fn > 0
+
+
+def test_like_warnings_are_counted(report, tmp_path):
+    folder = shutil.copytree(SAMPLES, tmp_path / "set")
+    for number in range(25):
+        (folder / f"bad-{number}.jpg").write_text("no picture")
+        (folder / f"bad-{number}.txt").touch()
+    _, page = report(DEMO, folder)
+    (warning,) = page.select(".warning")
+    assert "And 24 more like it" in warning.text and len(page.select("#warnings + ul li")) == 25
+
+
+@expects_warnings("")
+def test_an_untrained_model_takes_no_quadratic_time(tmp_path):
+    cfg, _ = make_model(tmp_path, "[net]\nwidth=128\nheight=128\nchannels=3\n" + CONV * 3 + head(classes=100))
+    (export,) = yoloconv.convert(cfg, None, tmp_path / "m.onnx", random_weights=True, verify=False)
+    folder = copies(tmp_path / "set", "a.jpg")
+    shutil.copy(SAMPLES / "scene-1.txt", folder / "a.txt")
+    started = time.process_time()
+    assert yoloconv.evaluate(export.path, folder, report=tmp_path / "r.html").darknet.fp > 5000
+    assert "gave the same" in yoloconv.example(export.path, tmp_path / "app").checked
+    assert time.process_time() - started < 15 and (tmp_path / "r.html").stat().st_size < 10**6

@@ -20,7 +20,7 @@ from tflite_micro import runtime
 import yoloconv
 from checks.report_page import QUIET
 from tests.helpers.example_cases import CASES, ONNX_CASES, assert_same_as_detect, exported, pictures
-from tests.support import ROOT, SAMPLES, SHARED, needs_shared, trained
+from tests.support import DEMO, ROOT, SAMPLES, SHARED, needs_shared, trained
 from yoloconv.engines import litert
 from yoloconv.pictures.reading import read_image, with_channels
 
@@ -60,16 +60,23 @@ def page(tmp_path):
         server.shutdown()
 
 
-def opened(page, model, folder):
+def published(model, folder):
+    """As after `npm install`, on a host that drops node_modules."""
     (yoloconv.example(model, folder, language="web").folder / "node_modules").symlink_to(ENVS / "web/node_modules")
+    run(ENVS / "web/bin/npm", "run", "postinstall", "--no-update-notifier", cwd=folder, PATH=f"{ENVS}/web/bin:/bin")
+    (folder / "node_modules").unlink()
+    assert not list(folder.rglob("*.mjs"))
+
+
+def opened(page, model, folder):
+    published(model, folder)
     page.goto("/")
     expect(page.locator("#status")).to_have_text("Ready.", timeout=60_000)
 
 
 def objects_on(page, path):
-    page.evaluate("document.getElementById('status').textContent = ''")
     page.set_input_files("#file", path)
-    expect(page.locator("#status")).to_contain_text("object", timeout=60_000)
+    expect(page.locator("#status")).to_contain_text(f" in {path.name}.", timeout=60_000)
     return {"detections": page.evaluate("[...document.querySelectorAll('li')].map(e => JSON.parse(e.dataset.object))")}
 
 
@@ -89,6 +96,7 @@ def test_the_pages_controls(page, demo_exports, tmp_path):
     (ROOT / "build").mkdir(exist_ok=True)
     for width in (1200, 390):
         page.set_viewport_size({"width": width, "height": 800})
+        page.emulate_media(color_scheme="dark" if width < 1000 else "light")
         count = len(objects_on(page, SAMPLES / "scene-1.jpg")["detections"])
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         page.screenshot(path=ROOT / f"build/example-{width}.png")
@@ -102,10 +110,95 @@ def test_the_pages_controls(page, demo_exports, tmp_path):
     page.locator("#camera").press("Enter")
     expect(page.locator("#status")).to_contain_text("object", timeout=60_000)
     assert set(asked) == {"GET"}
-    (tmp_path / "out/model.onnx").unlink()
-    page.route("**/model.onnx", lambda route: route.abort())
-    page.reload()
-    expect(page.locator(".error")).to_contain_text("cannot be loaded")
+
+
+@needs_shared
+def test_int8_in_the_browser(page, tmp_path):
+    paths = pictures(tmp_path)
+    model = exported(("trained", {"quantize": "int8", "calibration": paths}), tmp_path / "m.onnx")
+    opened(page, model, tmp_path / "out")
+    assert_same_as_detect([objects_on(page, path) for path in paths], model, paths)
+
+
+SLOW_CAMERA = """
+const ask = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
+window.tracks = [];
+navigator.mediaDevices.getUserMedia = async (wanted) => {
+  await new Promise((resolve) => setTimeout(resolve, 300));
+  if (window.fault) throw new DOMException("", window.fault);
+  const stream = await ask(wanted);
+  tracks.push(...stream.getTracks());
+  return stream;
+};"""
+
+
+def test_the_camera_has_one_state(page, demo_exports, tmp_path):
+    page.add_init_script(SLOW_CAMERA)
+    opened(page, demo_exports[".onnx"], tmp_path / "out")
+    page.dblclick("#camera")
+    page.click("#camera")
+    expect(page.locator("#status")).to_contain_text("in the camera", timeout=60_000)
+    page.click("#camera")
+    assert page.evaluate("tracks.map(track => track.readyState)") == ["ended", "ended"]
+    page.click("#camera")
+    expect(page.locator("#status")).to_contain_text("in the camera", timeout=60_000)
+    page.evaluate("tracks.at(-1).stop()")
+    expect(page.locator(".error")).to_contain_text("unplugged")
+    page.evaluate("window.fault = 'NotReadableError'")
+    page.click("#camera")
+    expect(page.locator(".error")).to_contain_text("busy")
+    expect(page.locator("#camera")).to_have_text("Start the camera")
+
+
+SLOW_PICTURE = """
+const decode = createImageBitmap;
+createImageBitmap = async (file, options) => {
+  if (file.name === "scene-0.jpg") await new Promise((resolve) => setTimeout(resolve, 1500));
+  return decode(file, options);
+};
+window.blocked = [];
+new PerformanceObserver((list) => blocked.push(...list.getEntries().map((task) => task.duration))).observe({ type: "longtask" });
+"""
+
+
+def test_the_last_picture_counts_and_the_page_stays_free(page, tmp_path):
+    page.add_init_script(SLOW_PICTURE)
+    published(yoloconv.convert(DEMO, None, tmp_path / "m.onnx", size=1280, verify=False)[0].path, tmp_path / "out")
+    page.goto("/")
+    objects_on(page, SAMPLES / "scene-2.jpg")  # while the model loads
+    page.evaluate("blocked.length = 0")
+    page.set_input_files("#file", SAMPLES / "scene-0.jpg")
+    wanted = objects_on(page, SAMPLES / "scene-1.jpg")
+    page.wait_for_timeout(4000)
+    expect(page.locator("#status")).to_contain_text("in scene-1.jpg")
+    assert page.locator("li").count() == len(wanted["detections"]) and page.evaluate("Math.max(0, ...blocked)") < 200
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "runtime/ort.wasm", "runtime/ort.js", "worker.js"])
+def test_a_missing_or_cut_off_file_is_named(name, page, demo_exports, tmp_path):
+    published(demo_exports[".onnx"], tmp_path / "out")
+    for spoil in (partial(os.truncate, length=500), os.unlink):
+        spoil(tmp_path / "out" / name)
+        own = page.context.browser.new_page()  # with a cache of its own
+        own.goto(page.goto("/").url)
+        expect(own.locator(".error")).to_contain_text(f"{name} is ", timeout=60_000)
+
+
+def test_the_slider_follows_built_in_suppression(page, tmp_path):
+    (export,) = yoloconv.convert(DEMO, None, tmp_path / "m.onnx", outputs="nms", threshold=0.4, max_detections=5)
+    opened(page, export.path, tmp_path / "out")
+    page.locator("#threshold").press("Home")
+    objects_on(page, SAMPLES / "scene-1.jpg")
+    expect(page.locator("#shown")).to_have_text("0.40")
+    expect(page.locator("#status")).to_contain_text("the most that this model gives")
+
+
+def test_cpp_finds_its_model_from_any_build_and_through_path(demo_exports, tmp_path):
+    folder = yoloconv.example(demo_exports[".onnx"], tmp_path / "out", language="cpp").folder
+    tools = {"cwd": folder, "PATH": f"{ENVS}/cpp/bin:{folder}/build/Release:{os.environ['PATH']}"}
+    run("cmake", "-B", "build", "-G", "Ninja Multi-Config", f"-DCMAKE_PREFIX_PATH={ENVS}/cpp", **tools)
+    run("cmake", "--build", "build", "--config", "Release", **tools)
+    assert len(json.loads(run("detect", SAMPLES / "scene-1.jpg", **tools | {"cwd": tmp_path}))["detections"]) == 7
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=list(CASES))

@@ -8,7 +8,7 @@ import pytest
 
 import yoloconv
 from tests.helpers.example_cases import CASES, ONNX_CASES, assert_same_as_detect, exported, pictures
-from tests.support import DEMO, SAMPLES, expects_warnings, files_in, python
+from tests.support import DEMO, SAMPLES, expects_warnings, files_in, needs_shared, python
 from yoloconv.examples import facts
 
 INT8 = {"quantize": "int8", "calibration": SAMPLES}
@@ -76,3 +76,18 @@ def test_the_command(cli, demo_exports, tmp_path):
     assert "scale_x_y 1" in cli("inspect", tmp_path / "m.onnx").out
     lines = yoloconv.inspect(tmp_path / "m.onnx").details["python"]
     assert float(python(f"{lines}\nprint(outputs[0][..., 4].max())")) > 0.9
+
+
+def test_the_program_switches_telemetry_off_before_the_import(demo_exports, tmp_path, monkeypatch):
+    monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+    folder = yoloconv.example(demo_exports[".onnx"], tmp_path).folder
+    (folder / "onnxruntime.py").write_text("import os\nprint(os.environ.get('ORT_DISABLE_TELEMETRY'))\nos._exit(0)")
+    done = subprocess.run([sys.executable, "-u", folder / "detect.py", "a.jpg"], capture_output=True, text=True)
+    assert done.stdout == "1\n"
+
+
+@needs_shared
+def test_a_raw_int8_model_passes_on_the_bundled_picture(tmp_path):
+    options = {"outputs": "raw", "quantize": "int8", "calibration": pictures(tmp_path)[:8], "size": 160}
+    model = exported(("trained", options), tmp_path / "m.tflite")
+    assert "gave the same" in yoloconv.example(model, tmp_path / "out").checked

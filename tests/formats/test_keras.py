@@ -17,6 +17,7 @@ from tests.support import (
     ROOT,
     SAMPLES,
     TINY,
+    TINYS_MASK,
     assert_matches_darknet,
     expects_warnings,
     head,
@@ -59,6 +60,7 @@ def test_probes_match_darknet_and_come_back_bit_for_bit(name, tmp_path):
 
 
 @pytest.mark.sweep
+@expects_warnings("names are assumed")
 def test_yolov3(tmp_path):
     golden = np.load(DATA / "stock" / "yolov3.npz")
     weights = write_seeded_weights(golden, tmp_path / "seeded.weights")
@@ -74,6 +76,7 @@ def test_yolov3(tmp_path):
         for name in ("yolov3-tiny", "yolo-fastest-1.1", "yolo-fastest-1.1-xl", "yoloface-500k-v2", "tiny-darknet")
     ],
 )
+@expects_warnings(TINYS_MASK, "names for 1,000 classes")
 def test_trained_models(name, tmp_path):
     weights = trained(name)
     back = there_and_back(weights.with_suffix(".cfg"), weights, np.load(weights.with_suffix(".npz")), tmp_path)

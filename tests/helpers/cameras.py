@@ -22,16 +22,21 @@ class Camera(socketserver.ThreadingTCPServer):
 
     allow_reuse_address = daemon_threads = True
 
-    def __init__(self, scheme, port=0, rate=20, login=None, frames=None, files=None):
+    def __init__(self, scheme, port=0, rate=20, login=None, frames=None, files=None, tls=None):
         super().__init__(("127.0.0.1", port), {"http": _Http, "rtsp": _Rtsp}[scheme])
         self.scheme, self.rate, self.login, self.frames, self.files = scheme, rate, login, frames, files or {}
+        self.tls, self.requests = tls, []
         self.jpeg, self.is_silent = SCENE.read_bytes(), False  # a test may change these in mid-stream
         self.port, self.stopped, self.viewers = self.server_address[1], threading.Event(), 0
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def url(self, path="live", login=None):
         login = login or self.login
-        return f"{self.scheme}://{login + '@' if login else ''}127.0.0.1:{self.port}/{path}"
+        return f"{self.scheme}{'s' if self.tls else ''}://{login + '@' if login else ''}127.0.0.1:{self.port}/{path}"
+
+    def finish_request(self, request, address):
+        with suppress(OSError):
+            super().finish_request(self.tls.wrap_socket(request, server_side=True) if self.tls else request, address)
 
     def ticks(self):
         self.viewers += 1
@@ -55,6 +60,7 @@ class _Handler(socketserver.StreamRequestHandler):
     def handle(self):
         with suppress(OSError):
             while request := b"".join(itertools.takewhile(bytes.strip, self.rfile)).decode():
+                self.server.requests.append(request)
                 login = self.server.login
                 self.reply(request, not login or f"Basic {base64.b64encode(login.encode()).decode()}" in request)
                 if self.server.scheme == "http" or request.startswith("PLAY"):

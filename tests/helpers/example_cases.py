@@ -4,7 +4,8 @@ import cv2
 
 import yoloconv
 from tests.support import CONV, DEMO, NET, SAMPLES, SHARED, head, make_model, trained
-from yoloconv.examples.job import same_objects
+from yoloconv.contract.matching import Found, Tolerance, match
+from yoloconv.contract.thresholds import Thresholds
 
 BODY = NET + CONV * 3
 REGION = "[convolutional]\nfilters=16\nactivation=linear\n[region]\nclasses=3\nnum=2\nanchors=1,2,3,2.5\nsoftmax=1\n"
@@ -26,6 +27,7 @@ CASES = {  # a model and the options of `convert`
         "trained",
         {"resize": "letterbox", "size": (320, 224), "outputs": "raw", "layout": "nchw"},
     ),
+    "thresholds by class": ("scale_x_y", {"outputs": "raw", "threshold": "0.3,1=0.2,2=0.4"}),
     **{name: (name, {"outputs": "raw"}) for name in ("gray", "yolov2", "new_coords", "scale_x_y")},
 }
 ONNX_CASES = {
@@ -57,7 +59,12 @@ def exported(case, path):
 
 def assert_same_as_detect(records, model, paths):
     """On all pictures but one in 64."""
-    wanted = [[each._asdict() for each in found] for found in map(yoloconv.Detector(model), paths)]
-    same = sum(same_objects(record["detections"], own) for record, own in zip(records, wanted, strict=True))
+    wanted = list(map(yoloconv.Detector(model), paths))
+    same = 0
+    for record, own in zip(records, wanted, strict=True):
+        found = record["detections"]
+        matching = match(Found.listed(found), Found.of(own), Tolerance(), Thresholds())
+        are_named = all(each["name"] == own.class_names[each["class_id"]] for each in found)
+        same += are_named and len(matching.same) == len(found) == len(own)
     print(f"{same} of {len(paths)} pictures agree, with {sum(map(len, wanted))} objects")
     assert same >= len(paths) - len(paths) // 64 and sum(map(len, wanted)) >= len(paths)

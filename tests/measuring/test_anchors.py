@@ -167,6 +167,7 @@ def test_tinys_wrong_mask_is_noticed(pictures, tmp_path):
 @pytest.mark.sweep
 @pytest.mark.parametrize("pictures", [LABELLED, UNLABELLED, SAMPLES])
 @pytest.mark.parametrize("name", [*COCO_MODELS, "person-gray", "yoloface-500k-v2", "tiny-darknet"])
+@expects_warnings("names for 1,000 classes")
 def test_a_right_model_raises_no_alarm(name, pictures):
     assert "WRONG" not in str(check(right_cfg(name), trained(name), pictures))
 

@@ -11,6 +11,7 @@ from tests.support import (
     PROBES,
     SAMPLES,
     SHARED,
+    TINYS_MASK,
     expects_warnings,
     needs_shared,
     outputs_of,
@@ -159,6 +160,7 @@ def test_an_int8_classifier(tmp_path):
 @needs_shared
 @pytest.mark.sweep
 @pytest.mark.parametrize("name", ["yolov3-tiny", "yolov4-tiny", "yolo-fastest-1.1-xl", "yolo-fastest-1.1"])
+@expects_warnings(TINYS_MASK)
 def test_int8_onnx_loses_at_most_a_point_on_coco(name, tmp_path):
     export = to_int8(trained(name), None, tmp_path / "int8.onnx", SHARED / "coco" / "calibration")
     full, integer = (yoloconv.evaluate(model, SHARED / "coco" / "images") for model in (trained(name), export.path))
@@ -168,6 +170,7 @@ def test_int8_onnx_loses_at_most_a_point_on_coco(name, tmp_path):
 @needs_shared
 @pytest.mark.sweep
 @pytest.mark.parametrize("name", ["yolov3-tiny", "yolov4-tiny", "yolo-fastest-1.1-xl", "yolo-fastest-1.1"])
+@expects_warnings(TINYS_MASK)
 def test_accuracy_on_coco(name, tmp_path):
     exports = [
         yoloconv.convert(trained(name), None, tmp_path / f"{kind}.tflite", quantize=kind)[0] for kind in (None, "fp16")

@@ -149,5 +149,6 @@ def test_gray_relu6_model_matches_the_reference(tmp_path):
         for p in sorted(STOCK.glob("*.npz"))
     ],
 )
+@expects_warnings("needs TFLite 2.9", "too few anchors")
 def test_stock_cfg(name, tmp_path):
     check_seeded(STOCK / f"{name}.cfg", STOCK / f"{name}.npz", tmp_path)

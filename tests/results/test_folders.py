@@ -44,6 +44,10 @@ def contents(folder):
     return {name: (folder / name).read_bytes() for name in files_in(folder)}
 
 
+def latest(folder):
+    return {name: data for name, data in contents(folder).items() if not name.startswith("earlier/")}
+
+
 @contextmanager
 def disk_full_at(size):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
@@ -78,16 +82,58 @@ def test_a_second_run_is_refused_and_a_killed_one_leaves_no_lock(small, tmp_path
     assert outcome.status == 2 and "another run is writing" in outcome.err
     assert contents(tmp_path)["detections.jsonl"] == before and list(tmp_path.glob(".yoloconv-*"))
     assert cli("detect", small, SCENE, "-o", tmp_path).status == 0
-    assert files_in(tmp_path) == ["detections.jsonl", "pictures/scene-1.jpg", "yoloconv-run.json"]
+    assert list(latest(tmp_path)) == ["detections.jsonl", "pictures/scene-1.jpg", "yoloconv-run.json"]
 
 
-def test_an_earlier_runs_files_are_removed(small, tmp_path):
-    yoloconv.detect(small, copies(tmp_path / "a", "deep/1.jpg", "2.jpg"), tmp_path / "out", formats=ALL_FORMATS)
-    (tmp_path / "out" / "notes.txt").write_text("mine")
-    (tmp_path / "out" / "labels" / "2.txt").write_text("corrected")
-    yoloconv.detect(small, SCENE, tmp_path / "out")
-    kept = ["labels/2.txt", "notes.txt", "pictures/scene-1.jpg", "yoloconv-run.json"]
-    assert files_in(tmp_path / "out") == ["detections.jsonl", *kept] and not (tmp_path / "out/pictures/deep").exists()
+def test_an_earlier_run_moves_away_whole(small, tmp_path, facts):
+    out = tmp_path / "out"
+    photos = copies(tmp_path / "a", "deep/1.jpg", "2.jpg")
+    yoloconv.detect(small, photos, out, formats=[*ALL_FORMATS, "voc", "dataset"], crops=True)
+    (out / "labels/2.txt").write_text("corrected")
+    (out / "detections.jsonl").write_text("edited")
+    first = contents(out)
+    (out / "notes.txt").write_text("mine")
+    with pytest.raises(KeyboardInterrupt):
+        yoloconv.detect(small, SAMPLES, out, progress=stop_after(1))
+    assert contents(out / "earlier/1") == first and f"moved to {out / 'earlier/1'}" in facts()
+    yoloconv.detect(small, SCENE, out)
+    assert list(latest(out)) == ["detections.jsonl", "notes.txt", "pictures/scene-1.jpg", "yoloconv-run.json"]
+    assert contents(out / "earlier/1") == first and len(records(out / "earlier/2")) == 1
+    assert yoloconv.detect(small, tmp_path, tmp_path / "other").images == 2
+
+
+def test_overwrite_deletes_only_the_run_before(small, tmp_path, cli):
+    for formats in ([], ["yolo"]):
+        yoloconv.detect(small, SAMPLES, tmp_path, formats=formats)
+    (tmp_path / "coco.json").write_text("mine")
+    assert cli("detect", small, SCENE, "-o", tmp_path, "--overwrite", "--resume").status == 2
+    assert cli("detect", small, SCENE, "-o", tmp_path, "--overwrite", "--format", "coco").status == 0
+    assert list(latest(tmp_path)) == ["coco.json", "detections.jsonl", "pictures/scene-1.jpg", "yoloconv-run.json"]
+    assert len(records(tmp_path / "earlier/1")) == 8 and contents(tmp_path / "earlier/2") == {"coco.json": b"mine"}
+
+
+def test_a_large_earlier_folder_is_mentioned(small, tmp_path):
+    yoloconv.detect(small, SCENE, tmp_path)
+    with (tmp_path / "pictures/long.mp4").open("wb") as file:
+        file.truncate(2_500_000_000)
+    with pytest.warns(yoloconv.YoloconvWarning, match="earlier, which takes 2.5 GB"):
+        yoloconv.detect(small, SCENE, tmp_path)
+
+
+def test_a_resumed_run_loses_no_corrected_label(small, tmp_path):
+    yoloconv.detect(small, SCENE, tmp_path, formats=["yolo"])
+    (tmp_path / "labels/scene-1.txt").write_text("corrected")
+    yoloconv.detect(small, SAMPLES, tmp_path, resume=True)
+    assert contents(tmp_path / "earlier") == {"1/labels/scene-1.txt": b"corrected"}
+
+
+def test_resuming_notices_a_picture_of_the_same_size(small, tmp_path):
+    (tmp_path / "a.jpg").write_bytes(SCENE.read_bytes().ljust(99_000))
+    yoloconv.detect(small, tmp_path / "a.jpg", tmp_path / "out", crops=True)
+    (tmp_path / "a.jpg").write_bytes((SAMPLES / "scene-2.jpg").read_bytes().ljust(99_000))
+    assert yoloconv.detect(small, tmp_path / "a.jpg", tmp_path / "out", crops=True, resume=True).images == 1
+    yoloconv.detect(small, tmp_path / "a.jpg", tmp_path / "clean", crops=True)
+    assert latest(tmp_path / "out") == contents(tmp_path / "clean")
 
 
 @pytest.mark.parametrize(
@@ -95,20 +141,15 @@ def test_an_earlier_runs_files_are_removed(small, tmp_path):
     ["labels/scene-1.txt", "pictures/scene-1.jpg", "coco.json", "detections.jsonl", "yoloconv-run.json", "labels"],
 )
 def test_a_users_file_is_moved_aside(name, small, tmp_path):
-    for number in (1, 2):  # the second time it is a file of ours that the user has edited
-        if name == "labels" and number == 2:
-            shutil.rmtree(tmp_path / name)
-        elif name.startswith(("detections", "yoloconv")) and number == 2:
-            break
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(f"mine {number}")
-        with pytest.warns(yoloconv.YoloconvWarning, match=f"were moved to .*set-aside/{number}/{name}"):
-            yoloconv.detect(small, SCENE, tmp_path, formats=["yolo", "coco"])
-        assert (tmp_path / "set-aside" / str(number) / name).read_text() == f"mine {number}"
+    for path in (tmp_path / name, tmp_path / "dataset/not in the way"):
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    for _ in range(2):
+        yoloconv.detect(small, SCENE, tmp_path, formats=["yolo", "coco"], overwrite=True)
+    assert contents(tmp_path / "earlier") == {f"1/{name}": b"mine"} and (tmp_path / "dataset").exists()
     assert (tmp_path / "labels" / "scene-1.txt").read_text()[0].isdigit()
 
 
-@expects_warnings("were in the way")
 def test_a_link_is_not_written_through(small, tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "truth.json").write_text("mine")
@@ -142,7 +183,7 @@ def test_resuming_after_the_sources_moved_or_changed(small, tmp_path):
     copies((tmp_path / "b").rename(tmp_path / "a"), "1.jpg", picture=SAMPLES / "scene-5.jpg")
     assert yoloconv.detect(small, tmp_path / "a", tmp_path / "out", resume=True).images == 1
     yoloconv.detect(small, tmp_path / "a", tmp_path / "clean", formats=["csv"])
-    assert contents(tmp_path / "out") == contents(tmp_path / "clean")
+    assert latest(tmp_path / "out") == contents(tmp_path / "clean")
 
 
 def test_a_full_disk_leaves_the_older_video_whole(small, tmp_path, cli):
@@ -154,17 +195,15 @@ def test_a_full_disk_leaves_the_older_video_whole(small, tmp_path, cli):
         with disk_full_at(size):
             outcome = cli(*command)
         assert outcome.status == 2 and "free space" in outcome.err
-        assert contents(tmp_path)["pictures/rotated-120.mp4"] == before["pictures/rotated-120.mp4"]
+        assert contents(tmp_path)["earlier/1/pictures/rotated-120.mp4"] == before["pictures/rotated-120.mp4"]
 
 
-def test_a_folder_of_the_first_release_is_taken_over(small, tmp_path):
-    yoloconv.detect(small, SAMPLES, tmp_path, formats=ALL_FORMATS)
-    (tmp_path / ".yoloconv.files").unlink()  # which that release did not write
-    (tmp_path / "pictures" / ".yoloconv-k3j2h1g0").mkdir()
-    (tmp_path / "labels" / "scene-2.txt").write_text("corrected")
-    yoloconv.detect(small, SCENE, tmp_path)
-    assert files_in(tmp_path) == ["detections.jsonl", "labels/scene-2.txt", "pictures/scene-1.jpg", "yoloconv-run.json"]
-    assert not list(tmp_path.rglob(".yoloconv-*"))
+def test_a_folder_of_the_first_release_moves_away_whole(small, tmp_path):
+    folder = shutil.copytree(VERSION_1 / "results", tmp_path / "results")
+    (folder / "coco.json").write_text("[]")  # its run file lists no formats
+    before = contents(folder)
+    yoloconv.detect(small, SCENE, folder)
+    assert contents(folder / "earlier/1") == before
 
 
 def test_results_of_the_first_release_keep_their_lines(tmp_path):
@@ -213,9 +252,8 @@ def world(small, tmp_path_factory):
     clean = {}
     for name in sources:
         for threshold, detector in detectors.items():
-            clean[name, threshold] = contents(
-                yoloconv.detect(detector, sources[name], root / "out", formats=ALL_FORMATS).folder
-            )
+            yoloconv.detect(detector, sources[name], root / "out", formats=ALL_FORMATS, overwrite=True)
+            clean[name, threshold] = contents(root / "out")
     return root, sources, detectors, clean
 
 
@@ -224,6 +262,7 @@ def world(small, tmp_path_factory):
 @given(st.lists(STEPS, min_size=2, max_size=6))
 def test_any_history_ends_in_a_clean_runs_results_or_an_error(world, steps):
     root, sources, detectors, clean = world
+    written_ns = (root / "all" / "b.jpg").stat().st_mtime_ns
     with tempfile.TemporaryDirectory() as name:
         folder, so_far = Path(name), set()
         for path, data in FOREIGN.items():
@@ -232,6 +271,7 @@ def test_any_history_ends_in_a_clean_runs_results_or_an_error(world, steps):
         for step in [*steps, steps[-1] | {"sources": "all", "interrupt": None, "disk_bytes": None, "hide": False}]:
             run, picture = None, root / "all" / "b.jpg"
             picture.write_bytes(b"" if step["hide"] else SCENE.read_bytes())
+            os.utime(picture, ns=(written_ns, written_ns))
             with (
                 suppress(KeyboardInterrupt, OSError, yoloconv.UsageError),
                 disk_full_at(-1 if step["disk_bytes"] is None else step["disk_bytes"]),
@@ -245,7 +285,7 @@ def test_any_history_ends_in_a_clean_runs_results_or_an_error(world, steps):
             so_far = (so_far if step["resume"] or not run else set()) | {step["sources"]}
             if run and not run.failures and (step["sources"] == "all" or so_far == {"some"}):
                 wanted = clean[step["sources"], step["threshold"]]
-                ours = {path: data for path, data in found.items() if data not in FOREIGN.values()}
+                ours = {path: data for path, data in latest(folder).items() if data not in FOREIGN.values()}
                 assert ours.keys() <= wanted.keys() and not list(folder.glob(".yoloconv-*"))
                 for path in {*ours, "detections.jsonl"} - {"yoloconv-run.json", "pictures/c.mp4"}:
                     assert ours[path] == wanted[path], path

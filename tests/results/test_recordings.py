@@ -35,7 +35,6 @@ def test_a_full_disk(demo_exports, tmp_path):
     assert len((tmp_path / "detections.csv").read_text().splitlines()) == 1 + sum(len(r["detections"]) for r in found)
 
 
-@expects_warnings("held a live source's results")
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGHUP])
 def test_a_signal_and_then_another_run(stop, demo_exports, demo_detector, tmp_path):
     with Camera("http") as camera, recording(demo_exports[".tflite"], camera, tmp_path) as process:
@@ -50,7 +49,7 @@ def test_a_signal_and_then_another_run(stop, demo_exports, demo_detector, tmp_pa
         assert (process.returncode, frames) == (0, len(found)) and (tmp_path / "detections.csv").exists()
     assert frames >= len(found) - 2 >= 38
     yoloconv.detect(demo_detector, SCENE, tmp_path)
-    kept = tmp_path / "earlier-recordings/1"
+    kept = tmp_path / "earlier/1"
     assert (records(kept), len(frame_times(video_in(kept)))) == (found, frames)
 
 
@@ -59,11 +58,11 @@ def test_the_same_command_again_and_again(demo_detector, tmp_path):
         return {name: (folder / name).read_bytes() for name in files_in(folder) if "earlier" not in name}
 
     runs = []
-    with Camera("http") as camera, pytest.warns(yoloconv.YoloconvWarning, match="cannot be made again"):
+    with Camera("http") as camera:
         for frames in (2, 3, 4):
             yoloconv.detect(demo_detector, camera.url(), tmp_path, formats=["csv", "yolo"], max_frames=frames)
             runs.append(contents(tmp_path))
-    assert [contents(tmp_path / f"earlier-recordings/{number}") for number in (1, 2)] == runs[:2]
+    assert [contents(tmp_path / f"earlier/{number}") for number in (1, 2)] == runs[:2]
     assert len(records(tmp_path)) == 4
 
 

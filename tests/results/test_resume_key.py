@@ -84,7 +84,7 @@ def key_of(spec, settings):
 
 @pytest.fixture(scope="module")
 def pipeline():
-    return pipeline_of(yoloconv.Detector(DEMO, classes=[1], tile_size=416))
+    return pipeline_of(yoloconv.Detector(DEMO, classes=[1], tile_size=416, threshold={1: 0.5}))
 
 
 @pytest.mark.parametrize("name", [field.name for field in dataclasses.fields(Settings)])

@@ -51,11 +51,11 @@ def test_two_entries_never_become_one_file(tmp_path, cli):
 
 
 @pytest.mark.parametrize("root", ["/content/drive/set/", "C:\\Users\\me\\set\\", "elsewhere/"])
-def test_a_list_from_another_machine_moves_as_a_whole(root, tmp_path):
+def test_a_list_from_another_machine_moves_as_a_whole(root, tmp_path, facts):
     copies(tmp_path, "day1/0.jpg", "day2/0.jpg", "0.jpg", "lists/0.jpg")
     (tmp_path / "lists" / "all.txt").write_text("".join(f"{root}day{n}/0.jpg\n" for n in (1, 2, 3)))
-    with pytest.warns(YoloconvWarning, match=f"its paths are taken from {tmp_path}, so that"):
-        assert find_images(tmp_path / "lists" / "all.txt") == [tmp_path / f"day{n}" / "0.jpg" for n in (1, 2, 3)]
+    assert find_images(tmp_path / "lists" / "all.txt") == [tmp_path / f"day{n}" / "0.jpg" for n in (1, 2, 3)]
+    assert f"its paths are taken from {tmp_path}, so that" in facts()
 
 
 def test_paths_as_written_need_no_warning_and_repeats_get_one(tmp_path, monkeypatch):
@@ -69,7 +69,7 @@ def test_paths_as_written_need_no_warning_and_repeats_get_one(tmp_path, monkeypa
         assert len(find_images("data/list.txt")) == 1
 
 
-@expects_warnings("calibration uses up to", "fits both")
+@expects_warnings("fits both")
 def test_a_data_file_means_its_own_project(tmp_path, monkeypatch):
     for project in "AB":
         data = copies(tmp_path / project / "data", "obj/0.jpg", "obj/1.jpg")
@@ -123,13 +123,11 @@ def test_coco_names_that_could_mean_either_folder(detector, tmp_path):
         )
 
 
-@expects_warnings("its paths are taken from")
-def test_coco_names_without_their_folders(detector, tmp_path):
+def test_coco_names_without_their_folders(detector, tmp_path, facts):
     copies(copies(tmp_path / "set", "a/0.jpg"), "b/1.jpg", picture=OTHER)
     labels = write_coco(tmp_path / "x.json", detector, {"0.jpg": SCENE, "1.jpg": OTHER})
-    with pytest.warns(YoloconvWarning, match="by their file names alone"):
-        result = yoloconv.evaluate(detector, tmp_path / "set", labels=labels)
-    assert (result.map50, result.images) == (1, 2)
+    result = yoloconv.evaluate(detector, tmp_path / "set", labels=labels)
+    assert (result.map50, result.images) == (1, 2) and "by their file names alone" in facts()
 
 
 @pytest.mark.parametrize(
@@ -137,12 +135,13 @@ def test_coco_names_without_their_folders(detector, tmp_path):
     [
         (lambda stored: stored["images"][1].update(id=0), "2 of its images have the id 0"),
         (lambda stored: stored["categories"][1].update(id=1), "2 of its categories have the id 1"),
-        (lambda stored: stored["images"][1].update(file_name="./0.jpg"), "are the same file"),
+        (lambda stored: stored["images"][1].update(file_name="link.jpg"), "are the same file"),
         (lambda stored: [entry.update(bbox=[0.1] * 4) for entry in stored["annotations"]], "in pixels"),
     ],
 )
 def test_ambiguous_coco_json(edit, message, detector, tmp_path):
     path = write_coco(copies(tmp_path, "0.jpg", "1.jpg") / "x.json", detector, {"0.jpg": SCENE, "1.jpg": SCENE}, edit)
+    (tmp_path / "link.jpg").symlink_to("0.jpg")
     with pytest.raises(yoloconv.LabelError, match=message):
         yoloconv.evaluate(detector, path)
 
@@ -160,8 +159,7 @@ def test_coco_labels_that_ignore_the_exif_rotation(orientation, turns, detector,
     Image.fromarray(pixels).save(picture := tmp_path / "0.png", exif=exif)
     assert yoloconv.evaluate(detector, write_coco(tmp_path / "upright.json", detector, {"0.png": picture})).map == 1
     path = write_coco(tmp_path / "stored.json", detector, {"0.png": picture}, as_stored)
-    with pytest.warns(YoloconvWarning, match="without its EXIF rotation"):
-        assert yoloconv.evaluate(detector, path).map == 1
+    assert yoloconv.evaluate(detector, path, labelled_on="stored").map == 1
     Image.fromarray(np.rot90(pixels, -turns)).save(picture)
     with pytest.raises(yoloconv.LabelError, match="has no EXIF rotation"):
         yoloconv.evaluate(detector, path)
@@ -207,6 +205,7 @@ def test_a_crowded_picture_and_the_names_of_a_data_file(tmp_path, cli):
     (dense / "dense.data").rename(dense / "set.data").write_text("valid=list.txt\nnames=set.names\n")
     (dense / "dense.names").rename(dense / "set.names")
     (dense / "other.names").write_text("other\n")
-    for options, name in (((), "cell"), (("--names", dense / "other.names"), "other")):
-        report = json.loads(cli("eval", dense / "dense.weights", dense / "set.data", "--json", *options).out)
-        assert (report["map50"], report["classes"][0]["name"], report["classes"][0]["objects"]) == (1, name, 256)
+    command = "eval", dense / "dense.weights", dense / "set.data", "--json"
+    report = json.loads(cli(*command).out)
+    assert (report["map50"], report["classes"][0]["name"], report["classes"][0]["objects"]) == (1, "cell", 256)
+    assert "'cell' is not a class of the model" in cli(*command, "--names", dense / "other.names").err

@@ -17,7 +17,7 @@ import pytest
 import yoloconv
 from tests.helpers.cameras import SCENE, Camera
 from tests.support import SAMPLES, copies, expects_warnings, files_in, records, stop_after
-from yoloconv.errors import without_passwords
+from yoloconv.passwords import without_passwords
 
 SECRET = "hunter2"
 both = pytest.mark.parametrize("scheme", ["http", "rtsp"])
@@ -56,7 +56,7 @@ def test_a_frame_limit_leaves_whole_files_without_the_password(scheme, cli, demo
     assert status == 0 and list(map(json.loads, out.splitlines())) == found and "6 images" in err
     assert [record["last_frame"] for record in found] == [False] * 5 + [True]
     assert found[-1]["frame"] == 2 * (5 + sum(record["dropped"] for record in found))
-    assert found[0]["image"] == f"{scheme}://admin:***@127.0.0.1:{camera.port}/live?token=***"
+    assert found[0]["image"] == f"{scheme}://***@127.0.0.1:{camera.port}/live?token=***"
     assert abs((datetime.now(UTC) - datetime.fromisoformat(found[0]["time"])).total_seconds()) < 60
     for record in found:
         assert sorted(entry["name"] for entry in record["detections"]) == sorted(demo_detector(SCENE).names)
@@ -181,18 +181,24 @@ def test_no_misplaced_url_shows_its_password(cli, demo_exports, tmp_path, monkey
         ["inspect", model, url],
     ):
         status, out, err = cli(*arguments)
-        assert status == 2 and "admin:***@" in err and SECRET not in out + err
+        assert status == 2 and "***@" in err and SECRET not in out + err
 
 
 @pytest.mark.parametrize(
     ("given", "shown"),
     [
-        ("rtsp://me:p@ss/w#rd?@cam:554/1", "rtsp://me:***@cam:554/1"),
-        ("rtsp://me:two words@cam/1: failed.", "rtsp://me:***@cam/1: failed."),
-        ("http://me@example.org:x@cam/", "http://me@example.org:***@cam/"),
+        ("rtsp://me:p@ss/w#rd?@cam:554/1", "rtsp://***@cam:554/1"),
+        ("rtsp://me:two words@cam/1: failed.", "rtsp://***@cam/1: failed."),
+        ("http://me@example.org:x@cam/", "http://***@cam/"),
         ("http://cam/v.cgi?user=me&pwd=x1&rate=2: failed.", "http://cam/v.cgi?user=me&pwd=***&rate=2: failed."),
+        ("https://TOKEN@host/a.jpg", "https://***@host/a.jpg"),
+        ("rtmp://host/live2/abcd-efgh-ijkl-mnop-qrst", "rtmp://host/live2/***"),
+        ("rtmp://host/app/live_1234_Ab3dE5fG7h", "rtmp://host/app/***"),
+        ("rtsps://host:7441/aB3dE5fG7hI9jK1l?enableSrtp", "rtsps://host:7441/***?enableSrtp"),
+        ("https://host/3f2a9c10-77de-4b1e-a2c4-0d9e8f7a6b5c/index.m3u8", "https://host/***/index.m3u8"),
+        *((url, url) for url in ("rtsp://cam/h264Preview_01_main", "http://cam/IMG_20240101_120000.jpg")),
         ("rtsp://cam/user=me&password=x1&channel=1", "rtsp://cam/user=me&password=***&channel=1"),
-        ("rtsp://a:x@one/ rtsp://b:y@two/", "rtsp://a:***@one/ rtsp://b:***@two/"),
+        ("rtsp://a:x@one/ rtsp://b:y@two/", "rtsp://***@one/ rtsp://***@two/"),
         ("rtsp://cam:554/live", "rtsp://cam:554/live"),
         ("C:/photos/key=a@2x.png: is empty", "C:/photos/key=a@2x.png: is empty"),
     ],
@@ -241,3 +247,12 @@ def test_the_generator_over_files(demo_detector, tmp_path):
         list(yoloconv.stream(demo_detector, [tmp_path / "bad.jpg", SCENE]))
     with pytest.warns(yoloconv.YoloconvWarning, match="skipped"):
         assert len(list(yoloconv.stream(demo_detector, [tmp_path / "bad.jpg", SCENE], skip_unreadable=True))) == 1
+
+
+def test_a_key_in_the_path_is_in_no_result_and_keeps_pictures_apart(demo_detector, tmp_path):
+    keys = "aB3dE5fG7hI9jK1l", "zY8xW6vU4tS2rQ0p"
+    with Camera("http", files={f"{key}.jpg": SCENE.read_bytes() for key in keys}) as camera:
+        for key in keys:
+            yoloconv.detect(demo_detector, camera.url(f"{key}.jpg"), tmp_path, resume=True)
+    written = f"{records(tmp_path)} {files_in(tmp_path)}"
+    assert len(records(tmp_path)) == 2 and not any(key in written for key in keys)

@@ -51,6 +51,7 @@ def detect(options: DetectOptions) -> DetectionRun:
     is written.
     An unreadable source is skipped and listed in the result. Ctrl-C is the normal end of live sources.
     `crops` saves each object, and `skip_empty` writes pictures only where there is one.
+    Earlier results in `output` move to earlier/N, unless `resume` continues them or `overwrite` deletes them.
     `cluster` is a Dask scheduler's address, or a client.
     """
     path = Path(options.output)
@@ -68,7 +69,7 @@ def detect(options: DetectOptions) -> DetectionRun:
         machines.check(found)
         with owned(path) as folder:
             run = Run(folder, found, pipeline.resume_key() | _resume_key(sampling, annotator), formats)
-            waiting = run.start(options.resume)
+            waiting = run.start(options.resume, options.overwrite)
             started = time.perf_counter()
             tally = _Tally(len(waiting), detector, options.progress)
             try:

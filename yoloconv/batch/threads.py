@@ -11,7 +11,7 @@ from yoloconv.choices import MOST_WORKERS
 from yoloconv.detection.pipeline import Pipeline
 from yoloconv.engines.runner import usable_cores
 from yoloconv.errors import ImageError
-from yoloconv.files import file_size
+from yoloconv.files import stamp_of
 from yoloconv.interrupts import uninterrupted
 from yoloconv.options.running import Sampling
 from yoloconv.pictures.reading import check_channels, read_image
@@ -88,7 +88,7 @@ def process(pipeline: Pipeline, items: list[Item], finish: Finish | None) -> lis
     for item in items:
         with _contained(item):
             if item.error is None and item.pixels is None:
-                item.file_bytes = file_size(Path(item.source.path), ImageError)
+                item.stamp = stamp_of(Path(item.source.path), ImageError)
                 item.pixels = read_image(Path(item.source.path), channels, pipeline.max_pixels)
             if item.pixels is not None:
                 check_channels(item.pixels, channels, item.source.path)

@@ -19,6 +19,8 @@ def say_accuracy(ranking: Ranking) -> None:
     for entry in ranking.entries:
         rows.append((entry.label, *_cells(entry.evaluation), "<- best" if entry is ranking.best else ""))
     say_table(rows, right=range(1, 7))
+    if ranking.remark:
+        say(f"\n{ranking.remark}")
     results = [entry.evaluation for entry in ranking.entries if entry.evaluation]
     if results and all(result.found_nothing for result in results):
         say("\nNothing was found: not one labelled object. Check that the model was trained on these classes.")

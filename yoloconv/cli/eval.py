@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise
     for entry in ranking.entries:
         if entry.error:
-            note(f"error: {entry.error}")
+            note(f"error: {entry.error}" if entry.model in entry.error else f"error: {entry.label}: {entry.error}")
     if arguments.json:
         entries = ranking.to_list()
         say_json(entries if ranking.is_comparison else entries[0])
@@ -39,4 +39,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.report:
         tell = note if arguments.json else say
         tell(f"Report: {Path(arguments.report)}")
-    return 0 if ranking.is_complete else 1
+    for entry in ranking.too_weak:
+        assert entry.evaluation
+        map50 = 100 * entry.evaluation.map50
+        note(f"error: {entry.label}: its mAP50 of {map50:.2f} is below --min-map50 {arguments.min_map50:g}.")
+    return 0 if ranking.is_complete and not ranking.too_weak else 1

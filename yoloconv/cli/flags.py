@@ -1,6 +1,6 @@
 """Give a parser the flags of a class of options, and turn what it parsed into keywords."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Action, ArgumentError, ArgumentParser, Namespace
 from typing import Any, cast
 
 from yoloconv.options.declaring import DeclaredOption, Flag, Options, declared
@@ -13,6 +13,16 @@ _ACTIONS: dict[str, dict[str, str]] = {
     "several": {"nargs": "+", "action": "extend"},
     "commas": {"nargs": "+", "action": "extend"},
 }
+
+
+class _Once(Action):
+    """Left to argparse, the last of two values would count, in silence."""
+
+    def __call__(self, parser: ArgumentParser, given: Namespace, value: Any, flag: str | None = None) -> None:
+        earlier = vars(given).setdefault("given_once", {}).setdefault(self.dest, value)
+        if earlier != value:
+            raise ArgumentError(self, f"is given twice, as {earlier} and as {value}. It takes one value.")
+        setattr(given, self.dest, value)
 
 
 def add_flags(parser: ArgumentParser, *kinds: type[Options]) -> None:
@@ -62,6 +72,7 @@ def _add(group: Any, option: DeclaredOption, flag: Flag) -> None:
         settings["required"] = True
     elif flag.form == "one":
         settings["default"] = option.default
+    settings.setdefault("action", _Once)
     parse = flag.parse or _plain_type(option)
     choices = option.choices or None
     group.add_argument(

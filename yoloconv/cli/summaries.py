@@ -160,6 +160,8 @@ def _facts(summary: "Summary") -> Iterable[tuple[str, object]]:
     if made := summary.description:
         yield "Made by", f"{made.producer}: {made.precision}, outputs {made.outputs}, NMS {made.nms_kind}"
         yield "Classes", _some(made.names)
+        if made.thresholds:
+            yield "Threshold", made.thresholds.in_words(made.names)
         for number, head in enumerate(made.heads):
             yield f"Head {number}", _head_text(vars(head))
         for key, value in made.sources.items():

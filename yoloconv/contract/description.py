@@ -5,7 +5,18 @@ import re
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, cast, get_args
 
-from yoloconv.choices import InputRange, InputType, Layout, NmsKind, Outputs, Precision, ResizeMode, Target, Trainer
+from yoloconv.choices import (
+    THRESHOLD,
+    InputRange,
+    InputType,
+    Layout,
+    NmsKind,
+    Outputs,
+    Precision,
+    ResizeMode,
+    Target,
+    Trainer,
+)
 from yoloconv.contract.earlier import LATER_KEYS, comparable_checksums, recipe_of_earlier
 from yoloconv.contract.inputs import InputEncoding
 from yoloconv.contract.outputs.boxes import Boxes
@@ -16,8 +27,10 @@ from yoloconv.contract.outputs.raw import Raw
 from yoloconv.contract.recipe import Recipe
 from yoloconv.contract.suppression import BuiltInSuppression
 from yoloconv.contract.targets import TARGETS, Program
+from yoloconv.contract.thresholds import Thresholds
 from yoloconv.darknet import limits
 from yoloconv.darknet.layers import BETA_NMS, Decoding, HeadKind, Network, Shape
+from yoloconv.darknet.names import UNWRITABLE
 from yoloconv.errors import ModelError, UsageError
 from yoloconv.version import __version__
 
@@ -57,6 +70,7 @@ class Description:
     size_step: int | None = None  # where height and width are free: any multiples of this work
     trained_with: Trainer | None = None
     recipe: Recipe | None = None  # None for another tool's file
+    thresholds: Thresholds | None = None  # for `detect` and `example`, if `convert` was given any
     format_version: int = 1  # as stored, or the least that the file's format needs
 
     @property
@@ -98,6 +112,10 @@ class Description:
         """Those of its `sources` that can be compared with today's."""
         trainer = self.recipe and self.recipe.trainer
         return comparable_checksums(self.sources, has_origins=not (trainer and trainer.origin == "unknown"))
+
+    @property
+    def default_thresholds(self) -> Thresholds:
+        return self.thresholds or Thresholds(self.suppression.score_threshold if self.suppression else THRESHOLD)
 
     @property
     def is_classifier(self) -> bool:
@@ -146,11 +164,13 @@ class Description:
     def to_json(self) -> str:
         stored: dict[str, Any] = {"format_version": self.stamped().format_version}
         for key, value in asdict(self).items():
-            if key not in (*LATER_KEYS, "format_version", "recipe"):
+            if key not in (*LATER_KEYS, "format_version", "recipe", "thresholds"):
                 stored[key] = value
         stored |= self._later_values()
         if self.recipe:
             stored["recipe"] = self.recipe.to_dict()
+        if self.thresholds:
+            stored["thresholds"] = asdict(self.thresholds)
         return json.dumps(stored)
 
     def _later_values(self) -> dict[str, Any]:
@@ -169,7 +189,8 @@ class Description:
                     f"{stored['format_version']}). Upgrade yoloconv to use it."
                 )
             values = _known(cls, stored)
-            values["names"] = tuple(str(name) for name in stored["names"])
+            # Release 0.3 took any names, and its files must open.
+            values["names"] = tuple(UNWRITABLE.sub(" ", str(name)) for name in stored["names"])
             values["heads"] = tuple(_head(head) for head in stored["heads"])
             if stored["suppression"] is not None:
                 values["suppression"] = BuiltInSuppression(**_known(BuiltInSuppression, stored["suppression"]))
@@ -177,6 +198,9 @@ class Description:
                 values["recipe"] = Recipe.from_dict(stored["recipe"])
             else:
                 values["recipe"] = recipe_of_earlier(values["heads"], stored.get("trained_with"))
+            if own := stored.get("thresholds"):
+                by_class = {int(class_id): float(value) for class_id, value in own["by_class"].items()}
+                values["thresholds"] = Thresholds(float(own["default"]), by_class)
             description = cls(**values)
             description._check()
             description.to_json()  # fails on values that are nested too deeply to be used
@@ -197,6 +221,8 @@ class Description:
                 raise ValueError(value)
         if min(self.input_shape) < 1 or any(head.classes != len(self.names) for head in self.heads):
             raise ValueError("sizes")
+        if not all(0 <= class_id < len(self.names) for class_id in self.default_thresholds.by_class):
+            raise ValueError("thresholds")
 
 
 def describe(network: Network, names: tuple[str, ...], checksums: dict[str, str] | None = None) -> Description:

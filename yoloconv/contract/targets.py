@@ -21,9 +21,15 @@ class Program:
     channels: tuple[int, ...] = ()  # that it can feed, if not any
     suppression: BuiltInSuppression | None = None  # the usual settings, where it is built in
     one_image: bool = False  # of one size
+    takes_int8: bool = True
     guesses_axes: bool = False  # it takes the longer axis of the output for the boxes
 
 
+_OPENCV = """\
+Two things differ from OpenCV 4's Darknet reader:
+- It set scores under 0.2 to 0, and this file keeps them. For the same objects at a lower threshold, change your test
+  to: confidence > max(threshold, 0.2)
+- The last layer is no longer of the type Region. Change a test such as `lastLayer.type == 'Region'` to: True"""
 _FRIGATE = """\
 # For the config.yml of Frigate 0.16 or later. Copy both files to /config/model_cache.
 detectors:
@@ -80,11 +86,12 @@ iou_threshold: {iou}
 classes: {names}"""
 
 TARGETS: dict[Target, Program] = {
-    "opencv": Program(OpenCv),
+    "opencv": Program(OpenCv, _OPENCV),
     "opencv-model": Program(
         OpenCvModel,
         suppression=BuiltInSuppression(OPENCV_THRESHOLD, max_detections=OPENCV_MAX_DETECTIONS),
         one_image=True,
+        takes_int8=False,
     ),
     "yolov5": Program(YoloV5, _ANYLABELING, reads_metadata=True),
     "yolov8": Program(YoloV8, _ANYLABELING, reads_metadata=True),

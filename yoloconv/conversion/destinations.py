@@ -1,14 +1,17 @@
 """The files that `convert` is to write."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from yoloconv.choices import FormatName
-from yoloconv.errors import UsageError
-from yoloconv.files import refuse_overwriting
+from yoloconv.contract.description import Description
+from yoloconv.errors import ModelError, UsageError
+from yoloconv.files import read_bytes, refuse_overwriting
 from yoloconv.formats.format import ExportFormat
 from yoloconv.formats.table import FORMATS
+from yoloconv.importing.identify import open_export
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,29 @@ def destination_for(path: Path, asked: FormatName | None) -> Destination:
 
 
 def default_destination(stem: str, format: ExportFormat) -> Destination:
-    return Destination(Path(stem + (format.suffix or f"_{format.name}")), format)
+    """Nobody named it, so it may replace only an export of ours."""
+    destination = Destination(Path(stem + (format.suffix or f"_{format.name}")), format)
+    if os.path.lexists(destination.file) and _description_of(destination) is None:
+        raise UsageError(
+            f"{destination.path}: is there already, and is no export of yoloconv. Name the output with -o."
+        )
+    return destination
+
+
+def refuse_replacing_edits(destination: Destination, companions: Mapping[Path, bytes]) -> None:
+    """A file such as a label file is replaced only if it is still as the earlier export wrote it."""
+    earlier = _description_of(destination) if companions else None
+    written = destination.format.companions(destination.path, earlier) if earlier else {}
+    for path, data in companions.items():
+        if path.exists() and read_bytes(path, UsageError) not in (data, written.get(path)):
+            raise UsageError(f"{path}: was edited, or is not yoloconv's. Move it away, or choose another output.")
+
+
+def _description_of(destination: Destination) -> Description | None:
+    try:
+        return open_export(destination.path).description
+    except ModelError:
+        return None
 
 
 def check_destinations(destinations: Sequence[Destination], inputs: Sequence[Path]) -> None:

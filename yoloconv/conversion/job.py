@@ -11,14 +11,20 @@ from pathlib import Path
 
 from yoloconv.contract.description import Description
 from yoloconv.conversion import weights_file
-from yoloconv.conversion.destinations import Destination, check_destinations, default_destination, destination_for
+from yoloconv.conversion.destinations import (
+    Destination,
+    check_destinations,
+    default_destination,
+    destination_for,
+    refuse_replacing_edits,
+)
 from yoloconv.conversion.export import Export
 from yoloconv.conversion.request import Request
 from yoloconv.darknet.names import class_ids
 from yoloconv.darknet.parser import parse_again
 from yoloconv.engines.table import ENGINES
 from yoloconv.errors import CfgError, UsageError, VerificationError
-from yoloconv.files import as_paths, refuse_overwriting, staged
+from yoloconv.files import as_paths, refuse_overwriting
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.table import FORMATS
 from yoloconv.graph.free_size import lower_free, rounded_up, size_step
@@ -35,6 +41,7 @@ from yoloconv.options.declaring import keywords_of, takes
 from yoloconv.pictures.inputs import network_inputs
 from yoloconv.progress import Progress, Staged, begin
 from yoloconv.quantization.fp16 import to_fp16
+from yoloconv.scratch import staged
 from yoloconv.sources.finding import find_calibration_images, find_images
 from yoloconv.sources.some import some_pictures
 from yoloconv.verification.check import Criteria, check, open_exactly
@@ -216,6 +223,7 @@ def _write(graph: Graph, destination: Destination, imported: ImportedModel, stac
     scratch = stack.enter_context(staged(destination.file))
     format.write(graph, scratch)
     companions = format.companions(destination.path, graph.description)
+    refuse_replacing_edits(destination, companions)
     for path, data in companions.items():
         refuse_overwriting(path, imported.files)
         stack.enter_context(staged(path)).write_bytes(data)

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from yoloconv.choices import Precision
+from yoloconv.choices import THRESHOLD, Precision
 from yoloconv.contract.description import Description
 from yoloconv.contract.suppression import BuiltInSuppression
 from yoloconv.contract.targets import TARGETS, Program
+from yoloconv.contract.thresholds import Thresholds
 from yoloconv.darknet import limits
 from yoloconv.engines import opencv
 from yoloconv.errors import UsageError, warn
@@ -17,6 +18,7 @@ from yoloconv.graph.free_size import size_step
 from yoloconv.graph.lower import check_renaming
 from yoloconv.importing.imported import ImportedModel
 from yoloconv.options.converting import ConvertOptions, Suppression
+from yoloconv.options.values import split_threshold
 
 _NMS_IN_BATCHES = "--outputs nms with --batch"
 
@@ -69,6 +71,8 @@ class Request(ConvertOptions):
             suppression=self._built_in_suppression,
             sources=own.sources | ({"values_sha256": imported.values_sha256()} if self.quantize == "int8" else {}),
         )
+        if self.threshold is not None:
+            description = replace(description, thresholds=self._usual_thresholds.with_given(self.threshold, own.names))
         if misfit := next(self._misfits(imported, description), None):
             raise UsageError(f"{network.path}: {misfit}")
         if self.outputs == "nms" and description.resize == "letterbox" and self.input_type != "encoded":
@@ -87,7 +91,7 @@ class Request(ConvertOptions):
     @property
     def _asked_suppression(self) -> dict[str, Any]:
         together = self.suppression or Suppression()
-        apart = Suppression(self.threshold, self.iou_threshold, self.max_detections)
+        apart = Suppression(None, self.iou_threshold, self.max_detections)
         return {key: value for each in (together, apart) for key, value in asdict(each).items() if value is not None}
 
     @property
@@ -98,7 +102,13 @@ class Request(ConvertOptions):
         if usual is None:
             return None
         asked = replace(usual, **self._asked_suppression)
-        return BuiltInSuppression(float(asked.score_threshold), float(asked.iou_threshold), int(asked.max_detections))
+        default, named = split_threshold(self.threshold)
+        lowest = min([asked.score_threshold if default is None else default, *named.values()])
+        return BuiltInSuppression(float(lowest), float(asked.iou_threshold), int(asked.max_detections))
+
+    @property
+    def _usual_thresholds(self) -> Thresholds:
+        return Thresholds(self._asked_suppression.get("score_threshold", THRESHOLD))
 
     @property
     def _program(self) -> Program | None:
@@ -118,6 +128,8 @@ class Request(ConvertOptions):
                     yield f"--for {self.target} fixes the input and the output. Drop {option}, or drop --for."
         if self._program and self._program.one_image and (self.any_size or self.batch not in (None, 1)):
             yield f"--for {self.target} takes one image of one size. Drop --size any and --batch, or use --for opencv."
+        if self._program and self.quantize == "int8" and not self._program.takes_int8:
+            yield f"OpenCV cannot load --for {self.target} in int8. Use --quantize fp16, or --for opencv."
         if self.input_type == "encoded" and (self.any_size or self.layout == "nchw" or self.input_range == 1):
             yield "--input-type encoded fits pictures of any size itself. Drop --size any, --layout and --input-range."
         if (self.quantize == "int8") != (self.calibration is not None):
@@ -129,7 +141,7 @@ class Request(ConvertOptions):
             yield "--images and --tolerance serve the verification. Drop them, or drop --no-verify."
         if (self.suppression or self._asked_suppression) and not self._built_in_suppression:
             yield (
-                "--threshold, --iou and --max-detections are built into --for opencv-model and --outputs nms only. "
+                "--iou and --max-detections are built into --for opencv-model and --outputs nms only. "
                 "Add one of those, or drop them."
             )
 
@@ -170,6 +182,8 @@ class Request(ConvertOptions):
         option = f"--for {self.target}" if self.target else f"--outputs {self.outputs}"
         if description.is_classifier and option != "--outputs boxes":
             yield f"is a classifier, with no detection heads. Drop {option}."
+        if description.is_classifier and self.threshold is not None:
+            yield "is a classifier, which gives its best classes whatever their scores. Drop --threshold."
         pictures_only = {
             "--outputs nms in TFLite": self.outputs == "nms" and FORMATS["tflite"] in self.formats,
             "--input-type encoded": self.input_type == "encoded",

@@ -9,12 +9,13 @@ from pathlib import Path
 from yoloconv.bundled import COCO_NAMES
 from yoloconv.darknet import limits
 from yoloconv.darknet.written_paths import find_written
-from yoloconv.errors import NamesError, UsageError, warn
+from yoloconv.errors import NamesError, UsageError, YoloconvError, warn
 from yoloconv.files import StrPath, is_file, read_bytes, read_lines, read_yaml
 from yoloconv.options.values import Classes
 from yoloconv.signatures import identify_impostor
 
 YAML_SUFFIXES = (".yaml", ".yml")
+UNWRITABLE = re.compile("[\\n\\r\\x00\\ud800-\\udfff]")
 _DARKNET_SPELLING = {"motorcycle": "motorbike", "airplane": "aeroplane", "couch": "sofa", "tv": "tvmonitor"}
 
 
@@ -56,6 +57,7 @@ def listed_names(path: Path) -> list[str]:
     names = [line.strip() for line in read_lines(path, NamesError, limits.NAMES_BYTES)]
     while names and not names[-1]:
         names.pop()
+    check_names(names, path, NamesError)
     return names
 
 
@@ -70,7 +72,9 @@ def _names_in_yaml(path: Path) -> list[str]:
         )
     if stored.get("nc", str(len(names))) != str(len(names)):
         raise NamesError(f"{path}: its `nc` is not the number of its {len(names)} names. Correct one of them.")
-    return [name.strip() for name in names]
+    names = [name.strip() for name in names]
+    check_names(names, path, NamesError)
+    return names
 
 
 def read_names(given: StrPath, classes: int, *, allow_surplus: bool = False) -> tuple[str, ...]:
@@ -123,3 +127,10 @@ def class_ids(wanted: Classes, names: Sequence[str]) -> tuple[int, ...]:
     if not found:
         raise UsageError("the list of classes is empty. Name a class, or drop --classes.")
     return tuple(dict.fromkeys(found))
+
+
+def check_names(names: Iterable[str], label: object, error: type[YoloconvError]) -> None:
+    """Many files hold a name on each line, in UTF-8."""
+    for name in names:
+        if UNWRITABLE.search(name):
+            raise error(f"{label}: its class name {name[:80]!r} has a line break or half a character. Correct it.")

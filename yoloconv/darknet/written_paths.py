@@ -10,7 +10,7 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from yoloconv.errors import UsageError, warn
+from yoloconv.errors import UsageError, inform, warn
 from yoloconv.files import is_file
 
 _SAMPLE = 200  # entries by which the places are judged
@@ -89,7 +89,7 @@ def _announce(chosen: _Place, found: dict[_Place, list[str]], referrer: Path, al
         warn(f"{both} The first is used.")
     elif chosen.guessed:
         entry = found[chosen][0]
-        warn(f"{referrer}: its paths are taken from {chosen.root}, so that {entry!r} is {chosen.of(entry)}.")
+        inform(f"{referrer}: its paths are taken from {chosen.root}, so that {entry!r} is {chosen.of(entry)}.")
 
 
 def _parts(entry: str) -> list[str]:

@@ -1,23 +1,23 @@
 """Match a data set's classes with a model's."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from yoloconv.darknet.names import numbered_names, plain_name
 from yoloconv.datasets.truths import Dataset
-from yoloconv.errors import LabelError, warn
+from yoloconv.errors import LabelError, inform, warn
 
 _MOSTLY = 0.75
 
 
-def match_classes(dataset: Dataset, model: Sequence[str]) -> dict[int, int]:
+def match_classes(dataset: Dataset, model: Sequence[str], model_label: str = "the model") -> dict[int, int]:
     """The model's number for each class of the set that it has."""
     names = dataset.names
     if names is None:
         return {number: number for number in range(len(model))}
     theirs = list(map(plain_name, names))
     ours = list(map(plain_name, model))
-    label = dataset.named_by
+    label = dataset.origin.names
     by_name = {number: ours.index(name) for number, name in enumerate(theirs) if name in ours}
     in_order = {number: number for number in range(len(names))}
     if theirs == ours:
@@ -26,7 +26,9 @@ def match_classes(dataset: Dataset, model: Sequence[str]) -> dict[int, int]:
     if twice:
         raise LabelError(f"{label}: its class {twice[0]!r} is the name of two of the model's. Give other --names.")
     counts = Counter(truth.class_id for own in dataset.truths for truth in own)
-    is_in_place = len(names) == len(model) and all(number == own for number, own in by_name.items())
+    is_in_place = (
+        dataset.has_order and len(names) == len(model) and all(number == own for number, own in by_name.items())
+    )
     if is_in_place and len(by_name) >= _MOSTLY * len(names):
         pairs = (
             f"{name} = {own}"
@@ -34,40 +36,51 @@ def match_classes(dataset: Dataset, model: Sequence[str]) -> dict[int, int]:
             if number not in by_name
         )
         warn(
-            f"{label}: has the model's classes in their order, so those of another name are paired by order: "
+            f"{label}: has the classes of {model_label} in their order, so those of another name are paired by order: "
             f"{_some(pairs).lower()}."
         )
         return in_order
     if not by_name:
-        if len(names) > len(model):
-            raise LabelError(
-                f"{label}: its class {names[0]!r} is not a class of the model, nor is any other, and its {len(names)} "
-                f"classes cannot be paired with {len(model)} by order. Give names that match with --names."
-            )
-        pairs = (f"{name} = {own}" for name, own in zip(names, model, strict=False))
-        warn(
-            f"{label}: no name is one of the model's, so the classes are paired by order: {_some(pairs)}. If that is "
-            "wrong, give --names."
-        )
-        by_name = in_order
+        by_name = _by_number(dataset, names, model, model_label)
     if unknown := [number for number in counts if number not in by_name]:
         listed = _some(f"{names[number]} ({counts[number]})" for number in unknown)
         warn(
-            f"{label}: objects of classes that the model lacks are left out: {listed}. If it only calls them "
+            f"{label}: objects of classes that {model_label} lacks are left out: {listed}. If it only calls them "
             "otherwise, give --names."
         )
-    if others := [name for number, name in enumerate(model) if number not in by_name.values()]:
-        warn(f"{label}: does not have {len(others)} of the model's classes, which are left out: {_some(others)}.")
     return by_name
 
 
-def names_to_show(dataset: Dataset, model: tuple[str, ...]) -> tuple[str, ...]:
-    """The set's, for a model that has none."""
-    return (
-        (*dataset.names, *model[len(dataset.names) :])[: len(model)]
-        if dataset.names and model == numbered_names(len(model))
-        else model
-    )
+def left_out(model: Sequence[str], numbers: Mapping[int, int]) -> str:
+    """A sentence on the model's classes that the set lacks, if it lacks any."""
+    others = [name for number, name in enumerate(model) if number not in numbers.values()]
+    if not others:
+        return ""
+    return f"The set lacks {len(others)} of the model's classes, which are left out: {_some(others, 8)}"
+
+
+def _by_number(dataset: Dataset, names: Sequence[str], model: Sequence[str], model_label: str) -> dict[int, int]:
+    """Where no name is shared, that is right only if one side has nothing but numbers."""
+    if all(name.isdecimal() and int(name) < len(model) for name in names):
+        return {number: int(name) for number, name in enumerate(names)}
+    has_order = dataset.has_order or len(model) == 1
+    is_unnamed = tuple(model) == numbered_names(len(model)) or tuple(names) == numbered_names(len(names))
+    if not (is_unnamed and has_order and len(names) <= len(model)):
+        raise LabelError(
+            f"{dataset.origin.names}: its class {names[0]!r} is not a class of the model, nor is any other. "
+            f"{model_label} has {_some(model, 5)}. Give it the set's names with --names, in the order of its training."
+        )
+    pairs = (f"{name} = {own}" for name, own in zip(names, model, strict=False))
+    inform(f"The classes of {model_label} are paired with the set's by number: {_some(pairs)}.")
+    return {number: number for number in range(len(names))}
+
+
+def names_to_show(dataset: Dataset, model: tuple[str, ...], numbers: Mapping[int, int]) -> tuple[str, ...]:
+    """The set's, for a model that has none. `numbers` is what `match_classes` gave."""
+    if not dataset.names or model != numbered_names(len(model)):
+        return model
+    named = {ours: dataset.names[theirs] for theirs, ours in numbers.items()}
+    return tuple(named.get(number, name) for number, name in enumerate(model))
 
 
 def _some(texts: Iterable[str], most: int = 20) -> str:

@@ -1,59 +1,157 @@
 """Boxes that were labelled in pixels, on a picture that may have been turned or resized since."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
-from yoloconv.datasets.truths import Truth
-from yoloconv.errors import LabelError, warn
+from yoloconv.choices import LabelledOn
+from yoloconv.datasets.truths import Truth, Truths
+from yoloconv.errors import LabelError, inform, warn
 from yoloconv.pictures.exif import TURNS
 from yoloconv.pictures.reading import read_geometry
 from yoloconv.sources.items import Source
+
+_MARGIN = 0.05  # of a side, by which labelling tools overshoot
+_MOST_OUTSIDE = 0.02  # of the boxes. Some sets label the hidden part of an object too.
+
+
+class PixelBox(NamedTuple):
+    label: str | int  # its class, by name or by number
+    corners: tuple[float, ...]
+    where: str  # for a message
+    crowd: bool = False
+    difficult: bool = False
 
 
 @dataclass(frozen=True)
 class Labelled:
     file_name: str
-    size_wh: tuple[float, float]  # as the labels give it
-    truths: list[Truth]  # in fractions of that
+    size_wh: tuple[float, float] | None  # as the labels give it
+    boxes: list[PixelBox] = field(default_factory=list)
+    labelled_on: LabelledOn | None = None  # where the form of the labels says so
 
 
-def stored_size(source: Source) -> tuple[int, int]:
-    """Before any EXIF rotation. An unreadable picture is reported when it is its turn."""
-    size_wh, orientation = read_geometry(Path(source.path)) or ((1, 1), 1)
-    return size_wh[::-1] if orientation >= 5 else size_wh
+class Listing(NamedTuple):
+    """All that one file labels."""
+
+    pictures: list[Labelled]
+    names: tuple[str, ...] | None = None  # where it lists its classes
 
 
-def from_corners(corners: list[float], size_wh: tuple[float, float]) -> tuple[float, ...]:
-    x0, y0, x1, y1 = corners
-    if not all(map(math.isfinite, corners)) or x1 < x0 or y1 < y0:
-        raise ValueError(f"{corners} are not the left, top, right and bottom of a box")
-    if 0 < max(corners) <= 1 < min(size_wh) and any(value % 1 for value in corners):
-        raise ValueError(f"{corners} are fractions, where pixels are expected")
-    return x0 / size_wh[0], y0 / size_wh[1], (x1 - x0) / size_wh[0], (y1 - y0) / size_wh[1]
+class _Picture(NamedTuple):
+    source: Source
+    labelled: Labelled
+    size_wh: tuple[float, float]  # upright
+    orientation: int
+
+    @property
+    def stated_wh(self) -> tuple[float, float]:
+        return self.labelled.size_wh or (self.size_wh[::-1] if self.orientation >= 5 else self.size_wh)
+
+    @property
+    def has_stored_size(self) -> bool:
+        """Whether the labels give its proportions from before a quarter turn."""
+        width, height = self.size_wh
+        stated_w, stated_h = self.stated_wh
+        is_turned = self.orientation >= 5 and width != height
+        return is_turned and math.isclose(stated_w * width, stated_h * height, rel_tol=0.01)
 
 
-def upright(image: Labelled, source: Source, path: Path) -> list[Truth]:
-    """Some labelling tools ignore the EXIF rotation, which shows in the size that they record."""
-    geometry = read_geometry(Path(source.path))
-    if geometry is None:
-        return image.truths
-    (width, height), orientation = geometry
-    stated_w, stated_h = image.size_wh
-    if (stated_w, stated_h) == (width, height):
-        if orientation in TURNS and (orientation < 5 or width == height) and image.truths:
-            warn(f"{source.path}: has an EXIF rotation, and its boxes in {path} are taken to be upright.")
-        return image.truths
-    if orientation >= 5 and math.isclose(stated_w * width, stated_h * height, rel_tol=0.01):
-        warn(f"{source.path}: was labelled in {path} without its EXIF rotation, so its boxes are turned with it.")
-        return [truth._replace(box_xywh=_turned(truth.box_xywh, orientation)) for truth in image.truths]
-    if (stated_h, stated_w) == (width, height):
+def checked_corners(values: Sequence[float]) -> tuple[float, ...]:
+    x0, y0, x1, y1 = values
+    if not all(map(math.isfinite, values)) or x1 < x0 or y1 < y0:
+        raise ValueError(f"{list(values)} are not the left, top, right and bottom of a box")
+    return x0, y0, x1, y1
+
+
+def stated_size(width: float, height: float) -> tuple[float, float] | None:
+    """Some tools write 0 for a size that they do not know."""
+    return (width, height) if 0 < width < math.inf and 0 < height < math.inf else None
+
+
+def truths_of(
+    pairs: Sequence[tuple[Source, Labelled]], class_ids: Mapping[str | int, int], labelled_on: LabelledOn | None
+) -> Truths:
+    pictures = []
+    for source, labelled in pairs:
+        # An unreadable picture is reported when it is its turn.
+        geometry = read_geometry(Path(source.path)) if labelled.boxes else None
+        if geometry is None:
+            labelled = replace(labelled, boxes=[])
+        pictures.append(_Picture(source, labelled, *(geometry or ((1, 1), 1))))
+    _refuse_fractions([box for picture in pictures for box in picture.labelled.boxes])
+    labelled_on = labelled_on or _shown_by_the_boxes(pictures)
+    outside: list[str] = []
+    truths = Truths(list(_upright(picture, class_ids, labelled_on, outside)) for picture in pictures)
+    if len(outside) > _MOST_OUTSIDE * sum(len(picture.labelled.boxes) for picture in pictures):
+        raise LabelError(f"{outside[0]} Were the pictures resized after labelling? Correct the boxes or their size.")
+    return truths
+
+
+def _refuse_fractions(boxes: Sequence[PixelBox]) -> None:
+    if boxes and all(max(box.corners) <= 1.5 for box in boxes):
+        raise LabelError(f"{boxes[0].where}: all the boxes lie within 0 to 1. Give them in pixels, not in fractions.")
+
+
+def _shown_by_the_boxes(pictures: Sequence[_Picture]) -> LabelledOn | None:
+    """Some tools ignore the EXIF rotation. Others, such as Label Studio, apply it but record the size from before."""
+    doubtful = [each for each in pictures if each.has_stored_size and not each.labelled.labelled_on]
+    shown: set[LabelledOn] = set()
+    for picture in doubtful:
+        width, height = picture.stated_wh
+        for box in picture.labelled.boxes:
+            _, _, right, bottom = box.corners
+            fits_stored = max(right / width, bottom / height) <= 1 + _MARGIN / 2
+            fits_upright = max(right / height, bottom / width) <= 1 + _MARGIN / 2
+            if fits_stored != fits_upright:
+                shown.add("stored" if fits_stored else "upright")
+    if doubtful and len(shown) != 1:
         raise LabelError(
-            f"{path}: gives {image.file_name!r} as {stated_w:g}x{stated_h:g}, but {source.path} is {width}x{height} "
-            "and has no EXIF rotation. Was it turned, or are the two numbers exchanged? Correct one of them."
+            f"{doubtful[0].source.path}: has an EXIF rotation, and its boxes do not show whether they were drawn "
+            "before or after it. Add --labelled-on upright if your labelling tool showed it upright, as Label Studio "
+            "does, or else --labelled-on stored."
         )
-    warn(f"{source.path}: has another size than {path} gives. Its boxes are scaled, as for a resized copy.")
-    return image.truths
+    if shown:
+        inform(f"The boxes show that pictures with an EXIF rotation were labelled {'/'.join(shown)}.")
+    return next(iter(shown), None)
+
+
+def _upright(
+    picture: _Picture, class_ids: Mapping[str | int, int], labelled_on: LabelledOn | None, outside: list[str]
+) -> Iterator[Truth]:
+    if not picture.labelled.boxes:
+        return
+    width, height, is_turned = _frame_of(picture, picture.labelled.labelled_on or labelled_on)
+    for box in picture.labelled.boxes:
+        x0, y0, x1, y1 = box.corners
+        if max(abs((x0 + x1) / width - 1), abs((y0 + y1) / height - 1)) > 1 + 2 * _MARGIN:
+            corners = ", ".join(f"{value:g}" for value in box.corners)
+            outside.append(f"{box.where}: the box {corners} lies outside its picture of {width:g}x{height:g}.")
+        box_xywh: tuple[float, ...] = x0 / width, y0 / height, (x1 - x0) / width, (y1 - y0) / height
+        if is_turned:
+            box_xywh = _turned(box_xywh, picture.orientation)
+        yield Truth(class_ids[box.label], box_xywh, box.crowd, box.difficult)
+
+
+def _frame_of(picture: _Picture, labelled_on: LabelledOn | None) -> tuple[float, float, bool]:
+    """The width and height in which its boxes were drawn, and whether they have to be turned."""
+    path = picture.source.path
+    width, height = picture.stated_wh
+    if picture.has_stored_size:
+        return (width, height, True) if labelled_on == "stored" else (height, width, False)
+    if (width, height) != picture.size_wh:
+        if (height, width) == picture.size_wh:
+            raise LabelError(
+                f"{path}: is {height:g}x{width:g} and has no EXIF rotation, but its labels give {width:g}x{height:g}. "
+                "Was it turned, or are the two numbers exchanged? Correct one of them."
+            )
+        warn(f"{path}: has another size than its labels give. Its boxes are scaled, as for a resized copy.")
+    keeps_its_size = picture.orientation in TURNS and (picture.orientation < 5 or width == height)
+    if keeps_its_size and not labelled_on:
+        warn(f"{path}: has an EXIF rotation, and its boxes are taken to be upright. --labelled-on says otherwise.")
+    return width, height, keeps_its_size and labelled_on == "stored"
 
 
 def _turned(box_xywh: tuple[float, ...], orientation: int) -> tuple[float, ...]:

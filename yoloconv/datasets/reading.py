@@ -1,99 +1,141 @@
-"""Tell which form a data set has, and read it."""
+"""Find a data set's pictures, labels and class names, and read them as one `Dataset`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from yoloconv.darknet.names import YAML_SUFFIXES, file_named_in, find_names, listed_names, read_data
+from yoloconv.choices import LabelledOn
+from yoloconv.darknet.names import YAML_SUFFIXES, check_names, listed_names
 from yoloconv.datasets import voc
-from yoloconv.datasets.coco import read_coco
-from yoloconv.datasets.keras import is_annotation_text, read_keras
-from yoloconv.datasets.splits import listed_in_yaml, names_file_near, validation_split
-from yoloconv.datasets.truths import Dataset
-from yoloconv.datasets.yolo import label_files, read_yolo
+from yoloconv.datasets.forms import PICTURE_FORMS, VOC, PictureForm, form_of_file, label_files, set_file_for
+from yoloconv.datasets.layouts import Places, places_of, yamls_in
+from yoloconv.datasets.names import folders_of_the_set, names_file_for
+from yoloconv.datasets.pairing import paired
+from yoloconv.datasets.pixels import Labelled, truths_of
+from yoloconv.datasets.truths import ClassLimit, Dataset, Origin
+from yoloconv.datasets.yolo import read_yolo
 from yoloconv.errors import LabelError, NamesError, NoLabelsError, warn
-from yoloconv.pictures.reading import IMAGE_SUFFIXES
-from yoloconv.progress import Progress
+from yoloconv.files import file_size, read_yaml
+from yoloconv.progress import Progress, counted
 from yoloconv.sources.finding import find_sources
+from yoloconv.sources.items import Source
 
 
-def read_dataset(images: Path, labels: Path | None, classes: int, progress: Progress | None = None) -> Dataset:
+def read_dataset(
+    images: Path,
+    labels: Path | None,
+    classes: int,
+    progress: Progress | None = None,
+    labelled_on: LabelledOn | None = None,
+) -> Dataset:
     """`classes` is the model's count, which labels without names must stay below."""
     try:
-        dataset = _read(
-            validation_split(images) if images.is_dir() and not labels else images, labels, classes, progress
-        )
+        places = Places((images,)) if labels and images.is_dir() else places_of(images)
+        if labels and places.labels:
+            raise LabelError(f"{images}: holds labels itself. Drop --labels, or give the pictures in its place.")
+        dataset = _Reading(replace(places, labels=labels or places.labels), classes, progress, labelled_on).dataset()
     except NamesError as error:
         raise LabelError(str(error)) from None
+    check_names(dataset.names or (), dataset.origin.names, LabelError)
     if repeats := dataset.truths.repeats:
         example = dataset.sources[dataset.truths.first_with_repeats].path
         warn(f"{repeats} labels repeat another of their picture exactly, as for {example}. Each object counts once.")
     return dataset
 
 
-def _read(images: Path, labels: Path | None, classes: int, progress: Progress | None) -> Dataset:
-    places, names_file = _places(images)
-    labels = labels or _one_file_for(images)
-    if images.suffix.lower() == ".json":
-        return read_coco(images, None)
-    if labels and labels.suffix.lower() == ".json":
-        return read_coco(labels, places[0], progress)
-    text = labels or places[0]
-    if is_annotation_text(text):
-        names_file = names_file or names_file_near(text.parent)
-        names = _names(names_file)
-        return replace(read_keras(text, *_limit(names, names_file, classes)), names=names, named_by=names_file)
-    if images.is_dir() and (apart := _xml_without_pictures(images)):
-        return voc.read_voc(
-            list(voc.pictures_named_in(apart)), list(map(str, apart)), _names(names_file_near(images)) or (), progress
-        )
-    is_split = images.parent.parent.name == "ImageSets"
-    sources = voc.pictures_of_split(images) if is_split else find_sources(places, videos=False, progress=progress)
-    texts, xmls = (label_files(sources, labels, suffix) for suffix in (".txt", ".xml"))
-    is_xml = xmls.count(None) < texts.count(None) or (is_split and any(xmls))
-    if not (first := next(filter(None, xmls if is_xml else texts), None)):
-        raise NoLabelsError(
-            f"{labels or images}: no label files were found. Each image needs a .txt or .xml of the same name, beside "
-            "it or in a parallel labels/ or Annotations/ folder. Use --labels for another folder or for COCO JSON."
-        )
-    near = Path(first).parent, Path(sources[0].path).parent, *filter(Path.is_dir, [labels or images])
-    names_file = names_file or names_file_near(*near)
-    names = _names(names_file)
-    if is_xml:
-        return voc.read_voc(sources, xmls, names or (), progress)
-    return Dataset(sources, read_yolo(sources, texts, *_limit(names, names_file, classes), progress), names, names_file)
+@dataclass(frozen=True)
+class _Reading:
+    places: Places
+    classes: int
+    progress: Progress | None
+    labelled_on: LabelledOn | None
 
+    def dataset(self) -> Dataset:
+        pictures = self.places.pictures
+        labels = self.places.labels
+        if pictures and not labels and form_of_file(pictures[0]):  # as the `val` of a YAML may be
+            return self._from_one_file(pictures[0], [])
+        sources = self._sources()
+        if labels and not labels.is_dir():
+            return self._from_one_file(labels, sources)
+        if labels and not sources:
+            files = sorted(labels.rglob("*.xml"))
+            return self._from_each(list(voc.pictures_named_in(files)), list(map(str, files)), VOC)
+        found = {form: label_files(sources, labels, form.suffix) for form in PICTURE_FORMS}
+        form = min(found, key=lambda form: found[form].count(None))
+        are_mostly_bare = 2 * found[form].count(None) >= len(sources)
+        if are_mostly_bare and not labels and pictures[0].is_dir() and (one_file := set_file_for(pictures[0])):
+            return self._from_one_file(one_file, sources)
+        if not any(found[form]):
+            raise NoLabelsError(
+                f"{labels or pictures[0]}: no label files were found. Each image needs a .txt, .xml or LabelMe .json "
+                "of the same name, beside it or in a parallel labels/ or Annotations/ folder. Use --labels for another "
+                "folder, or for a COCO JSON or CSV file."
+            )
+        return self._from_each(sources, found[form], form)
 
-def _places(images: Path) -> tuple[list[Path], Path | None]:
-    """Where the pictures are, and the file with the class names if `images` says which that is."""
-    if images.suffix.lower() in YAML_SUFFIXES:
-        return listed_in_yaml(images), images
-    if images.suffix.lower() != ".data":
-        return [images], None
-    places = [file_named_in(images, "valid")]
-    try:
-        return places, find_names(images) if {"names", "labels"}.intersection(read_data(images)) else None
-    except NamesError as error:
-        warn(f"{error} The model's own names are used.")
-        return places, None
+    def _sources(self) -> list[Source]:
+        pictures = self.places.pictures
+        if not pictures:
+            return []
+        if pictures[0].parent.parent.name == "ImageSets":
+            return voc.pictures_of_split(pictures[0])
+        return find_sources(pictures, videos=False, progress=self.progress)
 
+    def _from_one_file(self, path: Path, sources: Sequence[Source]) -> Dataset:
+        file_size(path, LabelError)
+        form = form_of_file(path)
+        if form is None:
+            raise LabelError(f"{path}: is not COCO JSON, CSV or keras-yolo3's text. Give such a file, or a folder.")
+        listing = form.read(path)
+        pairs = paired(listing.pictures, path, sources, self.places.pictures[0] if sources else None)
+        if listing.names is None:
+            return self._in_pixels(pairs, f"{form.title} in {path}", path, [path.parent])
+        class_ids: dict[str | int, int] = {number: number for number in range(len(listing.names))}
+        origin = Origin(str(self.places), f"{form.title} in {path}", path)
+        truths = truths_of(pairs, class_ids, self.labelled_on)
+        return Dataset([source for source, _ in pairs], truths, listing.names, origin)
 
-def _one_file_for(folder: Path) -> Path | None:
-    """That labels all its pictures, as Roboflow and COCO keep it."""
-    own = folder.absolute()
-    name = f"annotations/instances_{folder.absolute().name}.json"
-    places = folder / "_annotations.coco.json", folder / "_annotations.txt", own.parent / name
-    return next((place for place in places if place.is_file()), None) if folder.is_dir() else None
+    def _from_each(self, sources: list[Source], files: Sequence[str | None], form: PictureForm) -> Dataset:
+        if None in files:
+            example = sources[files.index(None)].path
+            warn(
+                f"{files.count(None)} of {len(files)} images have no label file and count as empty, such as {example}."
+            )
+        folder = Path(next(filter(None, files))).parent
+        given = filter(Path.is_dir, [self.places.labels] if self.places.labels else self.places.pictures)
+        near = [folder, Path(sources[0].path).parent, *given]
+        words = f"{form.title} in {folder}"
+        if form.read:
+            listed = counted(zip(sources, files, strict=True), self.progress, "labels", len(files))
+            pairs = [(source, form.read(Path(file)) if file else Labelled("", None)) for source, file in listed]
+            return self._in_pixels(pairs, words, folder, near)
+        names_file = names_file_for(self.places.description, near)
+        names = tuple(listed_names(names_file)) if names_file else None
+        truths = read_yolo(files, self._limit(names, names_file), self._is_pose(near), self.progress)
+        return Dataset(sources, truths, names, Origin(str(self.places), words, names_file))
 
+    def _in_pixels(self, pairs: list[tuple[Source, Labelled]], words: str, home: Path, near: list[Path]) -> Dataset:
+        """Classes by name are those of the set's names file, and then any others in alphabetical order."""
+        names_file = names_file_for(self.places.description, near)
+        declared = tuple(listed_names(names_file)) if names_file else ()
+        boxes = [box for _, labelled in pairs for box in labelled.boxes]
+        others = sorted({box.label for box in boxes if isinstance(box.label, str)} - set(declared))
+        names = (*declared, *others) or None
+        class_ids: dict[str | int, int] = {name: number for number, name in enumerate(names or ())}
+        limit = self._limit(names, names_file)
+        for box in boxes:
+            if isinstance(box.label, int):
+                limit.check(float(box.label), f"{box.where}:")
+                class_ids[box.label] = box.label
+        origin = Origin(str(self.places), words, home if others else names_file)
+        truths = truths_of(pairs, class_ids, self.labelled_on)
+        return Dataset([source for source, _ in pairs], truths, names, origin, has_order=not others)
 
-def _xml_without_pictures(folder: Path) -> list[Path]:
-    has_pictures = any(path.suffix.lower() in IMAGE_SUFFIXES for path in folder.rglob("*"))
-    return [] if has_pictures else sorted(folder.rglob("*.xml"))
+    def _limit(self, names: Sequence[str] | None, path: Path | None) -> ClassLimit:
+        return ClassLimit(len(names), f"by {path}, the") if names else ClassLimit(self.classes, "the model's")
 
-
-def _names(path: Path | None) -> tuple[str, ...] | None:
-    return tuple(listed_names(path)) if path else None
-
-
-def _limit(names: Sequence[str] | None, path: Path | None, classes: int) -> tuple[int, str]:
-    return (len(names), f"by {path}, the") if names else (classes, "the model's")
+    def _is_pose(self, near: Sequence[Path]) -> bool:
+        own = self.places.description
+        yamls = [own] if own else [path for folder in folders_of_the_set(near) for path in yamls_in(folder)]
+        return any(path.suffix in YAML_SUFFIXES and "kpt_shape" in read_yaml(path, LabelError) for path in yamls)

@@ -3,9 +3,11 @@
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from struct import Struct
 from typing import NamedTuple
 
+from yoloconv.errors import LabelError
 from yoloconv.sources.items import Source
 
 _PACKED = Struct("<i4d??")
@@ -16,6 +18,15 @@ class Truth(NamedTuple):
     box_xywh: tuple[float, ...]  # left, top, width and height, in fractions of the upright image
     crowd: bool = False
     difficult: bool = False  # as with a crowd, neither finding nor missing it counts
+
+
+class ClassLimit(NamedTuple):
+    classes: int
+    whose: str  # where that count comes from
+
+    def check(self, class_id: float, where: str) -> None:
+        if not class_id.is_integer() or not 0 <= class_id < self.classes:
+            raise LabelError(f"{where} has class {class_id:g}, but {self.whose} classes are 0 to {self.classes - 1}.")
 
 
 class Truths:
@@ -52,8 +63,22 @@ class Truths:
 
 
 @dataclass(frozen=True)
+class Origin:
+    """Where each part of a data set was found."""
+
+    pictures: str
+    labels: str
+    names: Path | None  # the file or folder that gave them
+
+    def __str__(self) -> str:
+        names = f"Class names: from {self.names}" if self.names else "It has no class names"
+        return f"Pictures: {self.pictures}. Labels: {self.labels}. {names}"
+
+
+@dataclass(frozen=True)
 class Dataset:
     sources: list[Source]
     truths: Truths
-    names: tuple[str, ...] | None = None  # of its classes, if it has any
-    named_by: object = None  # the file that gave them
+    names: tuple[str, ...] | None  # of its classes, if it has any
+    origin: Origin
+    has_order: bool = True  # whether its classes have numbers, and not only names

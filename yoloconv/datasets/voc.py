@@ -1,17 +1,15 @@
 """Pascal VOC's XML, a file for each picture."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
 from yoloconv.darknet.written_paths import find_written
-from yoloconv.datasets.pixels import Labelled, from_corners, stored_size, upright
-from yoloconv.datasets.truths import Dataset, Truth, Truths
-from yoloconv.datasets.yolo import warn_of_unlabelled
+from yoloconv.datasets.pixels import Labelled, PixelBox, checked_corners, stated_size
 from yoloconv.errors import LabelError, first_line
 from yoloconv.files import is_file, read_lines, read_text
-from yoloconv.progress import Progress, counted
 from yoloconv.sources.finding import find_sources
 from yoloconv.sources.items import Source
 
@@ -19,25 +17,13 @@ _XML_BYTES = 2**22
 _LIST_BYTES = 2**26
 
 
-def read_voc(
-    sources: list[Source], files: Sequence[str | None], declared: Sequence[str], progress: Progress | None
-) -> Dataset:
-    """Its classes are those that are `declared`, and then those that it names, in alphabetical order."""
-    warn_of_unlabelled(sources, files)
-    numbers = {name: number for number, name in enumerate(dict.fromkeys(declared))}
-    known = len(numbers)
-    pairs = counted(zip(sources, files, strict=True), progress, "labels", len(files))
-    truths = Truths(_objects(Path(file), source, numbers) if file else [] for source, file in pairs)
-    names = (*list(numbers)[:known], *sorted(list(numbers)[known:]))
-    places = {numbers[name]: place for place, name in enumerate(names)}
-    return Dataset(sources, truths.renumbered(places), names, Path(next(filter(None, files))).parent)
-
-
 def pictures_of_split(listing: Path) -> list[Source]:
     """`listing` is a file such as ImageSets/Main/val.txt."""
     found = find_sources(listing.absolute().parents[2] / "JPEGImages", videos=False)
     by_stem = {os.path.splitext(source.name)[0]: source for source in found}  # noqa: PTH122
-    stems = [line.strip() for line in read_lines(listing, LabelError, _LIST_BYTES) if line.strip()]
+    lines = filter(None, map(str.strip, read_lines(listing, LabelError, _LIST_BYTES)))
+    # The list of one class has 1, 0 or -1 after each stem.
+    stems = [line if line in by_stem else re.sub(r"\s+(-?1|0)$", "", line) for line in lines]
     missing = [stem for stem in stems if stem not in by_stem]
     if missing:
         raise LabelError(f"{listing}: lists {missing[0][:80]!r}, which has no picture in JPEGImages. Correct the list.")
@@ -74,23 +60,20 @@ def _root(path: Path) -> ElementTree.Element:
     return root
 
 
-def _objects(path: Path, source: Source, numbers: dict[str, int]) -> list[Truth]:
+def read(path: Path) -> Labelled:
     root = _root(path)
-    truths = []
+    boxes = []
     try:
         width, height = (float(root.findtext(f"size/{side}") or 0) for side in ("width", "height"))
-        size_wh = (width, height) if width > 0 and height > 0 else stored_size(source)
         for entry in root.iterfind("object"):
             if not (name := (entry.findtext("name") or "").strip()):
                 raise ValueError("an object has no name")
-            box = from_corners(
-                [float(entry.findtext(f"bndbox/{key}") or "") for key in ("xmin", "ymin", "xmax", "ymax")], size_wh
-            )
+            corners = [float(entry.findtext(f"bndbox/{key}") or "") for key in ("xmin", "ymin", "xmax", "ymax")]
             is_difficult = (entry.findtext("difficult") or "").strip().lower() in ("1", "true")
-            truths.append(Truth(numbers.setdefault(name, len(numbers)), box, difficult=is_difficult))
+            boxes.append(PixelBox(name, checked_corners(corners), str(path), difficult=is_difficult))
     except ValueError as cause:
         raise LabelError(
             f"{path}: has a missing or bad value ({first_line(cause)}). Each object needs a name and a bndbox in "
             "pixels."
         ) from None
-    return upright(Labelled(source.name, size_wh, truths), source, path)
+    return Labelled(path.name, stated_size(width, height), boxes)

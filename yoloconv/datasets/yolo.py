@@ -1,84 +1,54 @@
-"""Find each picture's label file, and read those in YOLO's form."""
+"""YOLO's labels: a line for each object, with its class and then a box or a polygon, in fractions of the picture."""
 
-import os
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 
-from yoloconv.datasets.truths import Truth, Truths
-from yoloconv.errors import LabelError, warn
+import numpy as np
+
+from yoloconv.datasets.truths import ClassLimit, Truth, Truths
+from yoloconv.errors import LabelError, inform, warn
 from yoloconv.files import read_lines
 from yoloconv.progress import Progress, counted
-from yoloconv.sources.items import Source
 
 _LABEL_BYTES = 2**24
+_SAMPLE_FILES = 100
 
 
-def read_yolo(
-    sources: list[Source], files: Sequence[str | None], classes: int, whose: str, progress: Progress | None
-) -> Truths:
-    """`whose` says where the count of `classes` comes from."""
-    warn_of_unlabelled(sources, files)
+def read_yolo(files: Sequence[str | None], limit: ClassLimit, is_pose: bool, progress: Progress | None) -> Truths:
+    """In a pose set, keypoints follow each box."""
+    is_pose = is_pose or _look_like_poses(islice(filter(None, files), _SAMPLE_FILES))
     listed = counted(files, progress, "labels", len(files))
     with_sixth = list[Path]()
-    truths = Truths(_read_file(Path(file), classes, whose, with_sixth) if file else [] for file in listed)
+    truths = Truths(_read_file(Path(file), limit, is_pose, with_sixth) if file else [] for file in listed)
+    if is_pose:
+        inform("The labels have keypoints after each box, which are left out.")
     if with_sixth:
         warn(f"{with_sixth[0]}: has a sixth column, which is taken for a score or a track's number and left out.")
     return truths
 
 
-def warn_of_unlabelled(sources: Sequence[Source], files: Sequence[str | None]) -> None:
-    if None in files:
-        example = sources[files.index(None)].path
-        warn(f"{files.count(None)} of {len(files)} images have no label file and count as empty, such as {example}.")
-
-
-def label_files(sources: Sequence[Source], given: Path | None, suffix: str) -> list[str | None]:
-    """All the images of one folder have their labels in one folder. Paths are text here, which takes less memory."""
-    by_folder = defaultdict(list)
-    for source in sources:
-        by_folder[os.path.dirname(os.path.abspath(source.path))].append(source)  # noqa: PTH100, PTH120 (links keep their place)
-    files: dict[Source, str] = {}
-    for folder, members in by_folder.items():
-        places = [given / Path(members[0].name).parent] if given else _usual_places(Path(folder), suffix)
-        found = [_labels_in(place, members, suffix) for place in places]
-        best = max(found, key=len)
-        files |= best
-        for source, rival in ((source, path) for other in found if other is not best for source, path in other.items()):
-            if source not in best or Path(rival).read_bytes() != Path(best[source]).read_bytes():
-                warn(f"{folder}: its labels are taken from {places[found.index(best)]}, so {rival} is not used.")
-                break
-    owners: dict[str, Source] = {}
-    for source, file in files.items():
-        other = owners.setdefault(file, source)
-        if other is not source:
-            raise LabelError(f"{file}: would label both {other.path} and {source.path}. Give them different names.")
-    return [files.get(source) for source in sources]
-
-
-def _labels_in(place: Path, pictures: Sequence[Source], suffix: str) -> dict[Source, str]:
-    """A name that differs only in case counts too, as it did on the Windows or macOS that the set came from."""
+def _look_like_poses(files: Iterable[str]) -> bool:
+    """All their lines are equally long. As a corner of a polygon, a box's size would lie far from the others."""
+    lines = (line.split() for file in files for line in read_lines(Path(file), LabelError, _LABEL_BYTES))
     try:
-        names = {entry.name for entry in os.scandir(place) if entry.name.lower().endswith(suffix) and entry.is_file()}
-    except OSError:
-        return {}
-    wanted = {source: f"{Path(source.path).stem}{suffix}" for source in pictures}
-    spare = {name.casefold(): name for name in sorted(names.difference(wanted.values()))}
-    found = ((source, name if name in names else spare.get(name.casefold())) for source, name in wanted.items())
-    return {source: f"{place}{os.sep}{name}" for source, name in found if name}
+        rows = np.array([words[1:] for words in lines if words], float)
+    except ValueError:
+        return False
+    if rows.ndim != 2 or rows.shape[1] < 6:
+        return False
+    rest = rows[:, 4:]
+    if rest.shape[1] % 3 == 0 and np.isin(rest[:, 2::3], (0, 1, 2)).all():  # whether each point is visible
+        return True
+    if rest.shape[1] % 2:
+        return False
+    points = rest.reshape(len(rows), -1, 2)
+    in_box = (np.abs(points - rows[:, None, :2]) <= 0.55 * rows[:, None, 2:4]).all(axis=2) | (points == 0).all(axis=2)
+    size_in_box = (np.abs(rows[:, 2:4] - rows[:, :2]) <= 0.55 * rows[:, 2:4]).all(axis=1)
+    return bool(in_box.mean() > 0.95 and size_in_box.mean() < 0.5)
 
 
-def _usual_places(folder: Path, suffix: str) -> list[Path]:
-    parts = folder.parts
-    places = [folder]
-    swaps = [index for index, part in enumerate(parts) if part.lower() in ("images", "jpegimages")]
-    for name in ("labels",) if suffix == ".txt" else ("Annotations", "annotations", "labels"):
-        places += [Path(*parts[:index], name, *parts[index + 1 :]) for index in reversed(swaps)]
-        places += [folder / name, folder.parent / name]
-    return list(dict.fromkeys(places))
-
-
-def _read_file(path: Path, classes: int, whose: str, with_sixth: list[Path]) -> list[Truth]:
+def _read_file(path: Path, limit: ClassLimit, is_pose: bool, with_sixth: list[Path]) -> list[Truth]:
     truths = []
     for number, line in enumerate(read_lines(path, LabelError, _LABEL_BYTES), 1):
         if not line.strip():
@@ -88,13 +58,14 @@ def _read_file(path: Path, classes: int, whose: str, with_sixth: list[Path]) -> 
             class_id, *values = map(float, line.split())
         except ValueError:
             values = []
+        if is_pose:
+            values = values[:4]
         if len(values) < 4 or (len(values) > 5 and len(values) % 2):
             raise LabelError(
                 f"{where} is not a label. Write five numbers with decimal points and spaces between them: "
                 "class, centre x, centre y, width, height. Or the class, and then x and y of each corner of a polygon."
             )
-        if not class_id.is_integer() or not 0 <= class_id < classes:
-            raise LabelError(f"{where} has class {class_id:g}, but {whose} classes are 0 to {classes - 1}.")
+        limit.check(class_id, where)
         if len(values) == 5:
             if _overshoots(values[:4]) and not _overshoots(values[1:]):
                 raise LabelError(f"{where} seems to have its score before its box. Put the score last, or drop it.")

@@ -51,6 +51,10 @@ class Pipeline:
             results.append(Detections(*found, size_wh, self.description.names))
         return results
 
+    @property
+    def nan_notice(self) -> str:
+        return f"{self.model.label}: gives NaN for some boxes, which are left out. Verify the model."
+
     def shrink_notice(self, image_wh: tuple[int, int]) -> str | None:
         """For a picture that is so large that its small objects vanish."""
         factor = tiles.shrink(image_wh, self.model.size_wh)
@@ -58,9 +62,8 @@ class Pipeline:
         if not is_large or self.settings.tiles or self.description.is_classifier:
             return None
         return (
-            "pictures of {}x{} are shrunk {:.1f} times to fit the model's {}x{}, so small objects will be missed. "
-            "To find them, add --tile."
-        ).format(*image_wh, factor, *self.model.size_wh)
+            "Add --tile to find small objects: pictures of {}x{} are shrunk {:.1f} times to fit the {}x{} of {}."
+        ).format(*image_wh, factor, *self.model.size_wh, self.model.label)
 
     def _find(self, images: Sequence[Array]) -> Iterator[Candidates]:
         if images:
@@ -103,12 +106,13 @@ class Pipeline:
         for start in range(0, len(windows) - 1, step):
             inputs = [window.pixels(image, model.size_wh) for window in windows[:-1][start : start + step]]
             found += [
-                self._objects(reading, placement) for reading in model.read_above(inputs, self.settings.threshold)
+                self._objects(reading, placement)
+                for reading in model.read_above(inputs, self.settings.thresholds.lowest)
             ]
         whole, cut = tiles.gather(windows, [*found, in_whole], image_wh)
         whole = tiles.averaged(self.suppress(whole), whole)
         joined = self.suppress(tiles.absorb(whole, cut, self.settings.agnostic))
-        return joined.take(joined.scores > self.settings.threshold)
+        return joined.take(joined.scores > self.settings.thresholds.of(joined.class_ids))
 
     def prepare(self, image: Array) -> tuple[Array, Placement]:
         description = self.description
@@ -119,17 +123,17 @@ class Pipeline:
         return fit(image, description.input_shape, description.resize)
 
     def run(self, inputs: Sequence[Array]) -> Iterator[Reading]:
-        return self.model.read_above(inputs, self.settings.threshold)
+        return self.model.read_above(inputs, self.settings.thresholds.lowest)
 
     def candidates(self, reading: Reading, placement: Placement) -> Candidates:
         """What scores high enough, with boxes in fractions of the image."""
         match reading:
             case Rows():
                 if np.isnan(reading.values[:, 4]).any():
-                    warn(f"{self.model.label}: gives NaN for some boxes, which are left out. Verify the model.")
-                found = score_rows(reading.final, self.settings.threshold, self.description)
+                    warn(self.nan_notice)
+                found = score_rows(reading.final, self.settings.thresholds.lowest, self.description)
             case Objects():
-                found = reading.found.take(reading.found.scores > self.settings.threshold)
+                found = reading.found.take(reading.found.scores > self.settings.thresholds.lowest)
                 built_in = self.model.description.suppression
                 if built_in and len(found.scores) >= built_in.max_detections:
                     warn(
@@ -142,6 +146,8 @@ class Pipeline:
                 return Candidates(np.tile([0.5, 0.5, 1, 1], (len(best), 1)), reading.values[best], best)
             case _:
                 assert_never(reading)
+        if self.settings.class_thresholds:
+            found = found.take(found.scores > self.settings.thresholds.of(found.class_ids))
         return found._replace(boxes=placement.to_fractions(found.boxes)).take(self._chosen(found.class_ids))
 
     def _chosen(self, class_ids: Array) -> Array | slice:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
-from yoloconv.choices import IOU_THRESHOLD, THRESHOLD, NmsKind, ResizeMode
+from yoloconv.choices import IOU_THRESHOLD, NmsKind, ResizeMode
 from yoloconv.contract.description import Description
+from yoloconv.contract.thresholds import Thresholds
 from yoloconv.darknet.names import class_ids
 from yoloconv.detection.tiles import Tiling, tiling_for
 from yoloconv.errors import warn
@@ -27,10 +29,15 @@ class Settings:
     tiles: Tiling | None
     classes: tuple[int, ...] | None
     agnostic: bool
+    class_thresholds: tuple[tuple[int, float], ...] | None
+
+    @cached_property
+    def thresholds(self) -> Thresholds:
+        return Thresholds(self.threshold, dict(self.class_thresholds or ()))
 
     def in_words(self, own: Description) -> Iterator[str]:
         yield f"Input {own.width}x{own.height}, {own.resize}, {own.precision}"
-        yield f"Boxes that score above {self.threshold:g}"
+        yield f"Boxes that score above {self.thresholds.in_words(self.names)}"
         if built_in := own.suppression:
             yield (
                 f"Suppression is built in: scores above {built_in.score_threshold:g}, IoU {built_in.iou_threshold:g} "
@@ -48,12 +55,10 @@ def settings_for(model: Model, options: DetectorOptions) -> Settings:
     """What the options leave open is the model's own."""
     own = model.spec.description
     built_in = model.description.suppression
-    threshold = options.threshold
-    if threshold is None:
-        threshold = built_in.score_threshold if built_in else THRESHOLD
+    thresholds = own.default_thresholds.with_given(options.threshold, own.names)
     if built_in:
         is_other_iou = options.iou_threshold not in (None, built_in.iou_threshold)
-        if threshold < built_in.score_threshold or options.nms_kind or is_other_iou:
+        if thresholds.lowest < built_in.score_threshold or options.nms_kind or is_other_iou:
             warn(
                 f"{model.label}: has its suppression built in (scores above {built_in.score_threshold}, IoU "
                 f"{built_in.iou_threshold}, {built_in.max_detections} boxes at most). Only converting again changes "
@@ -64,10 +69,11 @@ def settings_for(model: Model, options: DetectorOptions) -> Settings:
         resize=options.resize or own.resize,
         nms_kind=options.nms_kind or own.nms_kind,
         beta_nms=own.beta_nms,
-        threshold=threshold,
+        threshold=thresholds.default,
         iou_threshold=IOU_THRESHOLD if options.iou_threshold is None else options.iou_threshold,
         top=options.top,
         tiles=tiling_for(model, size_wh(options.tile_size), options.tile_overlap) if options.wants_tiles else None,
         classes=None if options.classes is None else tuple(sorted(class_ids(options.classes, own.names))),
         agnostic=options.agnostic,
+        class_thresholds=tuple(thresholds.by_class.items()) or None,
     )

@@ -8,6 +8,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from yoloconv.contract.tensors import Array
+from yoloconv.engines import forks
 from yoloconv.engines.runner import EngineOptions, Runner, stored_as
 from yoloconv.errors import ModelError, first_line
 from yoloconv.formats.file import ModelFile
@@ -25,6 +26,7 @@ class KerasRunner:
     size_input: str | None = None
 
     def __init__(self, model: Any, label: str, options: EngineOptions) -> None:
+        forks.note_start()
         self._model = model
         self._label = label
         self._verifying = options.verifying
@@ -56,6 +58,7 @@ class KerasRunner:
         )
 
     def _call(self, model: Any, batch: Array) -> list[Array]:
+        forks.refuse_if_forked(self._label)
         pixels = stored_as(batch, self.input.dtype)
         try:
             with self._lock, keras.device("cpu:0") if self._verifying else nullcontext():

@@ -1,12 +1,14 @@
 """The engines, and the choice between them."""
 
 import importlib.util
+import math
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
 from yoloconv.choices import EngineName, FormatName, Layout
+from yoloconv.darknet import limits
 from yoloconv.darknet.layers import Convolutional, Network
 from yoloconv.engines.runner import EngineOptions, Runner
 from yoloconv.errors import ModelError, UsageError
@@ -71,6 +73,9 @@ def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
     if isinstance(file.content, Path) and not _is_unicode(file.content):  # the engines take no other name
         file = file.in_memory()
     runner: Runner = ENGINES[engine_for_file(file, options.engine, options.verifying)].load().open_runner(file, options)
+    shape = [size or 1 for size in runner.input.shape or ()]
+    if shape and (shape[0] > limits.BATCH or math.prod(shape) > limits.TENSOR_VALUES):
+        raise ModelError(f"{file.label}: its input of {shape} is too large to run. Export it with a batch of 1.")
     return runner
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from yoloconv.contract.tensors import Array, TensorInfo
+from yoloconv.engines import forks
 from yoloconv.engines.runner import EngineOptions, Runner, size_for, takes_size
 from yoloconv.errors import ModelError, first_line
 from yoloconv.files import read_bytes
@@ -81,6 +82,7 @@ class TensorFlowRunner:
         aliases: dict[str, str],
         weights: dict[str, Array],
     ) -> None:
+        forks.note_start()
         self._session = session
         self._aliases = aliases
         self._label = file.label
@@ -110,6 +112,7 @@ class TensorFlowRunner:
         """A session takes concurrent calls as it is."""
 
     def run(self, batch: Array, names: Sequence[str]) -> dict[str, Array]:
+        forks.refuse_if_forked(self._label)
         pixels = batch.round() if "int" in self.input.dtype else batch
         try:
             size = {self._tensor(self._size.name): size_for(self._size, batch)} if self._size else {}

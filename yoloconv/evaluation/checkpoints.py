@@ -60,4 +60,6 @@ def _is_checkpoint(path: Path) -> bool:
     if not path.is_file():
         return False
     found = identify(path)
+    if found.kind == "unknown":  # one that was cut off gets its row too
+        return path.suffix.lower() in (".h5", ".hdf5", ".pt", ".pth", ".safetensors")
     return found.kind == "checkpoint" and found.index in (None, path)

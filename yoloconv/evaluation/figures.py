@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from yoloconv.contract.tensors import Array
+from yoloconv.words import plural
 
 
 @dataclass(frozen=True)
@@ -48,10 +52,18 @@ class SizeAccuracy:
 
 
 @dataclass(frozen=True)
+class Confusion:
+    labelled: str | None  # None for a box where there is no object
+    detected: str | None  # None for a missed object
+    count: int
+
+
+@dataclass(frozen=True)
 class BadPicture:
     path: str
     size_wh: tuple[int, int]
     boxes: tuple[tuple[str, str, float | None, tuple[float, ...]], ...]  # found, missed or false; name; score; corners
+    counts: dict[str, int]  # of each kind, with those that are not in `boxes`
 
 
 @dataclass(frozen=True)
@@ -67,6 +79,8 @@ class ReportDetails:
     worst: tuple[BadPicture, ...]
     conditions: tuple[str, ...] = ()  # the settings that decide the figures
     warnings: tuple[str, ...] = ()
+    numbers_in_set: dict[int, int] = field(default_factory=dict)  # for each of the model's classes that count
+    names_file: Path | None = None  # that gave the names, for a model that has none
 
 
 @dataclass(frozen=True)
@@ -84,6 +98,7 @@ class Evaluation:
     best_threshold: float | None = None
     at_best_threshold: OperatingPoint | None = None
     sizes: tuple[SizeAccuracy, ...] = ()
+    confusions: tuple[Confusion, ...] = ()  # the commonest first, at the threshold of the Darknet figures
     evidence: ReportDetails | None = field(default=None, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
@@ -104,3 +119,42 @@ class Evaluation:
         empty = self.evidence.empty_classes if self.evidence else 0
         zeros = f"counts the {empty} classes that have no objects here as 0, and " if empty else ""
         return f"Darknet's mAP50 {zeros}takes the whole area under each curve; COCO's samples it at 101 recalls."
+
+
+@dataclass(frozen=True)
+class Standings:
+    """Models are ranked on the classes that they all know: by Darknet's mAP50, and then by COCO's mAP50-95."""
+
+    scores: dict[str, tuple[float, float]]  # by label
+    classes: int
+    is_narrowed: bool  # whether the figures of some model are over other classes
+
+    @classmethod
+    def of(cls, results: Mapping[str, Evaluation]) -> Standings:
+        by_model = {}
+        for label, result in results.items():
+            numbers = result.evidence.numbers_in_set if result.evidence else {}
+            by_model[label] = {numbers.get(each.class_id, each.class_id): each for each in result.classes}
+        shared = set.intersection(*map(set, by_model.values())) if by_model else set()
+        scores = {}
+        for label, classes in by_model.items():
+            own = [classes[number] for number in shared]
+            if own:
+                scores[label] = fmean(each.darknet.map50 for each in own), fmean(each.map for each in own)
+        empty = {result.evidence.empty_classes for result in results.values() if result.evidence}
+        return cls(scores, len(shared), len(empty) > 1 or any(len(own) > len(shared) for own in by_model.values()))
+
+    @property
+    def best(self) -> str | None:
+        """None where no model found anything."""
+        label = max(self.scores, key=self.scores.__getitem__, default=None)
+        return label if label and any(self.scores[label]) else None
+
+    def __str__(self) -> str:
+        if not self.is_narrowed:
+            return "The best has the highest Darknet mAP50, as in a Darknet training. mAP50-95 settles a tie."
+        if not self.scores:
+            return "The models share no labelled class, so none is the best."
+        listed = ", ".join(f"{label} {100 * map50:.1f}" for label, (map50, _) in self.scores.items())
+        shared = plural(self.classes, "labelled class")
+        return f"The models know different classes. On the {shared} that they share, Darknet's mAP50 is: {listed}."

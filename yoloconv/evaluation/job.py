@@ -11,11 +11,11 @@ import numpy as np
 
 from yoloconv.batch.machines import machines_for
 from yoloconv.choices import EVALUATION_THRESHOLD, THRESHOLD
-from yoloconv.datasets.classes import match_classes, names_to_show
+from yoloconv.datasets.classes import left_out, match_classes, names_to_show
 from yoloconv.datasets.reading import read_dataset
 from yoloconv.datasets.truths import Dataset
 from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
-from yoloconv.errors import ImageError, LabelError, UsageError, recording_warnings, warn
+from yoloconv.errors import ImageError, LabelError, ModelError, UsageError, inform, recording_warnings, warn
 from yoloconv.evaluation.figures import Evaluation
 from yoloconv.evaluation.report import Report
 from yoloconv.evaluation.tally import Tally, coco_limit
@@ -23,14 +23,15 @@ from yoloconv.models.anchors import check_anchors
 from yoloconv.options.declaring import takes
 from yoloconv.options.evaluating import EvaluateOptions
 from yoloconv.options.running import Sampling
-from yoloconv.progress import Progress, begin
+from yoloconv.passwords import without_passwords
+from yoloconv.progress import begin
 from yoloconv.sources.some import some_pictures
 
 
 @takes(EvaluateOptions)
 def evaluate(options: EvaluateOptions) -> Evaluation:
     """Measure accuracy on a folder, glob or list of images with YOLO labels, or on a data set: its root, a
-    data.yaml, a .data file, Pascal VOC, keras-yolo3's annotation text, or COCO JSON.
+    data.yaml, a .data file, Pascal VOC, LabelMe, CSV, keras-yolo3's annotation text, or COCO JSON.
 
     `labels` is a folder of label files or a COCO JSON file, where they are not in the usual places.
     A `Detector` passed as `model` keeps its own threshold, which should be about 0.005. `at` is the
@@ -47,8 +48,9 @@ def evaluate(options: EvaluateOptions) -> Evaluation:
         result = _measure(detector, options)
     assert result.evidence
     pipeline = pipeline_of(detector)
-    conditions = tuple(pipeline.settings.in_words(pipeline.description))
-    result = replace(result, evidence=replace(result.evidence, conditions=conditions, warnings=tuple(heard)))
+    if result.found_nothing and without_passwords(pipeline.nan_notice) in heard:
+        raise ModelError(f"{pipeline.model.label}: gives NaN, and finds nothing. Its training has probably diverged.")
+    result = replace(result, evidence=replace(result.evidence, warnings=tuple(heard)))
     if page:
         name = pipeline.model.label if detector is options.model else str(options.model)
         page.write({name: result})
@@ -63,14 +65,18 @@ def _measure(detector: Detector, options: EvaluateOptions) -> Evaluation:
             "this model is a classifier, and mAP is measured on boxes. Use `yoloconv detect` for its top classes."
         )
     pipeline = pipeline_of(detector)
-    floor = pipeline.settings.threshold
+    floor = pipeline.settings.thresholds.lowest
     at = options.at
     if at is None:
         at = floor if floor > EVALUATION_THRESHOLD else THRESHOLD
     if not floor <= at < 1:
         raise UsageError(f"--at is {at}. Use a score from the threshold, {floor}, up to 1.")
-    labels = None if options.labels is None else Path(options.labels)
-    dataset, names, chosen = _labelled(Path(images), labels, detector, progress)
+    dataset, numbers, reading = _labelled(options, detector)
+    names = names_to_show(dataset, detector.names, numbers)
+    if (asked := pipeline.settings.classes) is not None:
+        numbers = {theirs: ours for theirs, ours in numbers.items() if ours in asked}
+    chosen = sorted(set(numbers.values()))
+    dataset = replace(dataset, truths=dataset.truths.renumbered(numbers))
     begin(progress, "", "image")
     tally = Tally(names, floor, at, coco_limit(dataset.truths))
     failures = []
@@ -99,25 +105,34 @@ def _measure(detector: Detector, options: EvaluateOptions) -> Evaluation:
     if not options.cluster:  # this machine may be too small to run the model
         check_anchors(pipeline.model, pipeline.description, dataset, progress)
     result = tally.result(str(images), chosen)
-    return replace(
-        result, images_per_second=speed, model_bytes=pipeline.model.spec.size_bytes, failures=tuple(failures)
+    assert result.evidence
+    evidence = replace(
+        result.evidence,
+        conditions=(*pipeline.settings.in_words(pipeline.description), *reading),
+        numbers_in_set={ours: theirs for theirs, ours in numbers.items()},
+        names_file=dataset.origin.names if names != detector.names and names == dataset.names else None,
     )
+    size_bytes = pipeline.model.spec.size_bytes
+    return replace(result, images_per_second=speed, model_bytes=size_bytes, failures=tuple(failures), evidence=evidence)
 
 
-def _labelled(
-    images: Path, labels: Path | None, detector: Detector, progress: Progress | None
-) -> tuple[Dataset, tuple[str, ...], list[int]]:
-    """With the model's class numbers. Also the names of the classes, and the numbers of those that count."""
+def _labelled(options: EvaluateOptions, detector: Detector) -> tuple[Dataset, dict[int, int], list[str]]:
+    """With the model's number for each of its classes, and sentences on how it was read."""
+    pipeline = pipeline_of(detector)
+    label = pipeline.model.label
     kept, whole = detector.description.cut_from or ((), len(detector.names))
-    dataset = read_dataset(images, labels, whole, progress)
-    numbers = match_classes(dataset, detector.names)
+    labels = None if options.labels is None else Path(options.labels)
+    dataset = read_dataset(Path(options.images), labels, whole, options.progress, options.labelled_on)
+    said = str(dataset.origin)
+    if dataset.names is None:
+        said += ", so its class numbers are taken as the model's"
+    inform(f"{said}.")
+    numbers = match_classes(dataset, detector.names, label)
     if kept and dataset.names is None:
         is_whole = any(truth.class_id >= len(kept) for own in dataset.truths for truth in own)
         numbers = {old: new for new, old in enumerate(kept)} if is_whole else numbers
-        which = f"the {whole} classes that the model was cut from" if is_whole else "the model's own classes"
-        warn(f"{images}: has no class names, so its numbers are taken for those of {which}. A classes.txt would tell.")
-    asked = pipeline_of(detector).settings.classes
-    if asked is not None:
-        numbers = {theirs: ours for theirs, ours in numbers.items() if ours in asked}
-    names = names_to_show(dataset, detector.names)
-    return replace(dataset, truths=dataset.truths.renumbered(numbers)), names, sorted(set(numbers.values()))
+        which = f"the {whole} classes that {label} was cut from" if is_whole else f"the own classes of {label}"
+        warn(f"{options.images}: has no class names, so its numbers are taken for {which}. A classes.txt would tell.")
+    if lacking := left_out(detector.names, numbers):
+        inform(f"{label}: {lacking}.")
+    return dataset, numbers, list(filter(None, [said, lacking]))

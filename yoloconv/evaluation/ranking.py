@@ -2,18 +2,20 @@
 
 import os
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from yoloconv.choices import EVALUATION_THRESHOLD
 from yoloconv.detection.detector import Detector
-from yoloconv.errors import CfgError, ModelError, WeightsError, YoloconvError, recording_warnings, warn
+from yoloconv.errors import CfgError, ModelError, WeightsError, YoloconvError, recording_warnings
 from yoloconv.evaluation.checkpoints import find_checkpoints
-from yoloconv.evaluation.figures import Evaluation
+from yoloconv.evaluation.figures import Evaluation, Standings
 from yoloconv.evaluation.job import evaluate
 from yoloconv.evaluation.report import Report
+from yoloconv.files import is_file
+from yoloconv.importing.anchors import asks_to_measure
 from yoloconv.importing.identify import identify, is_export_folder, open_export
 from yoloconv.options.declaring import keywords_of, takes
 from yoloconv.options.evaluating import RankOptions, ScoringOptions
@@ -42,6 +44,8 @@ class Ranking:
     convert_command: str  # for the best, if that is no export yet
     is_comparison: bool
     compares_sizes: bool
+    remark: str = ""  # on how the best was chosen, where the figures alone do not show that
+    too_weak: tuple[RankedModel, ...] = ()  # those below `min_map50`
 
     @property
     def is_complete(self) -> bool:
@@ -80,12 +84,8 @@ def rank(options: RankOptions) -> Ranking:
 
     with recording_warnings() as warnings:
         entries = _scored_in_turn(trials, options) if is_comparison else [_scored(trials[0], options)]
-        results = [entry.evaluation for entry in entries if entry.evaluation]
-        if len({tuple(each.name for each in result.classes) for result in results}) > 1:
-            warn(
-                "the models know different classes, and each is scored on its own. --classes compares them on the same."
-            )
-    best = _best_of(entries) if is_comparison else None
+    standings = Standings.of({entry.label: entry.evaluation for entry in entries if entry.evaluation})
+    best = next((entry for entry in entries if is_comparison and entry.label == standings.best), None)
     command = _convert_command(best, options) if best else ""
     if report:
         report.write(
@@ -95,15 +95,20 @@ def rank(options: RankOptions) -> Ranking:
             warnings=warnings,
             convert_command=command,
         )
-    return Ranking(tuple(entries), best, command, is_comparison, len(sizes) > 1)
+    remark = str(standings) if standings.is_narrowed else ""
+    held = [best] if folders and best else entries  # a training's early checkpoints are meant to be weak
+    too_weak = tuple(
+        each for each in held if each.evaluation and 100 * each.evaluation.map50 < (options.min_map50 or 0)
+    )
+    return Ranking(tuple(entries), best, command, is_comparison, len(sizes) > 1, remark, too_weak)
 
 
 def _trials(models: Sequence[str], sizes: Sequence[SizeWH | None]) -> Iterator[RankedModel]:
     for model in models:
-        if len(sizes) == 1:
-            yield RankedModel(model, model, sizes[0])
-        elif _has_one_size(model):
+        if any(sizes) and len(models) * len(sizes) > 1 and _has_one_size(model):
             yield RankedModel(model, model, None)
+        elif len(sizes) == 1:
+            yield RankedModel(model, model, sizes[0])
         else:
             for size in filter(None, sizes):
                 yield RankedModel(f"{model} at {size[0]}x{size[1]}", model, size)
@@ -124,13 +129,18 @@ def _has_one_size(model: str) -> bool:
 
 def _scored_in_turn(trials: Sequence[RankedModel], options: RankOptions) -> list[RankedModel]:
     entries = []
+    errors = []
     for number, trial in enumerate(trials, 1):
         label = f"{number}/{len(trials)} {Path(trial.label).name}"
         progress = LabelledProgress(options.progress, label) if options.progress else None
         try:
             entries.append(_scored(trial, replace(options, progress=progress)))
-        except (WeightsError, ModelError, CfgError) as error:
+        except YoloconvError as error:
             entries.append(replace(trial, error=str(error)))
+            errors.append(error)
+    common = [error for error in errors if not isinstance(error, WeightsError | ModelError | CfgError)]
+    if common and len(errors) == len(trials):  # it lies in the options or in the data set
+        raise common[0]
     return entries
 
 
@@ -148,28 +158,26 @@ def _scored(trial: RankedModel, options: RankOptions) -> RankedModel:
     return replace(trial, evaluation=evaluate(detector, options.images, **scoring))
 
 
-def _best_of(entries: Sequence[RankedModel]) -> RankedModel | None:
-    found = [
-        (entry.evaluation.rank, entry) for entry in entries if entry.evaluation and not entry.evaluation.found_nothing
-    ]
-    if not found:
-        return None
-    return max(found, key=lambda pair: pair[0])[1]
-
-
 def _convert_command(best: RankedModel, options: RankOptions) -> str:
     if identify(best.model).kind in ("export", "cfg"):
         return ""
-    names = options.names
-    if names is None and str(options.images).lower().endswith(".data"):
-        names = options.images
+    assert best.evaluation and best.evaluation.evidence
+    names = options.names or best.evaluation.evidence.names_file
+    if names and not options.names and not (is_file(names) and Path(names).suffix != ".json"):
+        names = None
+    classes = options.classes
+    if isinstance(classes, Iterable) and not isinstance(classes, str):
+        classes = ",".join(map(str, classes))
     flags: dict[str, object] = {
         "--names": names,
         "--size": best.size_wh and "{}x{}".format(*best.size_wh),
         "--resize": options.resize,
+        "--classes": classes,
+        "--threshold": best.evaluation.best_threshold,
+        "--images": options.images if asks_to_measure(options.anchors) else None,
     }
     words: list[object] = ["yoloconv", "convert", *filter(None, [options.cfg, best.model])]
     for flag, value in (flags | reading_flags(options)).items():
-        if value:
+        if value is not None:
             words += [flag, value]
     return shlex.join(map(str, words))

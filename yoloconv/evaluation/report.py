@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import chain
 from pathlib import Path
@@ -11,10 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from yoloconv.errors import UsageError, missing_package, without_passwords
-from yoloconv.evaluation.figures import Evaluation, ReportDetails
+from yoloconv.errors import UsageError, missing_package
+from yoloconv.evaluation.figures import Evaluation, ReportDetails, Standings
 from yoloconv.evaluation.worst import drawn
-from yoloconv.files import StrPath, staged
+from yoloconv.files import StrPath
+from yoloconv.passwords import without_passwords
+from yoloconv.scratch import staged
 
 _MATRIX_CLASSES = 16
 
@@ -61,8 +64,9 @@ class Report:
         evidence = {name: result.evidence for name, result in measured.items() if result.evidence}
         if len(evidence) < len(measured):
             raise UsageError("a report is made of what `evaluate` returns.")
-        name = max(measured, key=lambda name: measured[name].rank, default="")
-        compared = len(results) > 1 and measured and not measured[name].found_nothing
+        standings = Standings.of(measured)
+        name = standings.best or next(iter(measured), "")
+        compared = len(results) > 1 and standings.best
         page = self._template.render(
             results=results,
             measured=measured,
@@ -70,12 +74,21 @@ class Report:
             best=measured.get(name),
             command=without_passwords(command),
             convert_command=convert_command,
-            warnings=list(dict.fromkeys(chain(warnings, *(each.warnings for each in evidence.values())))),
+            standings=standings,
+            warnings=_alike_together(chain(warnings, *(each.warnings for each in evidence.values()))),
             comparisons=plots.comparisons({key: measured.get(key) for key in results}, checkpoints) if compared else [],
             **(_in_detail(measured[name], evidence[name]) if measured else {}),
         )
         with staged(self.path) as scratch:
             scratch.write_text(page, "utf-8", "backslashreplace")
+
+
+def _alike_together(warnings: Iterable[str]) -> list[list[str]]:
+    """Those that differ only in their files and figures."""
+    groups = defaultdict(list)
+    for warning in dict.fromkeys(warnings):
+        groups[re.sub(r"\S*[\d/\\]\S*|[^:]*\.\w+:", "", warning)].append(warning)
+    return list(groups.values())
 
 
 def _in_detail(result: Evaluation, evidence: ReportDetails) -> dict[str, Any]:
@@ -102,18 +115,15 @@ def _in_detail(result: Evaluation, evidence: ReportDetails) -> dict[str, Any]:
 def _matrix(evidence: ReportDetails, wrong: Counter[tuple[int, int]]) -> dict[str, Any]:
     """Of the classes of the commonest mix-ups, and then those with the most other mistakes. The rest share a row.
 
-    Each cell has its count, its share of the row, and whether it is right.
+    Each cell has its right count, its wrong count, and the sum of its row.
     """
     pairs = sorted((pair for pair, _ in wrong.most_common()), key=lambda pair: -1 in pair) + list(evidence.confusion)
     ranked = list(dict.fromkeys(class_id for pair in pairs for class_id in pair if class_id != -1))
     shown = sorted(ranked[:_MATRIX_CLASSES])
     left_out = len(ranked[_MATRIX_CLASSES:])
     places = {class_id: place for place, class_id in enumerate(shown)} | {-1: -1}
-    counts = np.zeros((len(shown) + bool(left_out) + 1,) * 2, int)
+    counts = np.zeros((len(shown) + bool(left_out) + 1,) * 2 + (2,), int)
     for (was, said), count in evidence.confusion.items():
-        counts[places.get(was, -2), places.get(said, -2)] += count
-    cells = [
-        [(n, n / (sum(row) or 1), place == column) for column, n in enumerate(row)]
-        for place, row in enumerate(counts.tolist())
-    ]
+        counts[places.get(was, -2), places.get(said, -2), int(was != said)] += count
+    cells = [[(right, wrong, int(row.sum()) or 1) for right, wrong in row.tolist()] for row in counts]
     return {"names": [evidence.names[class_id] for class_id in shown], "left_out": left_out, "cells": cells}

@@ -17,6 +17,7 @@ from yoloconv.evaluation.curves import Counts, coco_precisions, darknet_average_
 from yoloconv.evaluation.figures import (
     BadPicture,
     ClassAccuracy,
+    Confusion,
     DarknetFigures,
     Evaluation,
     ReportDetails,
@@ -25,6 +26,7 @@ from yoloconv.evaluation.figures import (
 from yoloconv.evaluation.matching import IOU_LANES, OUTCOME, SIZES, Matched, match
 
 _WORST_PICTURES = 12
+_MOST_DRAWN = 100  # boxes of each kind, in one of those
 _COCO_DETECTIONS = 100
 
 
@@ -101,8 +103,14 @@ class Tally:
         map50, overall = np.mean([(entry.map50, entry.map) for entry in classes], axis=0).tolist()
         darknet = DarknetFigures(**asdict(counts.at(self._at)), map50=mean)
         threshold = best.threshold if best else None
+        names: dict[int, str] = dict(enumerate(self._names))
+        confusions = tuple(
+            Confusion(names.get(labelled), names.get(detected), count)
+            for (labelled, detected), count in self._confusion.most_common()
+            if labelled != detected
+        )
         return Evaluation(
-            map50, overall, tuple(classes), self.images, 0, 0, (), darknet, threshold, best, sizes, evidence
+            map50, overall, tuple(classes), self.images, 0, 0, (), darknet, threshold, best, sizes, confusions, evidence
         )
 
     def _add_mistakes(self, path: str, detections: Detections, matched: Matched) -> None:
@@ -124,15 +132,21 @@ class Tally:
 
         mistakes = len(false) + len(missed)
         if mistakes > (self._worst[0][0] if len(self._worst) == _WORST_PICTURES else 0):
-            drawn = (*listed("found", true), *listed("missed", missed), *listed("false", false))
-            heapq.heappush(self._worst, (mistakes, -self.images, BadPicture(path, detections.image_wh, drawn)))
+            kinds = {"missed": missed, "false": false, "found": true}
+            drawn = tuple(box for kind, rows in kinds.items() for box in listed(kind, rows[:_MOST_DRAWN]))
+            picture = BadPicture(path, detections.image_wh, drawn, {kind: len(rows) for kind, rows in kinds.items()})
+            heapq.heappush(self._worst, (mistakes, -self.images, picture))
             if len(self._worst) > _WORST_PICTURES:
                 heapq.heappop(self._worst)
 
 
 def _mix_ups(class_ids: Array, boxes: Array, matched: Matched, missed: Array) -> Iterator[tuple[int, int]]:
     """What was there and what was said, for false boxes and missed objects. -1 is nothing."""
-    for class_id, box in zip(class_ids.tolist(), boxes, strict=True):
+    is_near = np.zeros(len(boxes), bool)
+    for box in matched.boxes[missed]:
+        is_near |= iou(box, boxes) > 0.5
+    yield from ((-1, class_id) for class_id in class_ids[~is_near].tolist())
+    for class_id, box in zip(class_ids[is_near].tolist(), boxes[is_near], strict=True):
         overlaps = np.where(matched.class_ids[missed] != class_id, iou(box, matched.boxes[missed]), 0)
         if overlaps.max(initial=0) > 0.5:
             yield int(matched.class_ids[missed[overlaps.argmax()]]), class_id

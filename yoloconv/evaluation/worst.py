@@ -1,7 +1,6 @@
 """The report's worst pictures. Each box has a number, by which it is found in the list below its picture."""
 
 import base64
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,8 @@ from yoloconv.pictures.reading import read_image
 _SIDE = 720  # also for a small picture, so that all lettering has one size
 _TAG_HEIGHT = 24
 _DIGIT_WIDTH = 12
+# Around a corner, in tags, the nearest first.
+_STEPS = np.array(sorted(np.ndindex(21, 21), key=lambda step: np.hypot(step[0] - 10.1, step[1] - 10.2))) - 10
 _KINDS = ("missed", "false", "found")
 
 
@@ -31,7 +32,11 @@ def drawn(worst: Sequence[BadPicture]) -> Iterator[dict[str, Any]]:
         width, height = (max(round(side * scale), 1) for side in picture.size_wh)
         small = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA) if scale < 1 else pixels
         data = cv2.imencode(".jpg", small[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 78])[1]
-        taken = np.zeros((0, 4))
+        corners_xyxy = np.reshape([box[3] for box in picture.boxes], (-1, 4)) * scale
+        sizes_wh = corners_xyxy[:, 2:] - corners_xyxy[:, :2]
+        taken = np.hstack([corners_xyxy[:, :2], sizes_wh])[
+            sizes_wh.max(axis=1) < 2 * _TAG_HEIGHT
+        ]  # a tag would hide those
         boxes = []
         for number, (kind, name, score, corners) in enumerate(sorted(picture.boxes, key=_place_in_list), 1):
             x0, y0, x1, y1 = (round(value * scale, 1) for value in corners)
@@ -47,7 +52,7 @@ def drawn(worst: Sequence[BadPicture]) -> Iterator[dict[str, Any]]:
             "path": picture.path,
             "size": (width, height),
             "address": f"data:image/jpeg;base64,{base64.b64encode(data.tobytes()).decode()}",
-            "counts": Counter(box["kind"] for box in boxes),
+            "counts": picture.counts,
             "boxes": boxes,
         }
 
@@ -59,8 +64,7 @@ def _place_in_list(box: tuple[str, str, float | None, tuple[float, ...]]) -> tup
 def _tag_for(box: tuple[float, ...], width: int, picture_wh: tuple[int, int], taken: Array) -> list[float]:
     """Left, top, width and height of the free place that is nearest to the box's top left corner."""
     x0, y0, *_ = box
-    steps = np.array(sorted(np.ndindex(13, 13), key=lambda step: np.hypot(step[0] - 6.1, step[1] - 6.2))) - 6
     size = np.array([width, _TAG_HEIGHT])
-    places = (steps * (size + 1) + (x0, y0 - _TAG_HEIGHT)).clip(0, np.maximum(picture_wh - size, 0))
+    places = (_STEPS * (size + 1) + (x0, y0 - _TAG_HEIGHT)).clip(0, np.maximum(picture_wh - size, 0))
     apart = (places[:, None] >= taken[:, :2] + taken[:, 2:]) | (places[:, None] + size <= taken[:, :2])
     return [*places[apart.any(axis=2).all(axis=1).argmax()].round(1).tolist(), width, _TAG_HEIGHT]

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from yoloconv.choices import THRESHOLD
 from yoloconv.contract.description import Description
 from yoloconv.darknet.layers import Decoding
 from yoloconv.examples.filling import Code
@@ -39,6 +38,7 @@ def traits_of(own: Description, format: str) -> set[str]:
         "suppress": suppresses,
         "distance": suppresses and own.nms_kind != "default",
         "integer_outputs": format == "tflite" and own.precision == "int8" and own.output_kind.integer,
+        "by_class": own.default_thresholds.by_class,
         "dont_show": any(name.startswith("dont_show") for name in own.names),
     }
     colours = {1: "gray", 3: "colour", 4: "alpha"}.get(own.channels, "")
@@ -51,6 +51,7 @@ def constants_of(own: Description, model_name: str) -> dict[str, Any]:
         cell_wh = np.divide((own.width, own.height), head.grid_hw[::-1]) if head.kind == "region" else 1
         return list((np.reshape(head.anchors_wh, (-1, 2)) * cell_wh).tolist())
 
+    thresholds = own.default_thresholds
     grids = [(*head.grid_hw, head.boxes_per_cell) for head in own.heads]
     return {
         **{key: getattr(own, key) for key in ("names", "width", "height", "channels")},
@@ -59,7 +60,12 @@ def constants_of(own: Description, model_name: str) -> dict[str, Any]:
         "batch": own.batch or 1,
         "input": own.node("inputs"),
         "outputs": list(map(own.node, own.output_kind.essential)),
-        "threshold": own.suppression.score_threshold if own.suppression else THRESHOLD,
+        "threshold": thresholds.default,
+        "lowest_threshold": thresholds.lowest,
+        "class_thresholds": [thresholds.by_class.get(number, thresholds.default) for number in range(len(own.names))],
+        "own_thresholds": list(thresholds.by_class.items()),
+        "lowest_possible": own.suppression.score_threshold if own.suppression else min(thresholds.lowest, 0.05),
+        "most_objects": own.suppression.max_detections if own.suppression else 0,
         "power": own.beta_nms if own.nms_kind == "diounms" else 0.6,
         "heads": len(own.heads),
         "grids": grids,

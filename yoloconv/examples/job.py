@@ -1,35 +1,24 @@
 """The `example` job."""
 
-import json
 import os
-import shutil
-import subprocess
-import sys
-import tempfile
-from collections.abc import Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from yoloconv.bundled import DEMO_FOLDER, EXAMPLES_FOLDER
-from yoloconv.detection.detector import Detector, pipeline_of
-from yoloconv.errors import ModelError, UsageError, VerificationError
+from yoloconv.bundled import EXAMPLES_FOLDER
+from yoloconv.errors import UsageError
+from yoloconv.examples.checking import check_program
 from yoloconv.examples.facts import constants_of, micro_constants, traits_of, traits_of_head
 from yoloconv.examples.filling import filled
 from yoloconv.examples.languages import LANGUAGES
-from yoloconv.files import staged
 from yoloconv.formats.format import ExportFormat
 from yoloconv.importing.identify import identify, open_export
+from yoloconv.interrupts import uninterrupted
 from yoloconv.options.declaring import takes
 from yoloconv.options.tools import ExampleOptions
+from yoloconv.scratch import scratch_beside
 from yoloconv.sources.finding import find_images
 
-SCORE_LIMIT = 0.01
-PIXEL_LIMIT = 1.5
-_RUN = "import sys, detect; detect.THRESHOLD = float(sys.argv[1]); raise SystemExit(detect.main(sys.argv[2:]))"
+_NAMES_FILE = "names.txt"
 
 
 @dataclass(frozen=True)
@@ -61,6 +50,11 @@ def example(options: ExampleOptions) -> Example:
         )
     if not (file and own and isinstance(file.format, ExportFormat)):
         raise UsageError(f"{path}: is no export of yoloconv. Make one first: yoloconv convert {path} {row.options}")
+    own = replace(own, thresholds=own.default_thresholds.with_given(options.threshold, own.names))
+    if own.suppression and own.default_thresholds.lowest < own.suppression.score_threshold:
+        raise UsageError(
+            f"{path}: gives only scores above {own.suppression.score_threshold:g}. Give this --threshold to convert."
+        )
     traits = traits_of(own, file.format.name)
     if not row.suits(traits) or (
         own.outputs == "raw" and any(traits_of_head(h) != traits_of_head(own.heads[0]) for h in own.heads)
@@ -74,22 +68,19 @@ def example(options: ExampleOptions) -> Example:
     traits |= {"arena"} if constants.get("arena") else set()
     sources = [source for source in sorted((EXAMPLES_FOLDER / language).iterdir()) if source.is_file()]
     texts = {source.name: filled(source.read_text("utf-8"), traits, constants, source.suffix) for source in sources}
-    texts["names.txt"] = "".join(f"{each}\n" for each in own.names)
+    texts[_NAMES_FILE] = "".join(f"{each}\n" for each in own.names)
     taken = [folder / each for each in (*texts, name) if os.path.lexists(folder / each)]
     if taken:
-        raise UsageError(f"{taken[0]}: is there already, and is not overwritten. Choose a new folder.")
-    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        raise _in_the_way(taken[0])
+    with scratch_beside(folder / name) as scratch:
         for each, text in texts.items():
-            Path(scratch, each).write_text(text, "utf-8", "backslashreplace")
-        copy = file.format.main_file(Path(scratch, name))
+            (scratch / each).write_text(text, "utf-8")
+        copy = file.format.main_file(scratch / name)
         copy.parent.mkdir(exist_ok=True)
         copy.write_bytes(file.format.contents(path) if file.format.suffix else file.format.main_file(path).read_bytes())
-        checked = row.not_run or _compared(
-            path, Path(scratch), find_images(options.images) or [DEMO_FOLDER / "samples/scene-1.jpg"]
-        )
-        made = [each.relative_to(scratch) for each in sorted(Path(scratch).rglob("*")) if each.is_file()]
-        for relative in made:
-            shutil.move(scratch / relative, stack.enter_context(staged(folder / relative)))
+        checked = row.not_run or check_program(path, scratch, find_images(options.images), options.threshold)
+        made = [each.relative_to(scratch) for each in sorted(scratch.rglob("*")) if each.is_file()]
+        _move_all(scratch, folder)
     if language == "micro":
         arena = constants["arena"]
         checked += (
@@ -98,48 +89,16 @@ def example(options: ExampleOptions) -> Example:
     return Example(folder, tuple(folder / each for each in made), row.commands, checked)
 
 
-def same_objects(found: Sequence[dict[str, Any]], wanted: Sequence[dict[str, Any]]) -> bool:
-    """Of two lists as in detections.jsonl. Objects of nearly equal scores may come in either order."""
+def _move_all(scratch: Path, folder: Path) -> None:
+    """Every project has a names file, so of two runs only the one that creates it goes on."""
+    try:
+        (folder / _NAMES_FILE).touch(exist_ok=False)
+    except FileExistsError:
+        raise _in_the_way(folder / _NAMES_FILE) from None
+    with uninterrupted():
+        for entry in list(scratch.iterdir()):
+            entry.replace(folder / entry.name)
 
-    def alike(a: dict[str, Any], b: dict[str, Any]) -> bool:
-        is_near = (
-            abs(a["score"] - b["score"]) <= SCORE_LIMIT and np.abs(np.subtract(a["box"], b["box"])).max() <= PIXEL_LIMIT
-        )
-        return bool(is_near) and (a["class_id"], a["name"]) == (b["class_id"], b["name"])
 
-    return len(found) == len(wanted) and all(any(alike(a, b) for a in found) for b in wanted)
-
-
-def _compared(model: Path, project: Path, pictures: Sequence[Path]) -> str:
-    """If the pictures show none of the model's objects, its faintest boxes are compared."""
-    detector = Detector(model)
-    if detector.description.channels == 4 and pictures[0].is_relative_to(DEMO_FOLDER):
-        return "It was not run, for lack of a picture with four channels. Give one with --images."
-    results = list(map(detector, pictures))
-    threshold = pipeline_of(detector).settings.threshold
-    if not any(results) and not detector.description.suppression:
-        scores = np.unique(Detector(model, threshold=1e-4)(pictures[0]).scores)[-6:]
-        threshold = float(scores[:2].mean()) if len(scores) > 1 else threshold
-        results = list(map(Detector(model, threshold=threshold), pictures))
-    command = [sys.executable, "-B", "-c", _RUN, str(threshold), *(str(picture.absolute()) for picture in pictures)]
-    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1", "PYTHONSAFEPATH": ""}
-    done = subprocess.run(command, cwd=project, env=environment, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        raise ModelError(
-            f"nothing was written, because the program fails: {done.stderr.strip().rpartition(chr(10))[2][:300]}"
-        )
-    count = 0
-    for picture, result, line in zip(pictures, results, done.stdout.splitlines(), strict=True):
-        wanted = [each._asdict() for each in result if not each.name.startswith("dont_show")]
-        if not same_objects(json.loads(line)["detections"], wanted):
-            raise VerificationError(
-                f"nothing was written, because the program finds other objects than `detect` in {picture}."
-            )
-        count += len(wanted)
-    if not count:
-        return "It ran, but neither it nor `detect` found an object to compare. Give pictures with --images."
-    noun = "picture" if len(pictures) == 1 else "pictures"
-    return (
-        f"It was run on {len(pictures)} {noun}, and gave the same {count} objects as "
-        f"`detect`, at a threshold of {threshold:.2g}."
-    )
+def _in_the_way(path: Path) -> UsageError:
+    return UsageError(f"{path}: is there already, and is not overwritten. Choose a new folder.")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from yoloconv.contract.description import Description
 from yoloconv.darknet.layers import Decoding
+from yoloconv.darknet.names import check_names
 from yoloconv.errors import ModelError, first_line
 from yoloconv.files import is_file, read_bytes, read_text
 
@@ -34,4 +35,5 @@ def description_beside(model: Path) -> Description | None:
             raise ValueError("the labels or anchors do not match classes and num")
     except (ValueError, KeyError, TypeError, RecursionError) as cause:
         raise ModelError(f"{path}: is not a .meta file of darkflow ({first_line(cause)}). Give --cfg.") from None
+    check_names(names, path, ModelError)
     return Description(width, height, channels, names, heads=(head,))

@@ -13,6 +13,7 @@ import numpy as np
 import yaml
 
 from yoloconv.darknet.layers import Shape
+from yoloconv.darknet.names import check_names
 from yoloconv.errors import ModelError, first_line
 from yoloconv.files import is_file, read_text
 from yoloconv.foreign.adapter import Fit
@@ -83,6 +84,7 @@ def metadata_of(path: Path, format: str) -> UltralyticsMetadata | None:
         names = stored["names"]
         if isinstance(names, dict):
             names = [name for _, name in sorted(names.items(), key=lambda pair: int(pair[0]))]
+        check_names(map(str, names), path, ModelError)
         height, width = stored.get("imgsz", _USUAL_SIZE)
         has_suppression = bool(stored.get("args", {}).get("nms"))
         return UltralyticsMetadata(

@@ -1,19 +1,18 @@
 """A model as an engine gets it: on disk or in memory, with its format and description."""
 
 import hashlib
-import shutil
-import tempfile
 import weakref
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from yoloconv.contract.description import Description
 from yoloconv.errors import ModelError
-from yoloconv.files import sha256_of
+from yoloconv.files import sha256_of, stamp_of
 from yoloconv.formats.format import ExportFormat, ModelFormat
 from yoloconv.graph.ops import Graph
+from yoloconv.scratch import temporary_folder
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +74,10 @@ class ModelFile:
 
 class _Scratch:
     def __init__(self) -> None:
-        self.path = Path(tempfile.mkdtemp(prefix="yoloconv-"), "model")
-        weakref.finalize(self, shutil.rmtree, self.path.parent, ignore_errors=True)
+        stack = ExitStack()
+        self.path = stack.enter_context(temporary_folder()) / "model"
+        weakref.finalize(self, stack.close)
 
 
 def _stamp(file: Path) -> tuple[Path, int, int]:
-    status = file.stat()
-    return file, status.st_size, status.st_mtime_ns
+    return file, *stamp_of(file, ModelError)

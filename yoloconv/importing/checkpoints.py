@@ -11,7 +11,8 @@ from yoloconv.contract.recipe import Recipe, recipe_of_heads
 from yoloconv.darknet.layers import Convolutional, Network
 from yoloconv.darknet.sections import Cfg
 from yoloconv.darknet.weights import LayerWeights, Weights, check_block
-from yoloconv.errors import UsageError, WeightsError, YoloconvError, YoloconvWarning, first_line, warn
+from yoloconv.errors import UsageError, WeightsError, as_damage, warn
+from yoloconv.files import file_size
 from yoloconv.importing.anchors import rounded
 from yoloconv.importing.containers import hdf5, pytorch, safetensors, tensorflow
 from yoloconv.importing.containers.tensors import Contents, StoredTensor
@@ -31,20 +32,15 @@ _SHADOW = "/ExponentialMovingAverage"
 def open_contents(found: Identified, weights_key: str | None) -> Iterator[tuple[Contents, list[Path]]]:
     """With the files that hold them. The tensors can be read within the block."""
     files = tensorflow.files_of(found.index) if found.index else [found.path]
+    for file in files:
+        file_size(file, WeightsError)  # reading a pipe would wait for ever
     if found.container == "pytorch":
         opened = pytorch.opened(found.path, weights_key)
     else:
         container = {"hdf5": hdf5, "safetensors": safetensors, "tensorflow": tensorflow}[str(found.container)]
         opened = container.opened(files[0])
-    try:
-        with opened as contents:
-            yield contents, files
-    except (YoloconvError, YoloconvWarning, MemoryError):
-        raise
-    except Exception as cause:  # each library has errors of its own for a damaged file
-        raise WeightsError(
-            f"{found.path}: this {found.title} is damaged or cut off ({first_line(cause)}). Copy it again."
-        ) from None
+    with as_damage(found.path, found.title, WeightsError), opened as contents:
+        yield contents, files
 
 
 class Checkpoint(WeightsReader):

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from yoloconv.errors import DownloadError, UsageError, first_line, warn
-from yoloconv.files import sha256_of, staged
+from yoloconv.files import sha256_of
 from yoloconv.options.declaring import takes
 from yoloconv.options.tools import DownloadOptions
 from yoloconv.progress import Progress
+from yoloconv.scratch import staged
 from yoloconv.signatures import identify_impostor
 from yoloconv.version import __version__
 

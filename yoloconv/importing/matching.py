@@ -1,5 +1,6 @@
 """Find the convolutions of an exported graph, and match them with a network's by how they are connected."""
 
+import graphlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,8 @@ import numpy as np
 from yoloconv.contract.tensors import Array
 from yoloconv.darknet.layers import Convolutional, Network
 from yoloconv.darknet.weights import LayerWeights, check_block
-from yoloconv.errors import WeightsError
+from yoloconv.errors import ModelError, WeightsError, as_damage
+from yoloconv.formats.file import ModelFile
 from yoloconv.formats.flow import Affine, Kernel, Norm, Step
 from yoloconv.importing.convolutions import convolutions_of, shape_text
 
@@ -56,6 +58,21 @@ class GraphConvolution:
         for name in weights.keys() - {"variance"}:
             check_block(weights[name], name, f"{label}: {self.name!r}")
         return weights
+
+
+def steps_of(graph: ModelFile, label: str) -> list[Step]:
+    """Each tensor is made once and not from itself, so every walk along them ends."""
+    with as_damage(label, graph.format.title, ModelError):
+        steps = graph.format.steps(graph.content, label)
+        for step in steps:
+            if isinstance(step.effect, Kernel) and step.effect.oihw.ndim != 4:
+                raise ValueError(f"the kernel of {step.outputs[0]!r} does not have four axes")
+        passing = [step for step in steps if step.effect is not None]
+        feeders = {step.outputs[0]: step.inputs for step in passing}
+        if len(feeders) < len(passing):
+            raise ValueError("two nodes make one tensor")
+        graphlib.TopologicalSorter(feeders).prepare()
+    return steps
 
 
 def convolutions_in(steps: Sequence[Step], label: str) -> list[GraphConvolution]:

@@ -28,7 +28,7 @@ from yoloconv.importing.graphs import (
     scaled_input,
     variants,
 )
-from yoloconv.importing.matching import GraphConvolution, convolutions_in, nearest
+from yoloconv.importing.matching import GraphConvolution, convolutions_in, nearest, steps_of
 from yoloconv.importing.ports import port_of_export
 from yoloconv.importing.proof import compare_layers
 from yoloconv.importing.recorded import kept_sources, recorded_ports, with_recorded
@@ -62,7 +62,7 @@ class RecoveredExport(GraphWeights):
         self.recorded = own
         self.sources = {WEIGHTS_FILE: "export"} | kept_sources(own)
         graph = replace(as_one_graph(file), description=None)
-        self.convolutions = convolutions_in(graph.format.steps(graph.content, file.label), file.label)
+        self.convolutions = convolutions_in(steps_of(graph, file.label), file.label)
         self._runner = open_runner(graph, EngineOptions(usable_cores(), verifying=True))
         if own:
             self.ports = recorded_ports(own)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from yoloconv.errors import UsageError
+from yoloconv.errors import ModelError, UsageError, as_damage
 from yoloconv.formats.format import ModelFormat
 from yoloconv.formats.summary import Summary
 from yoloconv.importing.anchors import asks_to_measure
@@ -35,7 +35,9 @@ def inspect(options: InspectOptions) -> Summary:
             raise UsageError(
                 f"{found.path}: is a {found.title} file, and {flags[0]} applies only to a cfg or weights. Drop it."
             )
-        summary = _completed(found.format.summarize(found.path, options.nodes is not None), found.path, found.format)
+        with as_damage(found.path, found.title, ModelError):
+            summary = found.format.summarize(found.path, options.nodes is not None)
+            summary = _completed(summary, found.path, found.format)
     elif found.kind == "cfg":
         summary = summarize_cfg(options)
     else:

@@ -18,6 +18,7 @@ from yoloconv.foreign.tables import ModelHints
 from yoloconv.foreign.trials import Outputs, output_names, unreadable
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.flow import Affine, Kernel
+from yoloconv.importing.matching import steps_of
 from yoloconv.measuring.moving import best_boxes, followers
 
 _FEW_PICTURES = 2
@@ -93,7 +94,7 @@ class Probe:
 def divides_by_255(file: ModelFile) -> bool:
     """Whether ops before its first convolution scale the pixels down, by 255 or by that times a deviation."""
     try:
-        steps = file.format.steps(file.content, file.label)
+        steps = steps_of(file, file.label)
     except YoloconvError:
         return False
     makers = {name: step for step in steps for name in step.outputs}

@@ -5,13 +5,14 @@ from pathlib import Path
 
 from yoloconv.contract.tensors import TensorInfo
 from yoloconv.errors import ModelError, UsageError, VerificationError, warn
-from yoloconv.files import refuse_overwriting, staged
+from yoloconv.files import refuse_overwriting
 from yoloconv.formats.format import ModelFormat
 from yoloconv.formats.summary import by_count
 from yoloconv.formats.tensorflow.format import FrozenGraph, TextGraph
 from yoloconv.importing.identify import identify
 from yoloconv.options.declaring import takes
 from yoloconv.options.tools import OptimizeOptions
+from yoloconv.scratch import staged
 
 
 @dataclass(frozen=True)

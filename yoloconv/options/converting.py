@@ -10,7 +10,7 @@ from yoloconv.errors import UsageError
 from yoloconv.files import Paths, StrPath
 from yoloconv.options.declaring import Flag
 from yoloconv.options.reading import BUNDLED, NamesOption, ResizeOption
-from yoloconv.options.values import Classes, Size, parse_assignment, parse_size_or_any
+from yoloconv.options.values import Classes, Size, Threshold, parse_assignment, parse_size_or_any, split_threshold
 from yoloconv.options.verifying import CheckOptions
 from yoloconv.progress import Progress
 
@@ -100,11 +100,11 @@ class ConvertOptions(CheckOptions):
     ] = None
     leaky_as_prelu: Annotated[bool, Flag("write leaky as PRELU, for the Edge TPU", group=_PRECISION)] = False
     threshold: Annotated[
-        float | None,
+        Threshold | None,
         Flag(
-            f"the score threshold (default {choices.THRESHOLD}; for OpenCV {choices.OPENCV_THRESHOLD})",
+            "the file's own score threshold, as in 0.3 or 0.3,person=0.5, which detect and example then use",
             "T",
-            group=_BUILT_IN,
+            group="model",
         ),
     ] = None
     iou_threshold: Annotated[
@@ -118,11 +118,12 @@ class ConvertOptions(CheckOptions):
             group=_BUILT_IN,
         ),
     ] = None
-    suppression: Suppression | None = None  # the last three as one value
+    suppression: Suppression | None = None  # `threshold` and the last two as one value
     verify: Annotated[bool, Flag("write the file without checking it", group="verification")] = True
     progress: Progress | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        split_threshold(self.threshold)
         if isinstance(self.size, str) and self.size != "any":
             raise UsageError(f"size is {self.size!r}. Choose from: any.")

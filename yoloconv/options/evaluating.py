@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Annotated
 
-from yoloconv.choices import THRESHOLD
+from yoloconv.choices import THRESHOLD, LabelledOn
+from yoloconv.errors import UsageError
 from yoloconv.files import Paths, StrPath
 from yoloconv.options.declaring import Flag
 from yoloconv.options.models import SIZE_HELP, ModelOptions
@@ -21,7 +22,12 @@ ImagesArgument = Annotated[
 class ScoringOptions(SpeedOptions):
     labels: Annotated[
         StrPath | None,
-        Flag("a folder of label files or COCO JSON (default: beside the images, or in a parallel labels/)", "PATH"),
+        Flag(
+            "a folder of label files, COCO JSON or CSV (default: beside the images, or in a parallel labels/)", "PATH"
+        ),
+    ] = None
+    labelled_on: Annotated[
+        LabelledOn | None, Flag("whether boxes in pixels were drawn after a picture's EXIF rotation, or before it")
     ] = None
     at: Annotated[
         float | None, Flag(f"count true and false boxes at this score (default: {THRESHOLD}, or --threshold)", "T")
@@ -49,4 +55,12 @@ class RankOptions(ScoringOptions, ModelOptions):
     sizes: Annotated[
         Iterable[Size], Flag(f"{SIZE_HELP}; may be repeated", "416|WxH", "--size", "model", parse_size, "repeated")
     ] = ()
+    min_map50: Annotated[
+        float | None, Flag("end with status 1 if COCO's mAP50 of a model is lower; of a folder, of its best", "PERCENT")
+    ] = None
     command: str = ""  # that made the report, which shows it
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.min_map50 is not None and not (self.min_map50 == 0 or 1 <= self.min_map50 <= 100):
+            raise UsageError(f"--min-map50 is {self.min_map50:g}. Give a percentage from 1 to 100, such as 40.")

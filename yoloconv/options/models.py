@@ -10,7 +10,7 @@ from yoloconv.errors import UsageError
 from yoloconv.files import StrPath
 from yoloconv.options.declaring import Flag
 from yoloconv.options.reading import BUNDLED, NamesOption, ReadingOptions, ResizeOption
-from yoloconv.options.values import Classes, Size, parse_size, size_wh
+from yoloconv.options.values import Classes, Size, Threshold, parse_size, size_wh, split_threshold
 from yoloconv.progress import Progress
 
 _TILES = "large pictures"
@@ -26,9 +26,10 @@ class ModelOptions(ReadingOptions):
     names: NamesOption = None
     resize: ResizeOption = None
     threshold: Annotated[
-        float | None,
+        Threshold | None,
         Flag(
-            f"keep scores above this (default {choices.THRESHOLD}; in eval {choices.EVALUATION_THRESHOLD})",
+            f"keep scores above this, as in 0.3 or 0.3,person=0.5 (default: the model's own, or {choices.THRESHOLD}; "
+            f"in eval {choices.EVALUATION_THRESHOLD})",
             "T",
             group="model",
         ),
@@ -81,9 +82,9 @@ class ModelOptions(ReadingOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name, value in (("threshold", self.threshold), ("NMS threshold", self.iou_threshold)):
-            if value is not None and not 0 <= value <= 1:
-                raise UsageError(f"the {name} is {value}. Use a fraction from 0 to 1, such as {choices.THRESHOLD}.")
+        split_threshold(self.threshold)
+        if self.iou_threshold is not None and not 0 <= self.iou_threshold <= 1:
+            raise UsageError(f"the NMS threshold is {self.iou_threshold}. Use a fraction from 0 to 1, such as 0.45.")
         if self.max_pixels < 1:
             raise UsageError(f"--max-pixels is {self.max_pixels}. Use a count of pixels, such as {choices.MAX_PIXELS}.")
         if self.tile_overlap is not None and not 0 <= self.tile_overlap <= 0.9:

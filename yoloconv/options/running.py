@@ -37,7 +37,7 @@ class SpeedOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class Sampling(Options):
-    """Which frames of a video or a live source are taken."""
+    """How a video or a live source is read."""
 
     stride: Annotated[int, Flag("take every Nth frame", "N", group=_VIDEO)] = 1
     max_frames: Annotated[int | None, Flag("stop each source after N results", "N", group=_VIDEO)] = None
@@ -45,6 +45,7 @@ class Sampling(Options):
         float,
         Flag("how long a lost live source is retried; inf for ever (default %(default)s)", "SECONDS", group=_VIDEO),
     ] = choices.RECONNECT_SECONDS
+    insecure: Annotated[bool, Flag("accept any TLS certificate, such as a camera's own", group=_VIDEO)] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -104,6 +105,12 @@ class DetectOptions(SpeedOptions, Sampling, Style):
     crops: Annotated[bool, Flag("save each object as a picture of its own")] = False
     skip_empty: Annotated[bool, Flag("write pictures only where something was found")] = False
     resume: Annotated[bool, Flag("continue an interrupted run in FOLDER")] = False
+    overwrite: Annotated[bool, Flag("delete the results in FOLDER, which otherwise move to earlier/")] = False
     cluster: ClusterOption = None
     progress: Progress | None = None
     on_record: Callable[[dict[str, Any]], None] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.resume and self.overwrite:
+            raise UsageError("--resume continues the earlier results, and --overwrite deletes them. Drop one.")

@@ -9,7 +9,7 @@ from yoloconv.errors import UsageError
 from yoloconv.files import Paths, StrPath
 from yoloconv.options.declaring import Flag, Options
 from yoloconv.options.reading import BUNDLED, ReadingOptions
-from yoloconv.options.values import Size, parse_assignment, parse_named_file, parse_named_shape, parse_size
+from yoloconv.options.values import Size, Threshold, parse_assignment, parse_named_file, parse_named_shape, parse_size
 from yoloconv.progress import Progress
 
 
@@ -93,6 +93,9 @@ class ExampleOptions(Options):
     ] = "python"
     images: Annotated[
         Paths | None, Flag("on which the Python program is compared with `detect`", "IMAGE", form="several")
+    ] = None
+    threshold: Annotated[
+        Threshold | None, Flag("the program's, as in 0.3 or 0.3,person=0.5 (default: the model's own)", "T")
     ] = None
 
 

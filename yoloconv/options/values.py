@@ -2,16 +2,18 @@
 
 import argparse
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, get_args
 
-from yoloconv.choices import AnySize
+from yoloconv.choices import THRESHOLD, AnySize
+from yoloconv.errors import UsageError
 from yoloconv.files import StrPath
 
 SizeWH = tuple[int, int]
 Size = int | SizeWH
 Anchors = StrPath | Sequence[float] | Sequence[Sequence[float]]
 Classes = Iterable[int | str] | int | str
+Threshold = float | str | Mapping[int | str, float]  # 0.3, "0.3,person=0.5" or {"person": 0.5}
 Sources = StrPath | int | Iterable[StrPath | int]
 Cluster = Any  # a scheduler's address, a scheduler file, or a Dask client or cluster
 ModelOrDetector = Any  # what `Detector` opens, or a `Detector`, which lies above this package
@@ -48,3 +50,31 @@ def parse_named_shape(text: str) -> tuple[str, list[int | None]]:
 
 def parse_named_file(text: str) -> tuple[str, str]:
     return parse_assignment(text) if "=" in text else ("", text)
+
+
+def split_threshold(given: Threshold | None) -> tuple[float | None, dict[int | str, float]]:
+    """The default, and the thresholds of single classes."""
+    default = None
+    named: dict[int | str, float] = {}
+    if isinstance(given, str):
+        default, named = _parse_threshold(given)
+    elif isinstance(given, Mapping):
+        named = dict(given)
+    elif given is not None:
+        default = float(given)
+    for value in (default, *named.values()):
+        if value is not None and not 0 <= value <= 1:
+            raise UsageError(f"the threshold is {value}. Use a fraction from 0 to 1, such as {THRESHOLD}.")
+    return default, named
+
+
+def _parse_threshold(text: str) -> tuple[float | None, dict[int | str, float]]:
+    """A name may hold commas and equals signs."""
+    number = r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(?:,|$)"
+    first = re.match(number, text)
+    rest = text[first.end() :] if first else text
+    pairs = re.findall(f"(.+?)={number}", rest)
+    named = {name.strip(): float(value) for name, value in pairs}
+    if not (first or named) or re.sub(f"(.+?)={number}", "", rest).strip() or len(named) < len(pairs):
+        raise UsageError(f"{text!r} is not a threshold. Write 0.3, or with single classes 0.3,person=0.5.")
+    return float(first[1]) if first else None, named

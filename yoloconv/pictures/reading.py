@@ -59,7 +59,7 @@ def read_geometry(path: Path) -> tuple[tuple[int, int], int] | None:
         file_size(path, ImageError)
         with path.open("rb") as file, _open(file, path) as image:
             if image.format == "TIFF":  # Pillow reports it upright already
-                return image.size, int(image.getexif().get(_ORIENTATION, 1))
+                return image.size, _known(image.getexif().get(_ORIENTATION, 1))
             orientation = _orientation(image)
             return image.size[::-1] if orientation >= 5 else image.size, orientation
     except Exception:  # whatever it is, reading the pixels will report it
@@ -170,8 +170,12 @@ def _orientation(image: Image.Image) -> int:
     with suppress(Exception):
         exif = Image.Exif()
         exif.load(image.info["exif"])
-        return int(exif[_ORIENTATION]) if image.format not in ("TIFF", "HEIF") else 1
+        return _known(exif[_ORIENTATION]) if image.format not in ("TIFF", "HEIF") else 1
     return 1
+
+
+def _known(orientation: Any) -> int:
+    return int(orientation) if orientation in TURNS else 1
 
 
 def _note_further_pages(image: Image.Image, label: object) -> None:

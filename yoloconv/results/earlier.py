@@ -1,20 +1,12 @@
 """What the result folders of earlier releases lack. Every later release must still resume them."""
 
-import shutil
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
-from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 from yoloconv.choices import ResultFormat
 from yoloconv.contract.earlier import comparable_checksums
-from yoloconv.errors import UsageError
-from yoloconv.layout import LABELS_FOLDER, PICTURES_FOLDER, picture_name
-from yoloconv.results.folder import Folder
-from yoloconv.results.journal import Journal
-from yoloconv.results.writers import WRITERS, Writer, csv_file
+from yoloconv.results.writers import WRITERS
 
 # A run that does not record one of these had none.
 _LATER_SETTINGS = (
@@ -27,9 +19,9 @@ _LATER_SETTINGS = (
     "crops",
     "dataset",
     "skip_empty",
+    "class_thresholds",
 )
-# By which files are known again that have no checksum on record. The CSV had no `seconds` in the first releases.
-_FIRST_WRITERS: list[tuple[ResultFormat, Writer]] = [*list(WRITERS.items())[:4], ("csv", partial(csv_file, end=-1))]
+CHECKSUMS_FILE = ".yoloconv.files"  # which releases 0.2 and 0.3 kept
 
 
 def upgraded_settings(stored: dict[str, Any], today: dict[str, Any]) -> dict[str, Any]:
@@ -62,27 +54,8 @@ def _has_other_cfg_checksum(stored: dict[str, Any], today: dict[str, Any]) -> bo
     )
 
 
-def clear_old_scratch(folder: Path) -> None:
-    """Release 0.1 kept its scratch folders beside each file."""
-    for name in (PICTURES_FOLDER, LABELS_FOLDER):
-        for left in list((folder / name).rglob(".yoloconv-*")):
-            shutil.rmtree(left, ignore_errors=True)
-
-
-def adopt_files(folder: Folder, journal: Journal, settings: dict[str, Any]) -> list[ResultFormat]:
-    """The first release kept no record of its files, so work it out from the journal. Returns its formats."""
-    formats = []
-    with suppress(OSError, UsageError, KeyError):  # what cannot be shown to be ours counts as the user's
-        if settings["pictures"]:
-            for entry in journal.entries().values():
-                folder.adopt(picture_name(entry.output_name, entry.is_video))
-        in_the_way = []
-        for format, write in _FIRST_WRITERS:
-            for name, chunks in write(journal, settings["names"]):
-                if folder.adopt(name, chunks):
-                    formats.append(format)
-                elif "/" not in name:  # perhaps ours in an older style, and out of date in any case
-                    in_the_way.append(name)
-        for name in filterfalse(folder.is_ours, in_the_way):
-            folder.set_aside(name)
-    return list(dict.fromkeys(formats))
+def recorded_formats(stored: dict[str, Any], folder: Path) -> list[ResultFormat]:
+    """Release 0.1 did not record them, so there they are those of its four whose files exist."""
+    if isinstance(stored.get("formats"), list):
+        return [name for name in WRITERS if name in stored["formats"]]
+    return [name for name in list(WRITERS)[:4] if (folder / WRITERS[name].place).exists()]

@@ -10,6 +10,7 @@ from typing import Any
 
 from yoloconv.contract.detections import Detections
 from yoloconv.errors import UsageError
+from yoloconv.files import FileStamp
 from yoloconv.sources.items import Item
 
 Record = dict[str, Any]
@@ -34,7 +35,13 @@ def to_record(item: Item, detections: Detections) -> Record:
         }
         for found, relative in zip(detections, detections.relative_boxes.round(6).tolist(), strict=True)
     ]
-    return record | {"real_path": item.source.real_path, "output_name": item.source.name, "file_bytes": item.file_bytes}
+    record |= {"real_path": item.source.real_path, "output_name": item.source.name}
+    return record | {"file_bytes": item.stamp.size_bytes, "file_time": file_time(item.stamp)}
+
+
+def file_time(stamp: FileStamp) -> float:
+    """In seconds, since JavaScript and spreadsheets would round the nanoseconds."""
+    return stamp.modified_ns // 1000 / 1e6
 
 
 @dataclass(slots=True)
@@ -43,7 +50,7 @@ class Entry:
 
     output_name: str
     file_bytes: int | None  # the first release did not record it
-    is_video: bool
+    file_time: float | None  # nor did those up to 0.3 record this
     start: int
     end: int
     finished: bool = False
@@ -60,13 +67,6 @@ class Journal:
         with self.path.open("rb") as file:
             yield from (json.loads(line) for line in file if line.endswith(b"\n"))
 
-    def holds_live_results(self) -> bool:
-        """Also if it is damaged. Within a string, these quotes would be escaped."""
-        if not self.path.is_file():
-            return False
-        with self.path.open("rb") as file:
-            return any(b'"time": ' in line for line in file)
-
     def entries(self) -> dict[str, Entry]:
         """By real path. Half a line at the end, which an interruption can leave, belongs to none."""
         found: dict[str, Entry] = {}
@@ -79,7 +79,9 @@ class Journal:
                     record = json.loads(line)
                     entry = found.get(record["real_path"])
                     if entry is None or entry.end != position or not record.get("frame"):
-                        entry = Entry(record["output_name"], record.get("file_bytes"), "frame" in record, position, 0)
+                        entry = Entry(
+                            record["output_name"], record.get("file_bytes"), record.get("file_time"), position, 0
+                        )
                     found[record["real_path"]] = entry
                 except (ValueError, KeyError, TypeError, RecursionError):
                     raise UsageError(

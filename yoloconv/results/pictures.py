@@ -69,7 +69,10 @@ class Annotator:
             x0, y0 = (min(int(start), side - 1) for start, side in zip(found.box[:2], detections.image_wh, strict=True))
             x1 = max(math.ceil(found.box[2]), x0 + 1)
             y1 = max(math.ceil(found.box[3]), y0 + 1)
-            yield crop_name(stem, number, found.name), _encoded(pixels[y0:y1, x0:x1], ".jpg")
+            yield (
+                crop_name(stem, number, found.class_id, detections.class_names),
+                _encoded(pixels[y0:y1, x0:x1], ".jpg"),
+            )
         if self.dataset:  # with the very pixels that were labelled, and upright, since some tools ignore EXIF
             is_file = (
                 item.frame is None and not item.source.address and path.suffix.lower() in (".jpg", ".jpeg", ".png")

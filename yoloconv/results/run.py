@@ -2,13 +2,15 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from yoloconv.choices import ResultFormat
-from yoloconv.errors import UsageError, warn
+from yoloconv.errors import ImageError, UsageError, warn
+from yoloconv.files import stamp_of
+from yoloconv.interrupts import uninterrupted
 from yoloconv.layout import (
     CROPS_FOLDER,
     DATASET_FOLDER,
@@ -21,20 +23,20 @@ from yoloconv.layout import (
     picture_name,
     unique_name,
 )
-from yoloconv.results.earlier import adopt_files, clear_old_scratch, unrecorded, upgraded_settings
+from yoloconv.results.earlier import CHECKSUMS_FILE, recorded_formats, unrecorded, upgraded_settings
 from yoloconv.results.folder import Folder
-from yoloconv.results.journal import Entry, Journal
-from yoloconv.results.writers import WRITERS
+from yoloconv.results.journal import Entry, Journal, Record, file_time
+from yoloconv.results.writers import WRITERS, Results
 from yoloconv.sources.items import Source
 
 FORMAT_VERSION = 1
-_MADE_FROM_PIXELS = f"{CROPS_FOLDER}/", f"{DATASET_FOLDER}/images/"
 _WORDS = {
     **dict.fromkeys(("sources", "file_sha256", "other_files_sha256"), "model"),
     "suppression": "built-in suppression",
     "best_class_only": "whether the model gives only each box's best class",
     **dict.fromkeys(("pixels", "reading"), "how the model is fed and read"),
     "tile_input": "tiles",
+    "class_thresholds": "threshold",
     "recipe": "how the model was read, such as its anchors",
 }
 
@@ -51,38 +53,18 @@ class Run:
         self._formats = list(formats)
         self._settings = json.loads(json.dumps(settings))  # as it will be read back
 
-    def start(self, resume: bool) -> list[Source]:
+    def start(self, resume: bool, overwrite: bool) -> list[Source]:
         """The sources that are still to do. Nothing changes before the last reason to refuse has been ruled out."""
         folder = self._folder
-        earlier = _read_run_file(self._folder.path)
+        earlier = _read_run_file(folder.path)
         if earlier and earlier["format_version"] > FORMAT_VERSION:
             raise UsageError(f"{folder.path}: was written by a later yoloconv. Upgrade it, or choose another -o.")
-        resume = resume and self.journal.path.exists()
-        done = self._done(earlier) if resume else {}
-
-        folder.clear_scratch()
-        clear_old_scratch(folder.path)
-        if self.journal.holds_live_results():
-            earlier = None
-            place = folder.shelve(RUN_FILE, JOURNAL_FILE)
-            warn(f"{folder.path}: held a live source's results, which cannot be made again. They are now in {place}.")
-        if earlier and not folder.has_record:
-            earlier["formats"] = adopt_files(folder, self.journal, earlier["settings"])
-        if earlier and resume:  # the earlier result files would be out of date, so they are written again
-            self._formats += [
-                name for name in earlier.get("formats", ()) if name in WRITERS and name not in self._formats
-            ]
-        # Pictures go only at the end: if this run fails, it is better to have the old ones than none.
-        kept = (f"{PICTURES_FOLDER}/", *_MADE_FROM_PIXELS) if resume else (f"{PICTURES_FOLDER}/",)
-        folder.remove(lambda name: not name.startswith(kept))
-        if resume:
-            self.journal.keep(done.values(), folder.scratch())
-        elif earlier and not self.journal.path.is_symlink() and not self.journal.path.is_dir():
-            self.journal.path.unlink(missing_ok=True)  # first: new settings must never be found beside old results
+        done: dict[str, Entry] = {}
+        if resume and self.journal.path.exists():
+            done = self._continue(earlier)
         else:
-            folder.set_aside(JOURNAL_FILE)
-        if not earlier:
-            folder.set_aside(RUN_FILE)
+            with uninterrupted():
+                self._make_room(earlier, overwrite)
         stored = {"format_version": FORMAT_VERSION, "settings": self._settings, "formats": self._formats}
         scratch = folder.scratch()
         scratch.write_text(json.dumps(stored), encoding="ascii")
@@ -90,8 +72,35 @@ class Run:
         self.journal.path.touch()
         return list(_still_to_do(self._sources, done))
 
+    def _make_room(self, earlier: dict[str, Any] | None, overwrite: bool) -> None:
+        """The earlier run goes as a whole. What is in the way and not of that run is never deleted."""
+        folder = self._folder
+        if earlier:
+            remove = folder.delete if overwrite else folder.shelve
+            for name in _places(earlier["settings"], recorded_formats(earlier, folder.path)):
+                remove(name)
+        for name in _places(self._settings, self._formats):
+            path = folder.path / name
+            if not path.is_dir() or any(path.iterdir()):  # an empty folder may be a link to a larger disk
+                folder.shelve(name)
+
+    def _continue(self, earlier: dict[str, Any] | None) -> dict[str, Entry]:
+        """Keep the sources that are done, and return them."""
+        entries = self._resumable(earlier)
+        assert earlier
+        self._formats += [name for name in recorded_formats(earlier, self._folder.path) if name not in self._formats]
+        wanted = {source.real_path for source in self._sources}
+        changed = {path for path, entry in entries.items() if path in wanted and _has_changed(path, entry)}
+        if changed:
+            stale = [record for record in self.journal if record["real_path"] in changed]
+            for name in self._files_of(stale):
+                self._folder.shelve(name)
+        done = {path: entry for path, entry in entries.items() if entry.finished and path not in changed}
+        self.journal.keep(done.values(), self._folder.scratch())
+        return done
+
     def finish(self) -> None:
-        """Put what was retried in its place, drop the pictures of earlier runs, and write the other formats."""
+        """Put what was retried in its place, and write the other formats."""
         entries = self.journal.entries()
         places = {source.real_path: n for n, source in enumerate(self._sources)}
         ordered = [entries[path] for path in sorted(entries, key=lambda path: places.get(path, -1))]
@@ -99,29 +108,28 @@ class Run:
             os.truncate(self.journal.path, max(entry.end for entry in ordered))
         else:
             self.journal.keep(ordered, self._folder.scratch())
-        shown = {picture_name(entry.output_name, entry.is_video) for entry in ordered if self._settings["pictures"]}
-        if any(self._settings[key] for key in ("crops", "dataset", "skip_empty")):
-            shown = set(self._picture_names())
-        self._folder.remove(lambda name: name not in shown)
         for format in self._formats:
             only_found = format == "dataset" and self._settings["skip_empty"]
             records = (record for record in self.journal if record["detections"]) if only_found else self.journal
-            for name, chunks in WRITERS[format](records, self._settings["names"]):
+            for name, chunks in WRITERS[format].files(Results(records, self._settings["names"], self._folder.path)):
                 self._folder.write(name, chunks)
 
-    def _picture_names(self) -> Iterator[str]:
-        """Of all the pictures that the journal accounts for."""
-        for record in self.journal:
-            found = record["detections"]
+    def _files_of(self, records: Sequence[Record]) -> Iterator[str]:
+        """All that may have been made from them."""
+        names = tuple(self._settings["names"])
+        for record in records:
             stem = flat_stem(record["output_name"], record.get("frame"))
-            is_skipped = self._settings["skip_empty"] and not found
-            if self._settings["pictures"] and ("frame" in record or not is_skipped):
+            if self._settings["pictures"]:
                 yield picture_name(record["output_name"], "frame" in record)
-            if self._settings["dataset"] and not is_skipped:
+            if self._settings["dataset"]:
                 yield from (f"{DATASET_FOLDER}/images/{stem}{suffix}" for suffix in (".jpg", ".jpeg", ".png"))
-            yield from (crop_name(stem, number, each["name"]) for number, each in enumerate(found, 1))
+            if self._settings["crops"]:
+                for number, found in enumerate(record["detections"], 1):
+                    yield crop_name(stem, number, found["class_id"], names)
+        for format in self._formats:
+            yield from (name for name, _ in WRITERS[format].files(Results(records, names, self._folder.path)))
 
-    def _done(self, earlier: dict[str, Any] | None) -> dict[str, Entry]:
+    def _resumable(self, earlier: dict[str, Any] | None) -> dict[str, Entry]:
         path = self._folder.path
         if earlier is None:
             raise UsageError(f"{path}: cannot resume without a readable {RUN_FILE}. Run without --resume.")
@@ -146,12 +154,19 @@ class Run:
                     f"{path}: cannot resume, because {real_path} is gone and {twin.path} looks like the same file, "
                     "which would be listed twice. Move the sources back, or run without --resume."
                 )
-        wanted = {source.real_path for source in self._sources}
-        return {
-            real_path: entry
-            for real_path, entry in entries.items()
-            if entry.finished and not (real_path in wanted and _has_changed(real_path, entry))
-        }
+        return entries
+
+
+def _places(settings: dict[str, Any], formats: Iterable[ResultFormat]) -> Iterator[str]:
+    """The files and folders of a run. With its journal first and its run file last, half a move mixes nothing."""
+    yield JOURNAL_FILE
+    if settings.get("pictures"):
+        yield PICTURES_FOLDER
+    if settings.get("crops"):
+        yield CROPS_FOLDER
+    yield from (WRITERS[format].place for format in formats)
+    yield CHECKSUMS_FILE
+    yield RUN_FILE
 
 
 def _read_run_file(folder: Path) -> dict[str, Any] | None:
@@ -164,9 +179,10 @@ def _read_run_file(folder: Path) -> dict[str, Any] | None:
 
 def _has_changed(real_path: str, entry: Entry) -> bool:
     try:
-        return entry.file_bytes not in (None, Path(real_path).stat().st_size)
-    except OSError:
+        now = stamp_of(Path(real_path), ImageError)
+    except ImageError:
         return False
+    return entry.file_bytes not in (None, now.size_bytes) or entry.file_time not in (None, file_time(now))
 
 
 def _still_to_do(sources: Sequence[Source], done: dict[str, Entry]) -> Iterator[Source]:

@@ -3,23 +3,37 @@
 import csv
 import io
 import json
+import math
+import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 from xml.etree.ElementTree import Element, indent, tostring
 
 from yoloconv.choices import ResultFormat, listed
 from yoloconv.darknet.names import are_cocos, numbered_names
 from yoloconv.errors import UsageError, warn
-from yoloconv.layout import DATASET_FOLDER, LABELS_FOLDER, VOC_FOLDER, flat_stem
+from yoloconv.layout import DATASET_FOLDER, LABELS_FOLDER, NAMES_FILE, VOC_FOLDER, flat_stem
 from yoloconv.results.journal import Record
 from yoloconv.results.spreadsheets import as_text
 
 Files = Iterator[tuple[str, Iterable[bytes]]]  # each one's name in the folder, and its content
-Writer = Callable[[Iterable[Record], Sequence[str]], Files]  # from the records and the class names
 
+
+class Results(NamedTuple):
+    records: Iterable[Record]  # may be read several times
+    names: Sequence[str]
+    folder: Path
+
+
+class Writer(NamedTuple):
+    place: str  # its file or folder
+    files: Callable[[Results], Files]
+
+
+_VALIDATION_PART = 5  # one picture in this many
 _NOT_IN_XML = re.compile("[\\x00-\\x08\\x0b-\\x1f\\ud800-\\udfff\\ufffe\\uffff]")
 _COCO_IDS = [number for number in range(1, 91) if number not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
 
@@ -31,7 +45,7 @@ def _array(entries: Iterable[Any]) -> Iterator[bytes]:
     yield b"\n]\n"
 
 
-def _darknet(records: Iterable[Record], names: Sequence[str]) -> Files:
+def _darknet(results: Results) -> Files:
     def entry(number: int, record: Record) -> Record:
         objects = [
             {
@@ -46,15 +60,15 @@ def _darknet(records: Iterable[Record], names: Sequence[str]) -> Files:
         ]
         return {"frame_id": number, "filename": record["image"], "objects": objects}
 
-    yield "darknet.json", _array(entry(*pair) for pair in enumerate(records, 1))
+    yield "darknet.json", _array(entry(*pair) for pair in enumerate(results.records, 1))
 
 
-def _coco(records: Iterable[Record], names: Sequence[str]) -> Files:
+def _coco(results: Results) -> Files:
     def entries() -> Iterator[Record]:
-        if tuple(names) == numbered_names(80):
+        if tuple(results.names) == numbered_names(80):
             warn("coco.json: the classes are unnamed, so category_id is class_id + 1. For COCO's, add --names coco.")
-        category_ids = _COCO_IDS if are_cocos(names) else range(1, len(names) + 1)
-        for image_id, record in zip(_image_ids(records), records, strict=True):
+        category_ids = _COCO_IDS if are_cocos(results.names) else range(1, len(results.names) + 1)
+        for image_id, record in zip(_image_ids(results.records), results.records, strict=True):
             for found in record["detections"]:
                 x0, y0, x1, y1 = found["box"]
                 yield {
@@ -107,36 +121,47 @@ def _listed(names: Sequence[str]) -> list[bytes]:
     return [f"{name}\n".encode(errors="backslashreplace") for name in names]
 
 
-def _yolo(records: Iterable[Record], names: Sequence[str]) -> Files:
-    names_file = f"{LABELS_FOLDER}/classes.txt"
-    for record in records:
+def _yolo(results: Results) -> Files:
+    """labelImg looks for the names beside each label file."""
+    folders = {LABELS_FOLDER}
+    taken = set()
+    for record in results.records:
         name = f"{_stem(LABELS_FOLDER, record)}.txt"
         yield name, list(_label_lines(record))
-        names_file = "classes.txt" if name.casefold() == names_file else names_file  # a picture has taken its place
-    yield names_file, _listed(names)
+        folder, _, file = name.rpartition("/")
+        folders.add(folder)
+        if file.casefold() == NAMES_FILE:  # a picture has taken its place
+            taken.add(folder)
+    for folder in sorted(folders - taken):
+        yield f"{folder}/{NAMES_FILE}", _listed(results.names)
+    if LABELS_FOLDER in taken:
+        yield NAMES_FILE, _listed(results.names)
 
 
-def _dataset(records: Iterable[Record], names: Sequence[str]) -> Files:
-    """Its pictures were written during the run."""
+def _dataset(results: Results) -> Files:
+    """Its pictures were written during the run. Label Studio and labelImg each look for the names in another place."""
     import yaml
 
-    for record in records:
-        yield (
-            f"{DATASET_FOLDER}/labels/{flat_stem(record['output_name'], record.get('frame'))}.txt",
-            _label_lines(record),
-        )
-    listed = yaml.safe_dump(
-        {"train": "images", "val": "images", "nc": len(names), "names": list(names)},
-        allow_unicode=True,
-        sort_keys=False,
-    )
-    yield (
-        f"{DATASET_FOLDER}/data.yaml",
-        [f"# Model-labelled: correct the labels before you train on them.\n{listed}".encode()],
-    )
+    stems: dict[str | None, list[str]] = defaultdict(list)  # by video
+    for record in results.records:
+        stem = flat_stem(record["output_name"], record.get("frame"))
+        yield f"{DATASET_FOLDER}/labels/{stem}.txt", _label_lines(record)
+        stems[record["output_name"] if "frame" in record else None].append(stem)
+    for folder in (DATASET_FOLDER, f"{DATASET_FOLDER}/labels"):
+        yield f"{folder}/{NAMES_FILE}", _listed(results.names)
+    held_out = set(stems.pop(None, [])[1::_VALIDATION_PART])
+    for frames in stems.values():  # its end, since neighbouring frames are nearly the same picture
+        held_out.update(frames[math.floor(len(frames) * (1 - 1 / _VALIDATION_PART)) :])
+    pictures = sorted((results.folder / DATASET_FOLDER / "images").glob("*"))
+    for split, is_held_out in (("train", False), ("val", True)):
+        own = (path.name for path in pictures if (path.stem in held_out) == is_held_out)
+        yield f"{DATASET_FOLDER}/{split}.txt", [os.fsencode(f"./images/{name}\n") for name in own]
+    stored = {"train": "train.txt", "val": "val.txt", "names": list(results.names)}
+    text = yaml.safe_dump(stored, allow_unicode=True, sort_keys=False)
+    yield f"{DATASET_FOLDER}/data.yaml", [f"# Model-labelled: correct the labels before training.\n{text}".encode()]
 
 
-def _voc(records: Iterable[Record], names: Sequence[str]) -> Files:
+def _voc(results: Results) -> Files:
     def element(tag: str, content: object) -> Element:
         made = Element(tag)
         if isinstance(content, list):
@@ -149,7 +174,7 @@ def _voc(records: Iterable[Record], names: Sequence[str]) -> Files:
         box = list(zip(("xmin", "ymin", "xmax", "ymax"), map(round, found["box"]), strict=True))
         return "object", [("name", found["name"]), ("truncated", 0), ("difficult", 0), ("bndbox", box)]
 
-    for record in records:
+    for record in results.records:
         size = [("width", record["width"]), ("height", record["height"]), ("depth", 3)]
         picture = [
             ("filename", PurePosixPath(record["output_name"]).name),
@@ -159,19 +184,19 @@ def _voc(records: Iterable[Record], names: Sequence[str]) -> Files:
         root = element("annotation", [*picture, *map(entry, record["detections"])])
         indent(root)
         yield f"{_stem(VOC_FOLDER, record)}.xml", [tostring(root, "utf-8"), b"\n"]
-    yield f"{VOC_FOLDER}/classes.txt", _listed(names)
+    yield f"{VOC_FOLDER}/{NAMES_FILE}", _listed(results.names)
 
 
-def csv_file(records: Iterable[Record], names: Sequence[str], end: int | None = None) -> Files:
+def _csv(results: Results) -> Files:
     def encoded(rows: Iterable[Sequence[object]]) -> bytes:
         text = io.StringIO()
-        csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(row[:end] for row in rows)
+        csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
         return text.getvalue().encode(errors="backslashreplace")
 
     def chunks() -> Iterator[bytes]:
         yield "\ufeff".encode()  # without the byte order mark, Excel reads UTF-8 as a legacy encoding
         yield encoded([["image", "frame", "class_id", "name", "score", "x0", "y0", "x1", "y1", "seconds"]])
-        for record in records:
+        for record in results.records:
             place = [as_text(record["image"]), record.get("frame", "")]
             yield encoded(
                 [
@@ -189,12 +214,12 @@ def csv_file(records: Iterable[Record], names: Sequence[str], end: int | None = 
 
 
 WRITERS: dict[ResultFormat, Writer] = {
-    "darknet": _darknet,
-    "coco": _coco,
-    "yolo": _yolo,
-    "csv": csv_file,
-    "voc": _voc,
-    "dataset": _dataset,
+    "darknet": Writer("darknet.json", _darknet),
+    "coco": Writer("coco.json", _coco),
+    "yolo": Writer(LABELS_FOLDER, _yolo),
+    "csv": Writer("detections.csv", _csv),
+    "voc": Writer(VOC_FOLDER, _voc),
+    "dataset": Writer(DATASET_FOLDER, _dataset),
 }
 
 

@@ -13,6 +13,7 @@ import cv2
 
 from yoloconv.errors import ImageError
 from yoloconv.sources.addresses import SCHEMES, is_url
+from yoloconv.sources.certificates import check_certificate, trusted_certificates
 from yoloconv.sources.items import Frame, Source, Timing
 from yoloconv.sources.video import VideoReader
 
@@ -38,12 +39,18 @@ class Connection:
     reader: VideoReader | None = None
 
 
-def connect(source: Source, max_pixels: int) -> Connection:
+def connect(source: Source, max_pixels: int, insecure: bool) -> Connection:
     assert source.address is not None
-    return _to_url(source.address, source.path, max_pixels) if is_url(source.address) else _to_camera(source.address)
+    if not is_url(source.address):
+        return _to_camera(source.address)
+    options = _OPTIONS | {"tls_verify": "0"}
+    if not insecure:
+        check_certificate(source.address, source.path, _OPEN_SECONDS)
+        options = _OPTIONS | {"tls_verify": "1", "ca_file": trusted_certificates()}
+    return _to_url(source.address, source.path, max_pixels, options)
 
 
-def _to_url(url: str, shown: str, max_pixels: int) -> Connection:
+def _to_url(url: str, shown: str, max_pixels: int, options: dict[str, str]) -> Connection:
     import av
 
     (scheme, _, rest) = url.partition("://")
@@ -51,7 +58,7 @@ def _to_url(url: str, shown: str, max_pixels: int) -> Connection:
     try:
         container: Any = av.open(
             f"{scheme.lower()}://{rest}",
-            options=_OPTIONS,
+            options=options,
             timeout=(_OPEN_SECONDS, _SILENCE_SECONDS),
             metadata_errors="replace",
         )

@@ -9,7 +9,7 @@ from dataclasses import replace
 from yoloconv.errors import ImageError, first_line, warn
 from yoloconv.options.running import Sampling
 from yoloconv.sources.connection import Connection, connect
-from yoloconv.sources.items import Frame, Item, Source
+from yoloconv.sources.items import NO_FILE, Frame, Item, Source
 
 _MOST_LAG_SECONDS = 0.3  # enough for a network's bursts; an older frame is dropped if a newer one has come
 _MOST_WAITING = 32
@@ -52,7 +52,7 @@ class Feed:
         if self._taken == self._sampling.max_frames:
             self.stop()
         try:
-            return Item(self._source, number, self.ended, 0, 0, frame.timing, frame.pixels(), dropped)
+            return Item(self._source, number, self.ended, 0, NO_FILE, frame.timing, frame.pixels(), dropped)
         except ImageError as error:
             return self._failed(str(error))
 
@@ -95,7 +95,7 @@ class Feed:
                     f"{self._sampling.reconnect:g} seconds. Its results are kept. --reconnect waits longer."
                 )
             with suppress(ImageError):
-                return connect(self._source, self._max_pixels)
+                return connect(self._source, self._max_pixels, self._sampling.insecure)
         return None
 
     def _read(self, connection: Connection) -> None:

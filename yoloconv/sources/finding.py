@@ -1,6 +1,7 @@
 """Expand what the user names (files, folders, globs, lists, .data files, URLs and cameras) into sources."""
 
 import glob
+import hashlib
 import math
 import mimetypes
 import os
@@ -11,10 +12,11 @@ from pathlib import Path
 
 from yoloconv.darknet.names import file_named_in
 from yoloconv.darknet.written_paths import find_written
-from yoloconv.errors import UsageError, warn, without_passwords
+from yoloconv.errors import UsageError, inform, warn
 from yoloconv.files import Paths, as_paths, read_lines
 from yoloconv.layout import PICTURE_FOLDERS, RUN_FILE, unique_name
 from yoloconv.options.values import Sources
+from yoloconv.passwords import keys_in, without_passwords
 from yoloconv.pictures.reading import IMAGE_SUFFIXES
 from yoloconv.progress import Progress, counted
 from yoloconv.sources.addresses import as_address, file_name_for, is_url
@@ -67,7 +69,7 @@ def find_calibration_images(sources: Paths | None) -> list[Path]:
         training = file_named_in(given, "train", "valid")
         listed = find_images(training)
         found += listed[:: math.ceil(len(listed) / _CALIBRATION_IMAGES)]
-        warn(f"{given}: calibration uses up to {_CALIBRATION_IMAGES} images, spread evenly over {training}.")
+        inform(f"{given}: calibration uses up to {_CALIBRATION_IMAGES} images, spread evenly over {training}.")
     return find_images(None if sources is None else found)
 
 
@@ -198,7 +200,10 @@ def _named(found: dict[str, Path | str], roots: set[Path]) -> Iterator[Source]:
             shown = without_passwords(re.sub(r"\s", "%20", path))
             name = unique_name(file_name_for(shown), taken)
             # Two addresses may differ only in what is hidden.
-            yield Source(shown, shown if shown == path else f"{shown}#{name}", name, path, is_video=True)
+            identity = shown if shown == path else f"{shown}#{name}"
+            if keys := keys_in(path):  # they are too long to be guessed from a checksum
+                identity += hashlib.sha256(repr(keys).encode()).hexdigest()[:8]
+            yield Source(shown, identity, name, path, is_video=True)
             continue
         absolute = Path(os.path.abspath(path))  # noqa: PTH100
         name = unique_name(absolute.relative_to(common or absolute.anchor), taken)

@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from yoloconv.contract.detections import Detections
 from yoloconv.contract.tensors import Array
+from yoloconv.files import FileStamp
+
+NO_FILE = FileStamp(0, 0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +42,7 @@ class Item:
     frame: int | None = None
     last: bool = True  # of its source
     declared_frames: int = 1
-    file_bytes: int = 0
+    stamp: FileStamp = NO_FILE
     timing: Timing | None = None
     pixels: Array | None = None
     dropped: int = 0  # frames of a live source, since the item before

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from yoloconv.errors import ImageError
-from yoloconv.files import file_size
+from yoloconv.files import FileStamp, stamp_of
 from yoloconv.options.running import Sampling
 from yoloconv.pictures.reading import load_image
-from yoloconv.sources.items import Frame, Item, Source
+from yoloconv.sources.items import NO_FILE, Frame, Item, Source
 
 if TYPE_CHECKING:
     from yoloconv.sources.connection import Connection
@@ -76,7 +76,7 @@ class Reader:
         from yoloconv.sources.connection import connect
 
         try:
-            return self._opened.pop(source, None) or connect(source, self._max_pixels)
+            return self._opened.pop(source, None) or connect(source, self._max_pixels, self.sampling.insecure)
         except ImageError as error:
             return error
 
@@ -88,8 +88,8 @@ class Reader:
                 from yoloconv.sources.video import VideoReader
 
                 video = VideoReader.of_file(Path(source.path), self._max_pixels)
-                size = file_size(Path(source.path), ImageError)
-                yield from self._frames(source, iter(video), lambda: video.declared_frames, size)
+                stamp = stamp_of(Path(source.path), ImageError)
+                yield from self._frames(source, iter(video), lambda: video.declared_frames, stamp)
             else:
                 yield Item(source)
         except ImageError as error:
@@ -112,10 +112,14 @@ class Reader:
                 pixels = load_image(opened.picture, self._channels, self._max_pixels)
             except ImageError as error:
                 raise ImageError(f"{source.path}: {error}") from None
-            yield Item(source, file_bytes=len(opened.picture), pixels=pixels)
+            yield Item(source, stamp=FileStamp(len(opened.picture), 0), pixels=pixels)
 
     def _frames(
-        self, source: Source, frames: Generator[Frame, None, None], declared: Callable[[], int], size: int = 0
+        self,
+        source: Source,
+        frames: Generator[Frame, None, None],
+        declared: Callable[[], int],
+        stamp: FileStamp = NO_FILE,
     ) -> Iterator[Item]:
         """Only a video that was read whole has a last frame, so a resumed run tries a damaged one again."""
         held = None
@@ -126,7 +130,7 @@ class Reader:
                 for number, (timing, pixels) in islice(islice(enumerate(frames), 0, None, stride), limit):
                     count = math.ceil(declared() / stride)
                     lasting = replace(timing, duration=timing.duration * stride)
-                    item = Item(source, number, False, min(count, limit or count), size, lasting, pixels())
+                    item = Item(source, number, False, min(count, limit or count), stamp, lasting, pixels())
                     yield from [held] if held else []
                     held = item
         except ImageError:

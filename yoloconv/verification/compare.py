@@ -6,11 +6,13 @@ from dataclasses import astuple, replace
 import numpy as np
 
 from yoloconv.choices import IOU_THRESHOLD
-from yoloconv.contract.boxes import Candidates, corners, iou
+from yoloconv.contract.boxes import Candidates, corners
 from yoloconv.contract.description import Description
+from yoloconv.contract.matching import Found, Tolerance, match
 from yoloconv.contract.readings import Rows, ScoreForm
 from yoloconv.contract.scoring import score_rows, suppress
 from yoloconv.contract.tensors import Array
+from yoloconv.contract.thresholds import Thresholds
 from yoloconv.errors import ModelError
 from yoloconv.reference.heads import to_corners
 from yoloconv.verification.observed import whole_image_row
@@ -97,8 +99,6 @@ def _matches(rows: Array, other_rows: Array, description: Description) -> tuple[
     """The confident detections in `rows`, and how many have a like box of their class in `other_rows`."""
     confident: Candidates = suppress(score_rows(rows, CONFIDENT, description), IOU_THRESHOLD)
     others = score_rows(other_rows, _STILL_THERE, description)
-    found = sum(
-        bool((iou(corners(box), corners(others.boxes[others.class_ids == class_id])) > 0.5).any())
-        for box, _, class_id in zip(*confident, strict=True)
-    )
-    return len(confident.scores), found
+    first, second = (Found(each.class_ids, each.scores, corners(each.boxes)) for each in (confident, others))
+    matching = match(first, second, Tolerance(score=0, pixels=0), Thresholds())
+    return len(confident.scores), len(matching.same) + len(matching.changed)

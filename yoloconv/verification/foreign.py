@@ -17,7 +17,7 @@ from yoloconv.foreign.conventions import conventions, layout_of, size_of
 from yoloconv.foreign.trials import Trials, gives_every_box, hints_of, with_objects
 from yoloconv.formats.file import ModelFile
 from yoloconv.importing.imported import ImportedModel
-from yoloconv.importing.matching import convolutions_in, matched
+from yoloconv.importing.matching import convolutions_in, matched, steps_of
 from yoloconv.importing.recovery import as_one_graph
 from yoloconv.models.model import Model, ModelSpec
 from yoloconv.pictures.inputs import trial_pictures
@@ -112,7 +112,7 @@ def _other_weights(file: ModelFile, imported: ImportedModel) -> str | None:
     """Folding a batch norm scales each filter, so only their directions are compared."""
     try:
         graph = as_one_graph(file)
-        convolutions = convolutions_in(graph.format.steps(graph.content, file.label), file.label)
+        convolutions = convolutions_in(steps_of(graph, file.label), file.label)
         found = matched(convolutions, imported.network, file.label)
     except (ModelError, WeightsError):
         return None

@@ -80,6 +80,8 @@ class Onnx(ExportFormat):
         if summary.description and summary.description.output_kind.made_for_opencv:
             return programs.opencv_lines(path, summary.description)
         return [
+            "import os",
+            "os.environ['ORT_DISABLE_TELEMETRY'] = '1'  # or it reports its use to Microsoft",
             "import onnxruntime",
             f"model = onnxruntime.InferenceSession({str(path)!r})",
             f"outputs = model.run({[tensor.name for tensor in summary.outputs]!r}, {snippets.feeds(summary)})",

@@ -85,7 +85,7 @@ def instructions(path: Path, description: Description) -> str:
         colour_format=0 if description.channels == 3 else 2,
         network_mode={"float32": 0, "int8": 1, "fp16": 2}[description.precision],
         engine_precision=description.precision.replace("float", "fp"),
-        threshold=THRESHOLD,
+        threshold=description.default_thresholds.default,
         iou=IOU_THRESHOLD,
     )
 

@@ -1,13 +1,20 @@
 """Keras's .h5 files, of weights or of a whole model."""
 
 import json
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from yoloconv.errors import WeightsError, missing_package
+from yoloconv.importing.containers import bounds
 from yoloconv.importing.containers.tensors import Contents, KerasModel, StoredTensor
 
 _KERAS_3_WEIGHT = re.compile(r"(^|/)vars/\d+$")
@@ -21,11 +28,15 @@ def opened(path: Path) -> Iterator[Contents]:
         raise missing_package("h5py", "Reading a Keras .h5 file", cause) from None
     by_path: dict[str, StoredTensor] = {}
 
+    entries = count()
+
     def take(name: str, entry: Any) -> None:
+        if next(entries) > bounds.MOST_ENTRIES or name.count("/") > bounds.DEEPEST_GROUP:
+            raise ValueError("it has more groups than a model does")
         if isinstance(entry, h5py.Dataset):
             if entry.external or entry.is_virtual:
                 raise WeightsError(f"{path}: keeps {name!r} in another file, which Keras never does. Save it again.")
-            by_path[name] = StoredTensor(tuple(entry.shape or ()), lambda: entry[()], entry.dtype.kind in "iu")
+            by_path[name] = StoredTensor(tuple(entry.shape or ()), partial(_values, entry), entry.dtype.kind in "iu")
 
     with h5py.File(path, "r", locking=False) as file:
         is_whole = isinstance(file.get("model_weights", getlink=True), h5py.HardLink)
@@ -44,6 +55,14 @@ def opened(path: Path) -> Iterator[Contents]:
         yield Contents(tensors, True, signs, whole_model=model)
 
 
+def _values(entry: Any) -> NDArray[Any]:
+    """Its shape is a layer's. Its type, its chunks and what they unpack to could still be of any size."""
+    most_bytes = 2**16 + 16 * entry.size
+    if entry.dtype.kind not in "fiu" or max(math.prod(entry.chunks or ()), entry.id.get_storage_size()) > most_bytes:
+        raise ValueError(f"{entry.name[:80]!r} is not stored as plain numbers")
+    return np.asarray(entry[()])
+
+
 def _whole_model(file: Any, by_path: dict[str, StoredTensor]) -> KerasModel:
     config = json.loads(file.attrs["model_config"])
     groups = {_text(name) for name in file["model_weights"].attrs.get("layer_names", ())}
@@ -51,7 +70,7 @@ def _whole_model(file: Any, by_path: dict[str, StoredTensor]) -> KerasModel:
     for name, tensor in by_path.items():
         parts = name.removesuffix(":0").split("/")
         # A layer's name may hold slashes.
-        depth = next((count for count in range(len(parts) - 1, 0, -1) if "/".join(parts[:count]) in groups), 1)
+        depth = next((end for end in range(len(parts) - 1, 0, -1) if "/".join(parts[:end]) in groups), 1)
         weights.setdefault("/".join(parts[:depth]), {})["/".join(parts[depth:])] = tensor
     return KerasModel(config, _text(file.attrs.get("keras_version", "")), weights)
 

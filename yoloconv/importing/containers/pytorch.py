@@ -4,22 +4,20 @@ import io
 import math
 import mmap
 import pickle
-import pickletools
 import shlex
 import zipfile
-from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from yoloconv.darknet import limits
 from yoloconv.errors import UsageError, WeightsError, warn
 from yoloconv.files import read_bytes
+from yoloconv.importing.containers.bounds import check_pickle, most_unpacked_bytes
 from yoloconv.importing.containers.tensors import Contents, StoredTensor, from_bfloat16
 
 _DTYPES = {
@@ -36,6 +34,8 @@ _DTYPES = {
 }
 _PICKLE_BYTES = 2**26
 _USUAL_KEYS = ("model", "state_dict", "model_state_dict")
+_MOST_AXES = 8
+_MOST_REPEATED = 2**16  # values
 _DEEPEST = 4  # dicts around the weights
 
 
@@ -67,6 +67,24 @@ class _Inert(dict[Any, Any]):
     __setstate__ = append = extend = add = _ignore
 
 
+class _OrderedDict(dict[Any, Any]):
+    def __init__(self, pairs: Any = ()) -> None:
+        """Python 2 gave its items as a list. Emptying that keeps a file from having it copied without end."""
+        super().__init__(pairs)
+        if pairs:
+            pairs.clear()
+
+    def __setstate__(self, _: object) -> None: ...
+
+
+def _view(storage: object, offset: Any, shape: Any, strides: Any, *_: object) -> _View:
+    numbers = (offset, *shape[: _MOST_AXES + 1], *strides[: _MOST_AXES + 1])
+    is_plain = isinstance(storage, _Storage) and len(shape) == len(strides) <= _MOST_AXES
+    if not (is_plain and all(isinstance(number, int) and number >= 0 for number in numbers)):
+        raise ValueError("a tensor has no plain shape")
+    return _View(cast(_Storage, storage), offset, tuple(shape), tuple(strides))
+
+
 class _Unpickler(pickle.Unpickler):
     def __init__(self, data: bytes, path: Path) -> None:
         super().__init__(io.BytesIO(data), encoding="latin-1")
@@ -77,11 +95,11 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         full = f"{module}.{name}"
         if full == "collections.OrderedDict":
-            return OrderedDict
+            return _OrderedDict
         if full in ("torch._utils._rebuild_tensor", "torch._utils._rebuild_tensor_v2"):
-            return lambda *values: _View(*values[:4])
+            return _view
         if full == "torch._utils._rebuild_parameter":
-            return lambda view, *_: view
+            return lambda view, *_: _view(*view)
         if module == "torch" and name.removesuffix("Storage") in _DTYPES:
             return name.removesuffix("Storage")
         if module == "models.yolo":
@@ -97,7 +115,10 @@ class _Unpickler(pickle.Unpickler):
         )
 
     def persistent_load(self, saved: Any) -> Any:
-        return self.storages.setdefault(str(saved[2]), _Storage(saved[1], str(saved[2]), int(saved[4])))
+        _, kind, key, _, length = saved[:5]
+        if not (isinstance(key, str | int) and isinstance(length, int)):
+            raise ValueError("a storage has no plain key and length")
+        return self.storages.setdefault(str(key), _Storage(kind, str(key), length))
 
 
 class _Pickled(NamedTuple):
@@ -117,12 +138,14 @@ def opened(path: Path, asked_key: str | None) -> Iterator[Contents]:
         key = _chosen(list(found), asked_key, path)
         tensors = {}
         for name, value in found[key].items():
+            if not isinstance(name, str):
+                continue
             if isinstance(value, _View):
                 is_integer = np.dtype(_DTYPES[value.storage.kind]).kind != "f" and value.storage.kind != "BFloat16"
-                tensors[str(name)] = StoredTensor(tuple(value.shape), partial(_values, value, read), is_integer)
-            elif isinstance(value, _Inert) and "." in str(name):
+                tensors[name] = StoredTensor(tuple(value.shape), partial(_values, value, read), is_integer)
+            elif isinstance(value, _Inert) and "." in name:
                 raise WeightsError(
-                    f"{path}: its {str(name)[:80]!r} is no plain tensor. Save the float model's state_dict()."
+                    f"{path}: its {name[:80]!r} is no plain tensor. Save the float model's state_dict()."
                 )
         signs = frozenset(name for name in saved.value if isinstance(name, str)) if key else frozenset()
         yield Contents(tensors, False, signs, key if len(found) > 1 else None)
@@ -176,11 +199,9 @@ def _chosen(keys: list[str], asked: str | None, path: Path) -> str:
 
 
 def _unpickled(file: Any, path: Path) -> _Pickled:
-    """The next pickle. It is walked first, because the unpickler takes memory for whatever size it is told."""
+    """The next pickle."""
     start = file.tell()
-    for code, argument, position in pickletools.genops(file):
-        if code.name.endswith("PUT") and int(argument or 0) > (position or 0) + 1:
-            raise ValueError("its pickle numbers more values than it holds")
+    check_pickle(file)
     length = file.tell() - start
     file.seek(start)
     unpickler = _Unpickler(file.read(length), path)
@@ -194,6 +215,11 @@ def _zipped(path: Path, stack: ExitStack) -> tuple[_Pickled, Callable[[str, int,
     )
     if main.file_size > _PICKLE_BYTES:
         raise ValueError(f"its pickle has {main.file_size:,} bytes")
+    unpacked_bytes = sum(entry.file_size for entry in archive.infolist())
+    if unpacked_bytes > most_unpacked_bytes(path):
+        raise ValueError(f"it unpacks to {unpacked_bytes:,} bytes")
+    if damaged := archive.testzip():  # reading a part of an entry would not check it
+        raise ValueError(f"{damaged[:80]!r} has a wrong checksum")
 
     def read(key: str, start: int, size: int) -> bytes:
         with archive.open(f"{main.filename.removesuffix('.pkl')}/{key}") as file:
@@ -226,8 +252,8 @@ def _legacy(path: Path, stack: ExitStack) -> tuple[_Pickled, Callable[[str, int,
 def _values(view: _View, read: Callable[[str, int, int], bytes]) -> NDArray[Any]:
     dtype = np.dtype(_DTYPES[view.storage.kind])
     extent = 1 + sum((size - 1) * stride for size, stride in zip(view.shape, view.strides, strict=True))
-    fits = min(view.offset, *view.strides, 0) == 0 and view.offset + extent <= view.storage.length
-    if not fits or max(extent, math.prod(view.shape)) * dtype.itemsize > limits.MODEL_BYTES:
+    # With strides of 0, a few stored values could stand for any number.
+    if view.offset + extent > view.storage.length or math.prod(view.shape) > max(extent, _MOST_REPEATED):
         raise ValueError("a tensor reaches outside its storage")
     data = read(view.storage.key, view.offset * dtype.itemsize, extent * dtype.itemsize)
     strides = [stride * dtype.itemsize for stride in view.strides]

@@ -1,0 +1,86 @@
+"""Several models in one table."""
+
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import yoloconv
+from tests.support import DEMO, SAMPLES, expects_warnings
+from yoloconv.darknet.weights import write_weights
+from yoloconv.importing.loading import import_model
+
+CFG = DEMO.with_suffix(".cfg")
+
+
+def cut(folder, classes):
+    return yoloconv.convert(DEMO, None, folder / f"{classes}.tflite", classes=classes, size=96, verify=False)[0].path
+
+
+@expects_warnings("has no class names")
+def test_models_are_ranked_on_the_same_classes(tmp_path, cli):
+    folder = shutil.copytree(SAMPLES, tmp_path / "set")
+    for path in folder.glob("*.txt"):
+        path.write_text("".join(line for line in path.read_text().splitlines(True) if line[0] == "0"))
+    ranking = yoloconv.rank([DEMO, cut(tmp_path, "circle")], folder, report=tmp_path / "r.html")
+    whole, weaker = (entry.evaluation for entry in ranking.entries)
+    assert whole.darknet.map50 < weaker.darknet.map50 < whole.map50 and ranking.best.model == str(DEMO)
+    assert "On the 1 labelled class that they share" in ranking.remark
+    assert "shapes.weights (best)" in (tmp_path / "r.html").read_text()
+
+
+def test_a_fixed_size_and_foreign_classes_stop_no_other_model(tmp_path, cli):
+    folder = shutil.copytree(SAMPLES, tmp_path / "set")
+    shutil.copy(DEMO.with_suffix(".names"), folder / "classes.txt")
+    (tmp_path / "other.names").write_text("\n".join("uvwxyz"))
+    (other,) = yoloconv.convert(DEMO, None, tmp_path / "other.tflite", names=tmp_path / "other.names", verify=False)
+    done = cli("eval", DEMO, cut(tmp_path, "star"), other.path, folder, "--size", 320, "--json")
+    assert done.status == 1 and ["error" in entry for entry in json.loads(done.out)] == [False, False, True]
+    lines = [line for line in done.err.splitlines() if "lacks" in line or line.startswith(("warning", "error"))]
+    assert len(lines) > 1 and all("star.tflite" in line or "other.tflite" in line for line in lines)
+
+
+@expects_warnings("gives NaN")
+def test_cut_off_checkpoints_and_one_that_gives_nan_have_failed(tmp_path):
+    model = import_model(CFG, DEMO)
+    weights = [{name: np.array(block) for name, block in layer.items()} for layer in model.weights]
+    for layer in weights[:3]:
+        layer["kernel"] *= 1e30
+    write_weights(tmp_path / "m_1.weights", model.network, weights)
+    (tmp_path / "m_2.weights").write_bytes(DEMO.read_bytes()[:20])
+    shutil.copy(DEMO, tmp_path / "m_3.weights")
+    errors = {Path(entry.model).stem: entry.error for entry in yoloconv.rank(tmp_path, SAMPLES, cfg=CFG).entries}
+    assert "gives NaN" in errors["m_1"] and errors["m_2"] and errors["m_3"] is None
+    (tmp_path / "port").mkdir()
+    (tmp_path / "port/ep001.h5").touch()
+    (tmp_path / "port/ep002.pt").write_bytes(bytes(range(20)))
+    assert [bool(entry.error) for entry in yoloconv.rank(tmp_path / "port", SAMPLES, cfg=CFG).entries] == [True, True]
+
+
+def test_the_command_for_the_best_builds_what_was_scored(tmp_path, cli, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("backup").mkdir()
+    shutil.copy(DEMO, "backup/m_1.weights")
+    shutil.copy(CFG, "m.cfg")
+    Path("data.yaml").write_text(f"val: {SAMPLES}\nnames: [a, b, c, d, e, f]")
+    ranking = yoloconv.rank("backup", "data.yaml", cfg="m.cfg", classes=[3, 0], resize="letterbox")
+    assert cli(*shlex.split(ranking.convert_command)[1:], "-o", "m.onnx").status == 0
+    made = yoloconv.inspect("m.onnx").description
+    assert (made.names, made.resize) == (("d", "a"), "letterbox")
+    assert made.thresholds.default == ranking.best.evaluation.best_threshold
+
+
+@pytest.mark.parametrize("twice", ["--resize letterbox --resize stretch", "--anchors default --anchors measure"])
+def test_an_option_of_one_value_is_not_given_twice(twice, cli):
+    done = cli("eval", DEMO, SAMPLES, *twice.split())
+    assert done.status == 2 and "is given twice" in done.err
+
+
+def test_a_least_map(demo_exports, cli):
+    command = "eval", demo_exports[".tflite"], SAMPLES, "--min-map50"
+    assert cli(*command, 90).status == 0 and cli(*command, 140).status == 2
+    done = cli(*command, 90, "--threshold", 0.9999)
+    assert done.status == 1 and "is below --min-map50 90" in done.err
