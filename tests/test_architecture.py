@@ -55,6 +55,7 @@ USES = {  # a package may also import whatever these may
     "verification": ("models", "sources"),
     "examples": ("detection", "sources"),
     "evaluation": ("batch", "datasets"),
+    "comparison": ("batch",),
     "conversion": ("quantization", "verification"),
     "inspection": ("optimization",),
 }

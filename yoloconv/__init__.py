@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from yoloconv.batch.job import DetectionRun, detect
     from yoloconv.batch.stream import Result, stream
     from yoloconv.bundled import DEMO_FOLDER
+    from yoloconv.comparison.job import compare
+    from yoloconv.comparison.verdict import Comparison
     from yoloconv.contract.detections import Detection, Detections
     from yoloconv.conversion.export import Export
     from yoloconv.conversion.job import convert
@@ -51,6 +53,8 @@ else:
     _HOMES = {
         "conversion.export": ("Export",),
         "conversion.job": ("convert",),
+        "comparison.job": ("compare",),
+        "comparison.verdict": ("Comparison",),
         "bundled": ("DEMO_FOLDER",),
         "contract.detections": ("Detection", "Detections"),
         "detection.drawing": ("draw",),
@@ -86,6 +90,7 @@ else:
 __all__ = [
     "DEMO_FOLDER",
     "CfgError",
+    "Comparison",
     "Detection",
     "DetectionRun",
     "Detections",
@@ -113,6 +118,7 @@ __all__ = [
     "YoloconvError",
     "YoloconvWarning",
     "__version__",
+    "compare",
     "convert",
     "detect",
     "download",

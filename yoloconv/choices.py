@@ -53,6 +53,7 @@ LARGE_TILE_OVERLAP: Final = 0.25  # for a model whose size is free, and whose ti
 LARGE_TILE_FACTOR: Final = 3
 MAX_PIXELS: Final = 80_000_000
 RECONNECT_SECONDS: Final = 60
+CALIBRATION_PICTURES: Final = 50
 TOP_CLASSES: Final = 5
 MOST_WORKERS: Final = 8  # each LiteRT worker holds a copy of the weights; further cores go to its threads
 SCORE_TOLERANCE: Final = 5e-4

@@ -5,9 +5,10 @@ import hashlib
 import json
 import os
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 from yoloconv.errors import UsageError, YoloconvError
 
@@ -64,13 +65,27 @@ def read_text(path: Path, error: type[YoloconvError], max_bytes: int) -> str:
         raise error(f"{path}: is larger than the limit of {max_bytes:,} bytes. Is it the right file?")
     data = read_bytes(path, error)
     try:
-        text = data.decode("utf-16" if data.startswith(_UTF16_MARKS) else "utf-8-sig")
+        text = data.decode(_encoding_of(data))
     except UnicodeDecodeError as cause:
         line = data.count(b"\n", 0, cause.start) + 1
         raise error(f"{path}: is not UTF-8, from line {line} on. Save it as UTF-8.") from cause
     if "\0" in text:
         raise error(f"{path}: is not a text file, or not UTF-8. If it is the right file, save it as UTF-8.")
     return text
+
+
+@contextmanager
+def open_text(path: Path, error: type[YoloconvError]) -> Iterator[TextIO]:
+    """As `read_text`, for a file that is too long to hold."""
+    with path.open(encoding=_encoding_of(read_bytes(path, error, 2))) as file:
+        try:
+            yield file
+        except UnicodeDecodeError as cause:
+            raise error(f"{path}: is not UTF-8. Save it as UTF-8.") from cause
+
+
+def _encoding_of(start: bytes) -> str:
+    return "utf-16" if start.startswith(_UTF16_MARKS) else "utf-8-sig"
 
 
 def read_lines(path: Path, error: type[YoloconvError], max_bytes: int) -> list[str]:

@@ -14,6 +14,7 @@ LABELS_FOLDER = "labels"
 VOC_FOLDER = "voc"
 DATASET_FOLDER = "dataset"
 CROPS_FOLDER = "crops"
+DIFFERENCES_FOLDER = "differences"  # of `compare`
 EARLIER_FOLDER = "earlier"
 # Never sources. Release 0.3 had the last two in place of `earlier`.
 PICTURE_FOLDERS = PICTURES_FOLDER, DATASET_FOLDER, CROPS_FOLDER, EARLIER_FOLDER, "set-aside", "earlier-recordings"

@@ -19,9 +19,11 @@ function update(changes) {
   render();
 }
 
+const passing = (objects) => objects.filter(({ class_id, score }) => score > (ownThresholds.get(class_id) ?? state.threshold));
+
 function render() {
   const { source, result, threshold, error } = state;
-  const objects = result?.objects.filter(({ class_id, score }) => score > (ownThresholds.get(class_id) ?? threshold)) ?? [];
+  const objects = passing(result?.objects ?? []);
   $("camera").textContent = source?.isCamera ? "Stop the camera" : "Start the camera";
   $("shown").value = threshold.toFixed(2);
   $("view").hidden = !result;
@@ -63,6 +65,7 @@ function look(source, bitmap) {
     const objects = await answer();
     if (source !== state.source) return bitmap.close();
     update({ result: { source, bitmap, objects } });
+    if (!source.isCamera) console.log(JSON.stringify({ image: source.name, detections: passing(objects) }));
   });
   return queue;
 }

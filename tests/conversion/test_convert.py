@@ -1,5 +1,7 @@
+import filecmp
 import hashlib
 import itertools
+import json
 import os
 import signal
 import subprocess
@@ -13,12 +15,16 @@ import yoloconv
 from tests.support import (
     DEMO,
     SAMPLES,
+    SHARED,
     SUFFIXES,
+    files_in,
     make_model,
+    needs_shared,
     outputs_of,
     printed_lines,
     probe,
     python,
+    trained,
 )
 from yoloconv.darknet.layers import Shape
 from yoloconv.formats.table import FORMATS
@@ -276,3 +282,45 @@ def test_default_graph_is_plain_and_runs_on_a_cpu(tmp_path):
     first, other, again = (outputs["detections"] for outputs in outputs_of(export.path, IMAGE, 255 - IMAGE, IMAGE))
     np.testing.assert_allclose(first, again, atol=1e-5)
     assert np.abs(first - other).max() > 0.01
+
+
+def test_json_for_a_build_pipeline(cli, tmp_path):
+    done = cli("convert", DEMO, "-o", tmp_path / "m.onnx", "-o", tmp_path / "m.weights", "--json")
+    first, second = json.loads(done.out)
+    assert first["size_bytes"] == (tmp_path / "m.onnx").stat().st_size and first["inputs"][0]["name"] == "inputs"
+    assert first["recipe"]["anchors"]["origin"] == "given" and second["verification"]["passed"]
+    assert yoloconv.inspect(tmp_path / "m.onnx").description.verified is True
+
+
+def test_a_file_records_its_calibration_and_that_it_was_not_verified(tmp_path):
+    stored = []
+    for number in (1, 2):
+        pictures = [SAMPLES / "scene-0.jpg", SAMPLES / f"scene-{number}.jpg"]
+        with pytest.warns(yoloconv.YoloconvWarning, match="at least 50 typical pictures. With only 2"):
+            yoloconv.convert(
+                *make_model(tmp_path), tmp_path / "m.tflite", quantize="int8", calibration=pictures, verify=False
+            )
+        stored.append(yoloconv.inspect(tmp_path / "m.tflite").description)
+    assert stored[0].verified is False and stored[0].calibration.pictures == 2
+    assert stored[0].calibration.sha256 != stored[1].calibration.sha256
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it needs two cores")
+@pytest.mark.parametrize("name", ["demo", pytest.param("yolo-fastest-1.1", marks=[needs_shared, pytest.mark.sweep])])
+def test_the_bytes_do_not_depend_on_the_cores(name, tmp_path, monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    code = """
+import os, sys
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(sys.argv[1])])
+import yoloconv
+_, _, folder, weights, pictures, *suffixes = sys.argv
+yoloconv.convert(weights, None, [f"{folder}/m{suffix}" for suffix in suffixes], verify=False, outputs="nms")
+yoloconv.convert(weights, None, f"{folder}/m.keras", verify=False)
+int8 = [f"{folder}/int8.tflite", f"{folder}/int8.onnx"]
+yoloconv.convert(weights, None, int8, quantize="int8", calibration=pictures, verify=False)
+"""
+    files = (DEMO, SAMPLES) if name == "demo" else (trained(name), SHARED / "coco/calibration")
+    for cores in "12":
+        python(code, cores, tmp_path / cores, *files, *SUFFIXES)
+    assert len(names := files_in(tmp_path / "1")) == 6
+    assert filecmp.cmpfiles(tmp_path / "1", tmp_path / "2", names, shallow=False)[0] == names

@@ -113,3 +113,8 @@ def test_labelmes_other_shapes(tmp_path, facts):
     listed = [{"label": "a", "shape_type": kind, "points": points} for kind, points in shapes.items()]
     (labelled(tmp_path) / "a.json").write_text(json.dumps({"shapes": listed}))
     assert boxes_of(tmp_path) == [[(0.125, 0.25, 0.25, 0.5), (0, 0, 0.5, 0.5)]] and "points or lines" in facts()
+
+
+def test_spellings_of_one_class_are_one_class(tmp_path):
+    rows = (f"a.jpg,,,{name},0,0,50,{50 + n}" for n, name in enumerate(["star", "STAR", "star.", "ｓｔａｒ"]))
+    assert len(read_dataset(labelled(tmp_path, *rows), None, 1).names) == 1

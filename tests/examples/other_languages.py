@@ -20,7 +20,7 @@ from tflite_micro import runtime
 import yoloconv
 from checks.report_page import QUIET
 from tests.helpers.example_cases import CASES, ONNX_CASES, assert_same_as_detect, exported, pictures
-from tests.support import DEMO, ROOT, SAMPLES, SHARED, needs_shared, trained
+from tests.support import DEMO, ROOT, SAMPLES, SHARED, expects_warnings, needs_shared, trained
 from yoloconv.engines import litert
 from yoloconv.pictures.reading import read_image, with_channels
 
@@ -36,6 +36,7 @@ def run(*command, cwd=None, **environment):
     return done.stdout
 
 
+@expects_warnings("expects letterboxed images", "reached that limit", "uses plain IoU")
 @every_case
 def test_cpp(case, tmp_path):
     model, paths = exported(case, tmp_path / "m.onnx"), pictures(tmp_path)
@@ -80,6 +81,7 @@ def objects_on(page, path):
     return {"detections": page.evaluate("[...document.querySelectorAll('li')].map(e => JSON.parse(e.dataset.object))")}
 
 
+@expects_warnings("expects letterboxed images", "reached that limit", "uses plain IoU")
 @every_case
 def test_web(case, page, tmp_path):
     model, paths = exported(case, tmp_path / "m.onnx"), [tmp_path / f"{n}.png" for n in range(6)]
@@ -157,7 +159,8 @@ createImageBitmap = async (file, options) => {
   return decode(file, options);
 };
 window.blocked = [];
-new PerformanceObserver((list) => blocked.push(...list.getEntries().map((task) => task.duration))).observe({ type: "longtask" });
+const note = (list) => blocked.push(...list.getEntries().map((task) => task.duration));
+new PerformanceObserver(note).observe({ type: "longtask" });
 """
 
 

@@ -50,6 +50,15 @@ COMMANDS = {
         ),
         "--labels --report --cfg --names --size --classes --json",
     ),
+    "compare": Command(
+        "Check that two models, or a model and your program, find the same objects, and say why not.",
+        (
+            "old.pb new.onnx photos/",
+            "my.onnx what-my-app-printed.jsonl photos/ -o differences",
+            "my.onnx my-int8.onnx photos/ --score-tolerance 0.1 --pixel-tolerance 10 --allow 20",
+        ),
+        "--output --threshold --score-tolerance --pixel-tolerance --allow --json",
+    ),
     "verify": Command(
         "Compare every box of an exported model with a reference.",
         (

@@ -5,19 +5,23 @@ import shlex
 import textwrap
 
 import yoloconv
-from yoloconv.cli.flags import add_flags, keywords
+from yoloconv.cli.flags import add_flags, add_json, keywords
 from yoloconv.cli.summaries import say_recipe
-from yoloconv.cli.terminal import ProgressBar, say, say_table, shape_text, size_text
+from yoloconv.cli.terminal import ProgressBar, say, say_json, say_table, shape_text, size_text
 from yoloconv.options.converting import ConvertOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_flags(parser, ConvertOptions)
+    add_json(parser, "print a list with an entry for each file, as JSON")
 
 
 def run(arguments: argparse.Namespace) -> int:
     with ProgressBar("B") as progress:
         exports = yoloconv.convert(**keywords(arguments, ConvertOptions), progress=progress)
+    if arguments.json:
+        say_json([export.to_dict() for export in exports])
+        return 0
     for number, export in enumerate(exports):
         if number:
             say()

@@ -11,6 +11,7 @@ _ACTIONS: dict[str, dict[str, str]] = {
     "repeated": {"action": "append"},
     "mapping": {"action": "append"},
     "several": {"nargs": "+", "action": "extend"},
+    "any": {"nargs": "*"},
     "commas": {"nargs": "+", "action": "extend"},
 }
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from yoloconv.cli.terminal import one_line, say, say_table, shape_text
+from yoloconv.words import plural
 
 if TYPE_CHECKING:
     from yoloconv import Summary
@@ -160,6 +161,10 @@ def _facts(summary: "Summary") -> Iterable[tuple[str, object]]:
     if made := summary.description:
         yield "Made by", f"{made.producer}: {made.precision}, outputs {made.outputs}, NMS {made.nms_kind}"
         yield "Classes", _some(made.names)
+        if made.verified is not None:
+            yield "Verified", "yes, when it was written" if made.verified else "no: it was written with --no-verify"
+        if made.calibration:
+            yield "Calibration", f"{plural(made.calibration.pictures, 'picture')}, sha256 {made.calibration.sha256}"
         if made.thresholds:
             yield "Threshold", made.thresholds.in_words(made.names)
         for number, head in enumerate(made.heads):

@@ -46,6 +46,12 @@ KindName = Literal[Outputs, Target, "probabilities"]
 
 
 @dataclass(frozen=True)
+class Calibration:
+    pictures: int
+    sha256: str  # of their files' checksums, in order
+
+
+@dataclass(frozen=True)
 class Description:
     """The fields are the keys of the stored JSON: docs/formats.md. Never rename one."""
 
@@ -71,6 +77,8 @@ class Description:
     trained_with: Trainer | None = None
     recipe: Recipe | None = None  # None for another tool's file
     thresholds: Thresholds | None = None  # for `detect` and `example`, if `convert` was given any
+    verified: bool | None = None  # None where it was not recorded
+    calibration: Calibration | None = None
     format_version: int = 1  # as stored, or the least that the file's format needs
 
     @property
@@ -201,6 +209,8 @@ class Description:
             if own := stored.get("thresholds"):
                 by_class = {int(class_id): float(value) for class_id, value in own["by_class"].items()}
                 values["thresholds"] = Thresholds(float(own["default"]), by_class)
+            if stored.get("calibration"):
+                values["calibration"] = Calibration(**_known(Calibration, stored["calibration"]))
             description = cls(**values)
             description._check()
             description.to_json()  # fails on values that are nested too deeply to be used

@@ -34,6 +34,10 @@ class Found(NamedTuple):
         boxes_xyxy = np.array([each["box"] for each in objects], float).reshape(-1, 4)
         return cls(class_ids, np.array([each["score"] for each in objects], float), boxes_xyxy)
 
+    def clipped(self, size_wh: tuple[int, int] | None) -> "Found":
+        """A program need not clip its boxes to the picture."""
+        return self._replace(boxes_xyxy=self.boxes_xyxy.clip(0, size_wh * 2 if size_wh else None))
+
     def take(self, index: Any) -> "Found":
         return Found(*(column[index] for column in self))
 
@@ -70,7 +74,7 @@ def match(first: Found, second: Found, tolerance: Tolerance, thresholds: Thresho
             (same if is_same else changed).append((int(ours[one]), int(theirs[other])))
     alone = []
     for side, found in enumerate((first, second)):
-        is_clear = found.scores > thresholds.of(found.class_ids) + tolerance.score
+        is_clear = np.abs(found.scores - thresholds.of(found.class_ids)) > tolerance.score
         is_clear[[pair[side] for pair in (*same, *changed)]] = False
         alone.append(np.flatnonzero(is_clear).tolist())
     return Matching(same, changed, *alone)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from yoloconv.choices import FormatName
 from yoloconv.contract.description import Description
@@ -27,6 +27,24 @@ class Export:
     verification: Verification | None
     made_from: tuple[Path, ...] = ()  # the cfg, weights and names, also those that were found and not named
     companions: tuple[Path, ...] = ()  # further files that were written for it, such as a label file
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain values for JSON."""
+        description = self.description.to_dict()
+        return {
+            "path": str(self.path),
+            "format": self.format,
+            "size_bytes": self.size_bytes,
+            "inputs": [tensor.to_dict() for tensor in self.inputs],
+            "outputs": [tensor.to_dict() for tensor in self.outputs],
+            "description": description,
+            "recipe": description.get("recipe"),
+            "verification": self.verification and self.verification.to_dict(),
+            "made_from": list(map(str, self.made_from)),
+            "companions": list(map(str, self.companions)),
+            "python": self.python,
+            "instructions": self.instructions,
+        }
 
     @property
     def python(self) -> str:

@@ -1,5 +1,6 @@
 """The `convert` job."""
 
+import hashlib
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,8 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from yoloconv.contract.description import Description
+from yoloconv.choices import CALIBRATION_PICTURES
+from yoloconv.contract.description import Calibration, Description
 from yoloconv.conversion import weights_file
 from yoloconv.conversion.destinations import (
     Destination,
@@ -23,8 +25,8 @@ from yoloconv.conversion.request import Request
 from yoloconv.darknet.names import class_ids
 from yoloconv.darknet.parser import parse_again
 from yoloconv.engines.table import ENGINES
-from yoloconv.errors import CfgError, UsageError, VerificationError
-from yoloconv.files import as_paths, refuse_overwriting
+from yoloconv.errors import CfgError, ImageError, UsageError, VerificationError, warn
+from yoloconv.files import as_paths, file_size, refuse_overwriting, sha256_of
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.table import FORMATS
 from yoloconv.graph.free_size import lower_free, rounded_up, size_step
@@ -134,7 +136,7 @@ def _export(
     destinations: Sequence[Destination],
     progress: Progress | None,
 ) -> list[Export]:
-    common = request.description_of(imported)
+    common = replace(request.description_of(imported), calibration=_calibration_of(pictures.calibration))
     descriptions = [request.in_format(common, destination.format) for destination in destinations]
     with ExitStack() as stack:
         expected: Iterable[Expected] = ()
@@ -160,6 +162,19 @@ def _export(
             _verified(*pair, _shown(expected, len(pictures.to_verify_on), progress), pictures.to_verify_on, criteria)
             for pair in written
         ]
+
+
+def _calibration_of(paths: Sequence[Path]) -> Calibration | None:
+    if not paths:
+        return None
+    if len(paths) < CALIBRATION_PICTURES:
+        warn(
+            f"Give --calibration at least {CALIBRATION_PICTURES} typical pictures. With only {len(paths)}, int8 can "
+            "lose accuracy that no check on those pictures shows."
+        )
+    for path in paths:
+        file_size(path, ImageError)
+    return Calibration(len(paths), hashlib.sha256("".join(map(sha256_of, paths)).encode()).hexdigest())
 
 
 def _graph(

@@ -69,6 +69,7 @@ class Request(ConvertOptions):
             batch=1 if self._program and self._program.one_image else self.batch,
             renamed=dict(self.rename or {}),
             suppression=self._built_in_suppression,
+            verified=self.verify,  # a file that fails is never written
             sources=own.sources | ({"values_sha256": imported.values_sha256()} if self.quantize == "int8" else {}),
         )
         if self.threshold is not None:

@@ -104,7 +104,7 @@ def are_cocos(names: Sequence[str]) -> bool:
 
 def plain_name(name: str) -> str:
     """The same for two spellings of one class."""
-    letters = re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", name).casefold())
+    letters = re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold()).rstrip(".")
     return _DARKNET_SPELLING.get(letters, letters)
 
 

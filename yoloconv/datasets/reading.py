@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from yoloconv.choices import LabelledOn
-from yoloconv.darknet.names import YAML_SUFFIXES, check_names, listed_names
+from yoloconv.darknet.names import YAML_SUFFIXES, check_names, listed_names, plain_name
 from yoloconv.datasets import voc
 from yoloconv.datasets.forms import PICTURE_FORMS, VOC, PictureForm, form_of_file, label_files, set_file_for
 from yoloconv.datasets.layouts import Places, places_of, yamls_in
@@ -120,9 +120,12 @@ class _Reading:
         names_file = names_file_for(self.places.description, near)
         declared = tuple(listed_names(names_file)) if names_file else ()
         boxes = [box for _, labelled in pairs for box in labelled.boxes]
-        others = sorted({box.label for box in boxes if isinstance(box.label, str)} - set(declared))
+        spellings = sorted({box.label for box in boxes if isinstance(box.label, str)} - set(declared))
+        by_plain_name = {plain_name(name): name for name in reversed([*declared, *spellings])}
+        others = [name for name in spellings if by_plain_name[plain_name(name)] == name]
         names = (*declared, *others) or None
         class_ids: dict[str | int, int] = {name: number for number, name in enumerate(names or ())}
+        class_ids |= {name: class_ids[by_plain_name[plain_name(name)]] for name in spellings}
         limit = self._limit(names, names_file)
         for box in boxes:
             if isinstance(box.label, int):

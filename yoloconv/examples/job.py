@@ -1,6 +1,7 @@
 """The `example` job."""
 
 import os
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -68,6 +69,9 @@ def example(options: ExampleOptions) -> Example:
     traits |= {"arena"} if constants.get("arena") else set()
     sources = [source for source in sorted((EXAMPLES_FOLDER / language).iterdir()) if source.is_file()]
     texts = {source.name: filled(source.read_text("utf-8"), traits, constants, source.suffix) for source in sources}
+    own_threshold = "" if options.threshold is None else own.default_thresholds.in_words(own.names)
+    checking = f"compare {name}" + (f" --threshold {shlex.quote(own_threshold)}" if own_threshold else "")
+    texts["README.md"] = texts["README.md"].replace("compare MODEL", checking)
     texts[_NAMES_FILE] = "".join(f"{each}\n" for each in own.names)
     taken = [folder / each for each in (*texts, name) if os.path.lexists(folder / each)]
     if taken:

@@ -30,6 +30,7 @@ class Flag:
         "repeated",  # the flag may be given again
         "mapping",  # likewise, with NAME=VALUE
         "several",  # it takes all the words after it
+        "any",  # likewise, and there may be none
         "commas",  # likewise, and each may hold several values
     ] = "one"
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from yoloconv.contract.tensors import Array
 from yoloconv.errors import UsageError
@@ -41,7 +42,8 @@ def to_int8(graph: Graph, images: Images, scheme: Int8Scheme, progress: Progress
     graph = with_twins(graph, stem)
     largest = max(math.prod(node.shape) for node in graph.nodes)
     fitted = min(max(_REPLAY_BYTES // largest, 1), _REPLAY_IMAGES, images.count)
-    with tempfile.TemporaryFile() as spool:
+    # BLAS adds up in another order on more threads, and the file would then depend on the number of cores.
+    with tempfile.TemporaryFile() as spool, threadpool_limits(1, "blas"):
         begin(progress, "int8: calibrating", "%")
         observer = Observer(graph, images, fitted, spool, lambda share: progress(round(40 * share), 100))
         scales = channel_scales(graph, observer.channels, scheme.symmetric)

@@ -56,7 +56,7 @@ class Run:
     def start(self, resume: bool, overwrite: bool) -> list[Source]:
         """The sources that are still to do. Nothing changes before the last reason to refuse has been ruled out."""
         folder = self._folder
-        earlier = _read_run_file(folder.path)
+        earlier = read_run_file(folder.path)
         if earlier and earlier["format_version"] > FORMAT_VERSION:
             raise UsageError(f"{folder.path}: was written by a later yoloconv. Upgrade it, or choose another -o.")
         done: dict[str, Entry] = {}
@@ -169,7 +169,7 @@ def _places(settings: dict[str, Any], formats: Iterable[ResultFormat]) -> Iterat
     yield RUN_FILE
 
 
-def _read_run_file(folder: Path) -> dict[str, Any] | None:
+def read_run_file(folder: Path) -> dict[str, Any] | None:
     try:
         stored: dict[str, Any] = json.loads((folder / RUN_FILE).read_bytes())
         return stored if isinstance(stored["format_version"], int) and isinstance(stored["settings"], dict) else None

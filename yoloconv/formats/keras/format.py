@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 import tempfile
 import zipfile
 from pathlib import Path
@@ -13,6 +15,7 @@ from yoloconv.formats import snippets
 from yoloconv.formats.format import Abilities, ExportFormat
 from yoloconv.formats.summary import Summary
 from yoloconv.graph.ops import Graph
+from yoloconv.scratch import temporary_folder
 
 _ENTRY = f"{DESCRIPTION_KEY}.json"  # Keras drops it on saving, which is right: its checksums no longer hold then
 
@@ -48,10 +51,12 @@ class Keras(ExportFormat):
     def write(self, graph: Graph, path: Path) -> None:
         from yoloconv.formats.keras.writer import to_model
 
-        saved = path.with_suffix(self.suffix)
-        to_model(graph).save(saved)  # Keras takes no other suffix
-        with zipfile.ZipFile(saved.replace(path), "a") as archive:
-            archive.writestr(_ENTRY, graph.description.to_json())
+        with temporary_folder() as folder:
+            to_model(graph).save(folder / "model.keras")
+            with zipfile.ZipFile(folder / "model.keras") as saved, zipfile.ZipFile(path, "w") as archive:
+                for name in saved.namelist():
+                    archive.writestr(zipfile.ZipInfo(name), _repeatable(name, saved.read(name)))
+                archive.writestr(zipfile.ZipInfo(_ENTRY), graph.description.to_json())
 
     def python_lines(self, path: Path, summary: Summary) -> list[str]:
         values = ", ".join(value for _, value in snippets.examples(summary))
@@ -60,3 +65,15 @@ class Keras(ExportFormat):
             f"model = keras.saving.load_model({str(path)!r})",
             f"outputs = model({values if len(summary.inputs) == 1 else f'[{values}]'})",
         ]
+
+
+def _repeatable(name: str, data: bytes) -> bytes:
+    """Keras stores the time, and addresses in memory. Without them, the same model gives the same bytes."""
+    if name == "metadata.json":
+        return json.dumps({key: value for key, value in json.loads(data).items() if key != "date_saved"}).encode()
+    if name != "config.json":
+        return data
+    numbers: dict[bytes, int] = {}
+    return re.sub(
+        rb'(?<="shared_object_id": )\d+', lambda address: b"%d" % numbers.setdefault(address[0], len(numbers) + 1), data
+    )

@@ -5,6 +5,7 @@ from pathlib import Path
 from yoloconv import signatures
 from yoloconv.choices import Precision
 from yoloconv.contract.description import DESCRIPTION_KEY, Description
+from yoloconv.errors import ModelError, as_damage
 from yoloconv.formats import snippets, wire
 from yoloconv.formats.flow import Step
 from yoloconv.formats.format import Abilities, ExportFormat, Int8Scheme
@@ -43,7 +44,8 @@ class Onnx(ExportFormat):
     def precision_of(self, path: Path) -> Precision:
         from yoloconv.formats.onnx.summary import stored_types
 
-        stored = stored_types(path)
+        with as_damage(path, self.title, ModelError):
+            stored = stored_types(path)
         if stored & {"INT8", "UINT8"}:
             return "int8"
         return "fp16" if "FLOAT16" in stored else "float32"
