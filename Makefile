@@ -52,7 +52,7 @@ sweep: .venv/installed-dev
 accuracy: $(foreach m,yolov3-tiny-official yolov4-tiny yolo-fastest-1.1-xl yolo-fastest-1.1,build/$(m).tflite build/$(m)-fp16.tflite build/$(m)-int8.tflite build/$(m)-int8.onnx)
 	$(BIN)/yoloconv eval $^ $(DATA)/coco/images
 
-bench: .venv/installed-dev
+bench: .venv/installed-dev .envs/openvino-engine/installed
 	$(BIN)/python -m compileall -q yoloconv benchmarks # as pip does when it installs
 	$(BIN)/python -m benchmarks.run --data $(DATA) $(BENCH_ARGS)
 
@@ -104,8 +104,10 @@ check-web: export PATH := $(CURDIR)/.envs/web/bin:$(PATH)
 check-web: .envs/web/installed $(call exports,$(CHECKED_MODELS),$(ONNX_FILES))
 	@$(call agree,web,web,$(CHECKED_MODELS),$(ONNX_FILES))
 
-check-micro: .envs/micro/installed $(call exports,$(CHECKED_MODELS),-raw-int8.tflite)
+check-micro: .envs/micro/installed .venv/installed-dev $(call exports,$(CHECKED_MODELS),-raw-int8.tflite)
 	@$(call agree,micro,micro,$(CHECKED_MODELS),-raw-int8.tflite)
+	$(BIN)/python -m checks.micro_arena .envs/micro/bin/python $(DATA)/coco/calibration \
+		$(foreach m,yolo-fastest-1.1 yolov3-tiny yolov4-tiny,$(call weights,$(m)))
 
 check-old-tflite: .envs/old-tflite/installed $(CHECKED_MODELS:%=build/%.tflite)
 	@$(call agree,old-tflite,tflite_runtime,$(CHECKED_MODELS),.tflite)

@@ -1,7 +1,9 @@
 """What a user would run without yoloconv. Usage: python -m benchmarks.baselines NAME ARGUMENT..."""
 
+import json
 import os
 import sys
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -49,6 +51,21 @@ def opencv_loop(cfg: str, weights: str, side: str, folder: str) -> None:
     for path in sorted(Path(folder).iterdir()):
         if (image := cv2.imread(str(path))) is not None:
             model.detect(image, 0.25, 0.45)
+
+
+def without_winograd(*arguments: str) -> None:
+    from yoloconv.cli import main
+    from yoloconv.formats.onnx import winograd
+
+    winograd.gains_here = lambda: False
+    sys.argv[1:] = arguments
+    sys.exit(main())
+
+
+def parse_lines(*paths: str) -> None:
+    for path in paths:
+        with Path(path).open() as file:
+            deque(map(json.loads, file), maxlen=0)
 
 
 if __name__ == "__main__":

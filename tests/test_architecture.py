@@ -54,10 +54,10 @@ USES = {  # a package may also import whatever these may
     "optimization": ("importing",),
     "verification": ("models", "sources"),
     "examples": ("detection", "sources"),
-    "evaluation": ("batch", "datasets"),
+    "evaluation": ("batch", "datasets", "quantization"),
     "comparison": ("batch",),
     "conversion": ("quantization", "verification"),
-    "inspection": ("optimization",),
+    "inspection": ("optimization", "quantization"),
 }
 
 

@@ -1,5 +1,7 @@
 """Darknet files in each engine, the shortcuts that they take there, and the choice between the engines."""
 
+import sys
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -10,6 +12,7 @@ import yoloconv
 from tests.support import (
     CONV,
     DATA,
+    DEMO,
     NET,
     ODD_PROBES,
     PROBES,
@@ -43,6 +46,12 @@ def rows_in(model, image):
     return next(model.read([image]))[0].values
 
 
+@pytest.fixture
+def winograd(monkeypatch):
+    """On any processor."""
+    monkeypatch.setattr("yoloconv.formats.onnx.winograd.gains_here", lambda: True)
+
+
 def products_in(model):
     return sum(node.op_type == "MatMul" for node in onnx.load_from_string(model.file.in_memory().content).graph.node)
 
@@ -66,7 +75,7 @@ def test_each_engine_gives_darknets_rows_on_trained_models(name, engine):
 
 
 @expects_warnings("COCO's names are assumed")
-def test_yolov3_by_winograds_method_gives_darknets_rows(tmp_path):
+def test_yolov3_by_winograds_method_gives_darknets_rows(winograd, tmp_path):
     golden = np.load(DATA / "stock" / "yolov3.npz")
     model = model_of("yolov3", weights := write_seeded_weights(golden, tmp_path / "m.weights"), engine="onnxruntime")
     weights.unlink()
@@ -75,7 +84,7 @@ def test_yolov3_by_winograds_method_gives_darknets_rows(tmp_path):
 
 
 @pytest.mark.parametrize(("width", "height"), [(32, 32), (37, 30), (25, 23), (24, 29), (7, 131)])
-def test_winograds_squares_need_not_fit_the_map(width, height, tmp_path):
+def test_winograds_squares_need_not_fit_the_map(width, height, winograd, tmp_path):
     wide = "[convolutional]\nfilters={}\nsize=3\npad=1\nactivation=leaky\n"
     text = f"[net]\nwidth={width}\nheight={height}\nchannels=3\n" + wide.format(72) + wide.format(104) + head()
     files = make_model(tmp_path, text)
@@ -156,3 +165,36 @@ def test_openvino_runs_an_export_and_never_loads_its_telemetry(demo_exports, tmp
         for engine in ("onnxruntime", "openvino")
     )
     assert theirs == ours.replace("ONNX Runtime", "OpenVINO")
+
+
+@pytest.mark.parametrize(
+    ("about", "is_used"),
+    [("AuthenticAMD\ncpu family\t: 25", True), ("AuthenticAMD\ncpu family\t: 23", False), ("GenuineIntel", False)],
+)
+@pytest.mark.skipif(sys.platform != "linux", reason="it stands in for /proc/cpuinfo")
+def test_winograd_is_only_for_processors_where_it_was_measured(about, is_used, tmp_path, monkeypatch):
+    (tmp_path / "cpuinfo").write_text(about)
+    monkeypatch.setattr("yoloconv.formats.onnx.winograd.Path", lambda _: tmp_path / "cpuinfo")
+    wide = "[convolutional]\nfilters=96\nsize=3\npad=1\nactivation=leaky\n"
+    assert bool(products_in(model_of(*make_model(tmp_path, NET + wide * 2 + head()), engine="onnxruntime"))) == is_used
+
+
+@needs_openvino
+def test_bf16_is_close_and_is_part_of_the_resume_key(demo_exports, demo_detector, tmp_path):
+    for model in (DEMO, demo_exports[".onnx"]):
+        try:
+            detector = yoloconv.Detector(model, precision="bf16")
+        except yoloconv.UsageError as error:
+            assert "no bf16 instructions" in str(error)
+            pytest.skip("this processor has no bf16")
+        result = yoloconv.compare(demo_detector, detector, SAMPLES, score_tolerance=0.05, pixel_tolerance=3, allow=10)
+        assert result.passed and result.max_score_difference > 1e-4
+    yoloconv.detect(demo_exports[".onnx"], SAMPLES, tmp_path, pictures=False)
+    with pytest.raises(yoloconv.UsageError, match="differed in: precision"):
+        yoloconv.detect(detector, SAMPLES, tmp_path, pictures=False, resume=True)
+
+
+def test_bf16_is_refused_where_it_cannot_run(demo_exports, cli, tmp_path):
+    for more in ((demo_exports[".tflite"],), (DEMO, "--engine", "litert")):
+        done = cli("detect", *more, SAMPLES, "-o", tmp_path, "--precision", "bf16")
+        assert done.status == 2 and "--precision bf16" in done.err

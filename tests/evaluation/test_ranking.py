@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 import yoloconv
-from tests.support import DEMO, SAMPLES, expects_warnings
+from tests.support import DEMO, SAMPLES, SHARED, TINYS_MASK, expects_warnings, needs_shared, trained
 from yoloconv.darknet.weights import write_weights
+from yoloconv.evaluation.figures import Standings
+from yoloconv.evaluation.intervals import differences_from_best
 from yoloconv.importing.loading import import_model
 
 CFG = DEMO.with_suffix(".cfg")
@@ -84,3 +86,25 @@ def test_a_least_map(demo_exports, cli):
     assert cli(*command, 90).status == 0 and cli(*command, 140).status == 2
     done = cli(*command, 90, "--threshold", 0.9999)
     assert done.status == 1 and "is below --min-map50 90" in done.err
+
+
+def test_the_interval_holds_0_for_a_model_against_itself_and_not_for_a_worse_one(demo_exports, tmp_path, cli):
+    (worse,) = yoloconv.convert(DEMO, None, tmp_path / "worse.tflite", size=96, verify=False)
+    done = cli(
+        "eval", demo_exports[".tflite"], shutil.copy(demo_exports[".tflite"], tmp_path), worse.path, SAMPLES, "--json"
+    )
+    best, twin, worse = json.loads(done.out)
+    assert twin["difference"] == {"map50": 0, "low": 0, "high": 0, "is_clear": False}
+    gap = worse["difference"]
+    assert gap["low"] < gap["map50"] == pytest.approx(worse["map50"] - best["map50"]) and gap["high"] < 0
+    assert 0 < worse["network_ms"] < best["network_ms"] and 0 < worse["peak_ram_bytes"] < best["peak_ram_bytes"]
+
+
+@needs_shared
+@expects_warnings(TINYS_MASK, "not those of its training")
+def test_the_interval_tells_tinys_masks_apart():
+    weights = trained("yolov3-tiny")
+    detectors = {str(cfg): yoloconv.Detector(weights, cfg=cfg, threshold=0.005) for cfg in ("yolov3-tiny", None)}
+    results = {name: yoloconv.evaluate(each, SHARED / "coco/images") for name, each in detectors.items()}
+    (gap,) = differences_from_best(results, Standings.of(results)).values()
+    assert gap.map50 == pytest.approx(0.290 - 0.439, abs=0.002) and gap.low < gap.map50 < gap.high < -0.05

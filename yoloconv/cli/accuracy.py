@@ -15,10 +15,16 @@ def say_accuracy(ranking: Ranking) -> None:
     alone = ranking.entries[0].evaluation if len(ranking.entries) == 1 else None
     if alone and not ranking.best:
         _say_classes(alone)
-    rows: list[Sequence[object]] = [("model", "size", "images", "mAP50", "mAP50-95", "images/s", "Darknet mAP50", "")]
+    header = "model", "size", "images", "mAP50", "mAP50-95", "images/s", "Darknet mAP50", "network ms", "RAM"
+    has_gaps = any(entry.difference for entry in ranking.entries)
+    rows: list[Sequence[object]] = [(*header, "mAP50 against the best (95%)" if has_gaps else "")]
     for entry in ranking.entries:
-        rows.append((entry.label, *_cells(entry.evaluation), "<- best" if entry is ranking.best else ""))
-    say_table(rows, right=range(1, 7))
+        rows.append(
+            (entry.label, *_cells(entry.evaluation), "<- best" if entry is ranking.best else entry.difference or "")
+        )
+    say_table(rows, right=range(1, len(header)))
+    if alike := [entry.label for entry in ranking.entries if entry.difference and not entry.difference.is_clear]:
+        say(f"\nOn these pictures, the best cannot be told apart from {', '.join(alike)}.")
     if ranking.remark:
         say(f"\n{ranking.remark}")
     results = [entry.evaluation for entry in ranking.entries if entry.evaluation]
@@ -58,11 +64,13 @@ def _point(point: Any) -> list[object]:
 
 def _cells(r: Evaluation | None) -> tuple[object, ...]:
     if r is None:
-        return "-", "-", "failed", "-", "-", "-"
+        return "-", "-", "failed", "-", "-", "-", "-", "-"
     return (
         size_text(r.model_bytes),
         r.images,
         *_percent(r.map50, r.map),
         f"{r.images_per_second:.1f}",
         f"{100 * r.rank[0]:.2f}",
+        "-" if r.network_ms is None else f"{r.network_ms:.1f}",
+        size_text(r.peak_ram_bytes) if r.peak_ram_bytes else "-",
     )

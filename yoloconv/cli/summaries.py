@@ -82,7 +82,16 @@ def _say_layers(summary: "Summary") -> None:
     totals = f"{sum(summary.ops.values())} layers, {details['bflops']:.1f} BFLOPs, {details['classes']} classes"
     _field("Total", totals + (f", {details['boxes']} boxes" if details["boxes"] else ""))
     _field("Weights", f"{details['weights_bytes']:,} bytes (4 fewer with the old header)")
+    for precision, key in (("float32", "peak_ram"), ("int8", "int8_peak_ram")):
+        if text := _ram_text(details, key):
+            _field("RAM", f"{text}, in {precision} with --outputs raw")
     say_recipe(summary.recipe)
+
+
+def _ram_text(details: Mapping[str, Any], key: str) -> str:
+    if not details.get(f"{key}_bytes"):
+        return ""
+    return f"{details[f'{key}_bytes']:,} bytes in TFLite Micro, with the peak at {details[f'{key}_at']}"
 
 
 def _head_text(head: Mapping[str, Any]) -> str:
@@ -137,6 +146,9 @@ def _quantization_text(found: Mapping[str, Any] | None) -> str:
 
 def _facts(summary: "Summary") -> Iterable[tuple[str, object]]:
     details = summary.details
+    yield "Size", f"{details['bytes']:,} bytes"
+    if text := _ram_text(details, "peak_ram"):
+        yield "RAM", text
     if "frozen" in details:
         yield "Frozen", "yes" if details["frozen"] else f"no: {details['variables']} variables"
     if count := details.get("stale_updates"):

@@ -55,7 +55,7 @@ def shape_text(shape: Sequence[int | None] | None) -> str:
 
 
 def size_text(size_bytes: int) -> str:
-    return f"{size_bytes / 1e6:.1f} MB" if size_bytes >= 10**5 else f"{size_bytes / 1e3:.1f} kB"
+    return f"{size_bytes / 1e6:.2f} MB" if size_bytes >= 10**6 else f"{size_bytes / 1e3:.1f} kB"
 
 
 class ProgressBar:

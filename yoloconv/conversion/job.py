@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
 
 from yoloconv.choices import CALIBRATION_PICTURES
 from yoloconv.contract.description import Calibration, Description
 from yoloconv.conversion import weights_file
+from yoloconv.conversion.budget import check_bytes, check_bytes_beforehand, within_ram
 from yoloconv.conversion.destinations import (
     Destination,
     check_destinations,
@@ -70,7 +71,7 @@ def convert(options: ConvertOptions) -> list[Export]:
     formats = tuple(destination.format for destination in destinations) or (usual_format,)
     request = Request(**keywords_of(options, ConvertOptions), formats=formats)
     pictures = _Pictures(find_calibration_images(request.calibration), find_images(request.images))
-    imported = _imported(request)
+    imported = _imported(request, pictures.record)
     if not paths:
         destinations = [default_destination(imported.path.absolute().stem, usual_format)]
     check_destinations(destinations, [*imported.files, *pictures.calibration, *pictures.test])
@@ -87,10 +88,11 @@ def convert(options: ConvertOptions) -> list[Export]:
 
 def _shapes_a_model(options: ConvertOptions) -> bool:
     ends = options.target, options.layout, options.input_range, options.input_type, options.batch, options.rename
-    return any((*ends, options.resize, options.quantize, options.outputs != "boxes", options.size == "any"))
+    budget = options.max_ram, options.max_bytes
+    return any((*ends, *budget, options.resize, options.quantize, options.outputs != "boxes", options.size == "any"))
 
 
-def _imported(request: Request) -> ImportedModel:
+def _imported(request: Request, calibration: Calibration | None) -> ImportedModel:
     # A folder or a data set is passed as it was given, since its labels are found from that.
     given = [*as_paths(request.images or ()), *as_paths(request.calibration or ())]
     trial = some_pictures(given) if given else ()
@@ -106,12 +108,15 @@ def _imported(request: Request) -> ImportedModel:
         partial=request.partial,
         progress=request.progress,
     )
-    is_trained = not (request.random_weights or request.partial)
-    if given and request.verify and is_trained and imported.network.heads:
-        model = open_imported(imported, request.resize)
-        imported = replace(imported, anchor_check=check_anchors(model, model.description, trial, request.progress))
+    whole = imported
     if request.classes is not None:
         imported = with_only(imported, class_ids(request.classes, imported.names))
+    imported = within_ram(imported, request)
+    check_bytes_beforehand(imported, request, calibration)
+    is_trained = not (request.random_weights or request.partial)
+    if given and request.verify and is_trained and imported.network.heads:
+        model = open_imported(whole, request.resize)
+        imported = replace(imported, anchor_check=check_anchors(model, model.description, trial, request.progress))
     if request.any_size:  # its usual size has to be one of those that it promises to take
         size = rounded_up(imported.network.input_shape.size_wh, size_step(imported.network))
         with suppress(CfgError):  # then it is refused later, with the layer
@@ -123,6 +128,10 @@ def _imported(request: Request) -> ImportedModel:
 class _Pictures:
     calibration: list[Path]
     test: list[Path]
+
+    @cached_property
+    def record(self) -> Calibration | None:
+        return _calibration_of(self.calibration)
 
     @property
     def to_verify_on(self) -> list[Path]:
@@ -136,7 +145,7 @@ def _export(
     destinations: Sequence[Destination],
     progress: Progress | None,
 ) -> list[Export]:
-    common = replace(request.description_of(imported), calibration=_calibration_of(pictures.calibration))
+    common = replace(request.description_of(imported), calibration=pictures.record)
     descriptions = [request.in_format(common, destination.format) for destination in destinations]
     with ExitStack() as stack:
         expected: Iterable[Expected] = ()
@@ -152,6 +161,7 @@ def _export(
             if graph is None or graph.description != description or request.quantize == "int8":
                 graph = _graph(imported, description, request, pictures, destination, progress)
             written.append(_write(graph, destination, imported, stack))
+            check_bytes(written[-1][0].size_bytes, imported, request, destination.format)
         del graph  # it holds a copy of the weights, and the engines are about to make theirs
         if not request.verify:
             return [export for export, _ in written]

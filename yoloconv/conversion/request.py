@@ -131,6 +131,8 @@ class Request(ConvertOptions):
             yield f"--for {self.target} takes one image of one size. Drop --size any and --batch, or use --for opencv."
         if self._program and self.quantize == "int8" and not self._program.takes_int8:
             yield f"OpenCV cannot load --for {self.target} in int8. Use --quantize fp16, or --for opencv."
+        if self.max_ram is not None and (self.any_size or FORMATS["tflite"] not in self.formats):
+            yield "--max-ram is the RAM of a .tflite in TFLite Micro. Use -o NAME.tflite, or drop it."
         if self.input_type == "encoded" and (self.any_size or self.layout == "nchw" or self.input_range == 1):
             yield "--input-type encoded fits pictures of any size itself. Drop --size any, --layout and --input-range."
         if (self.quantize == "int8") != (self.calibration is not None):

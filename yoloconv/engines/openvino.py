@@ -7,7 +7,7 @@ from typing import Any
 from yoloconv.contract.tensors import Array, TensorInfo
 from yoloconv.engines.pool import InterpreterPool
 from yoloconv.engines.runner import EngineOptions, Runner, stored_as
-from yoloconv.errors import ModelError, missing_package
+from yoloconv.errors import ModelError, UsageError, missing_package
 from yoloconv.formats.file import ModelFile
 
 # It reports its import to Google Analytics through this package, and does without if that is missing.
@@ -16,7 +16,7 @@ _hidden = _modules.setdefault("openvino_telemetry", None) is None
 try:
     import openvino
 except ImportError as cause:
-    raise missing_package("openvino", "--engine openvino", cause) from None
+    raise missing_package("openvino", "--engine openvino or --precision bf16", cause) from None
 finally:
     if _hidden:
         del _modules["openvino_telemetry"]
@@ -35,6 +35,13 @@ class OpenVinoRunner:
         self._threads = options.threads
         self._core = openvino.Core()
         self._pool = InterpreterPool()
+        self._precision = "bf16" if options.bf16 else "f32"
+        if options.bf16:
+            self.engine = "OpenVINO in bf16"
+            if "BF16" not in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+                raise UsageError(
+                    "this processor has no bf16 instructions (AVX-512 BF16 or AMX). Drop --precision bf16."
+                )
         try:
             self._model = self._core.read_model(file.content)
         except RuntimeError as cause:
@@ -65,7 +72,11 @@ class OpenVinoRunner:
 
     def _requests(self, callers: int) -> list[Any]:
         """They share the weights. Where the CPU has bfloat16 or float16, OpenVINO would choose it."""
-        settings = {"INFERENCE_PRECISION_HINT": "f32", "NUM_STREAMS": callers, "INFERENCE_NUM_THREADS": self._threads}
+        settings = {
+            "INFERENCE_PRECISION_HINT": self._precision,
+            "NUM_STREAMS": callers,
+            "INFERENCE_NUM_THREADS": self._threads,
+        }
         try:
             compiled = self._core.compile_model(self._model, "CPU", {k: str(v) for k, v in settings.items()})
         except RuntimeError as cause:

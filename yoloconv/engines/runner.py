@@ -17,6 +17,7 @@ class EngineOptions:
     threads: int
     # A few exact runs: on the CPU, whose float32 is never swapped for TF32, and with no slow set-up.
     verifying: bool = False
+    bf16: bool = False
     engine: EngineName | None = None  # None is the usual one for the file
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 from yoloconv.contract.tensors import Array
 from yoloconv.words import plural
@@ -66,6 +66,14 @@ class BadPicture:
     counts: dict[str, int]  # of each kind, with those that are not in `boxes`
 
 
+class ClassByPicture(NamedTuple):
+    """What its AP50 rests on, for resampling. Pictures are numbered in the order of the data set."""
+
+    of_detections: Array  # the picture of each, best first
+    hits: Array
+    of_objects: Array
+
+
 @dataclass(frozen=True)
 class ReportDetails:
     """What only the report shows."""
@@ -77,6 +85,7 @@ class ReportDetails:
     points: tuple[OperatingPoint, ...]  # over all thresholds
     confusion: dict[tuple[int, int], int]  # by the object's class and the detection's; -1 is neither
     worst: tuple[BadPicture, ...]
+    by_picture: dict[int, ClassByPicture]
     conditions: tuple[str, ...] = ()  # the settings that decide the figures
     warnings: tuple[str, ...] = ()
     numbers_in_set: dict[int, int] = field(default_factory=dict)  # for each of the model's classes that count
@@ -99,6 +108,8 @@ class Evaluation:
     at_best_threshold: OperatingPoint | None = None
     sizes: tuple[SizeAccuracy, ...] = ()
     confusions: tuple[Confusion, ...] = ()  # the commonest first, at the threshold of the Darknet figures
+    network_ms: float | None = None  # for one image on one thread
+    peak_ram_bytes: int | None = None
     evidence: ReportDetails | None = field(default=None, repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
@@ -126,7 +137,7 @@ class Standings:
     """Models are ranked on the classes that they all know: by Darknet's mAP50, and then by COCO's mAP50-95."""
 
     scores: dict[str, tuple[float, float]]  # by label
-    classes: int
+    classes: frozenset[int]  # by the data set's numbers
     is_narrowed: bool  # whether the figures of some model are over other classes
 
     @classmethod
@@ -142,7 +153,9 @@ class Standings:
             if own:
                 scores[label] = fmean(each.darknet.map50 for each in own), fmean(each.map for each in own)
         empty = {result.evidence.empty_classes for result in results.values() if result.evidence}
-        return cls(scores, len(shared), len(empty) > 1 or any(len(own) > len(shared) for own in by_model.values()))
+        return cls(
+            scores, frozenset(shared), len(empty) > 1 or any(len(own) > len(shared) for own in by_model.values())
+        )
 
     @property
     def best(self) -> str | None:
@@ -156,5 +169,5 @@ class Standings:
         if not self.scores:
             return "The models share no labelled class, so none is the best."
         listed = ", ".join(f"{label} {100 * map50:.1f}" for label, (map50, _) in self.scores.items())
-        shared = plural(self.classes, "labelled class")
+        shared = plural(len(self.classes), "labelled class")
         return f"The models know different classes. On the {shared} that they share, Darknet's mAP50 is: {listed}."

@@ -16,6 +16,7 @@ from yoloconv.datasets.reading import read_dataset
 from yoloconv.datasets.truths import Dataset
 from yoloconv.detection.detector import Detector, notice_shrinking, pipeline_of
 from yoloconv.errors import ImageError, LabelError, ModelError, UsageError, inform, recording_warnings, warn
+from yoloconv.evaluation.cost import network_ms, peak_ram_bytes
 from yoloconv.evaluation.figures import Evaluation
 from yoloconv.evaluation.report import Report
 from yoloconv.evaluation.tally import Tally, coco_limit
@@ -102,9 +103,11 @@ def _measure(detector: Detector, options: EvaluateOptions) -> Evaluation:
     if not tally.has_objects:
         which = " of those classes" if len(chosen) < len(names) else ""
         raise LabelError(f"{images}: the labels hold no objects{which}, so there is nothing to measure.")
+    result = tally.result(str(images), chosen)
     if not options.cluster:  # this machine may be too small to run the model
         check_anchors(pipeline.model, pipeline.description, dataset, progress)
-    result = tally.result(str(images), chosen)
+        result = replace(result, network_ms=network_ms(pipeline.model))
+    result = replace(result, peak_ram_bytes=peak_ram_bytes(pipeline.model.spec))
     assert result.evidence
     evidence = replace(
         result.evidence,

@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from yoloconv.detection.detector import Detector
 from yoloconv.errors import CfgError, ModelError, WeightsError, YoloconvError, recording_warnings
 from yoloconv.evaluation.checkpoints import find_checkpoints
 from yoloconv.evaluation.figures import Evaluation, Standings
+from yoloconv.evaluation.intervals import Difference, differences_from_best
 from yoloconv.evaluation.job import evaluate
 from yoloconv.evaluation.report import Report
 from yoloconv.files import is_file
@@ -35,6 +36,7 @@ class RankedModel:
     size_wh: SizeWH | None
     evaluation: Evaluation | None = None
     error: str | None = None
+    difference: Difference | None = None  # from the best
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Ranking:
             values |= entry.evaluation.to_dict() if entry.evaluation else {"error": entry.error}
             if self.is_comparison:
                 values["is_best"] = entry is self.best
+                gap = entry.difference
+                values["difference"] = gap and asdict(gap) | {"is_clear": gap.is_clear}
             listed.append(values)
         return listed
 
@@ -84,7 +88,10 @@ def rank(options: RankOptions) -> Ranking:
 
     with recording_warnings() as warnings:
         entries = _scored_in_turn(trials, options) if is_comparison else [_scored(trials[0], options)]
-    standings = Standings.of({entry.label: entry.evaluation for entry in entries if entry.evaluation})
+    results = {entry.label: entry.evaluation for entry in entries if entry.evaluation}
+    standings = Standings.of(results)
+    differences = differences_from_best(results, standings)
+    entries = [replace(entry, difference=differences.get(entry.label)) for entry in entries]
     best = next((entry for entry in entries if is_comparison and entry.label == standings.best), None)
     command = _convert_command(best, options) if best else ""
     if report:

@@ -14,6 +14,7 @@ import numpy as np
 
 from yoloconv.errors import UsageError, missing_package
 from yoloconv.evaluation.figures import Evaluation, ReportDetails, Standings
+from yoloconv.evaluation.intervals import differences_from_best
 from yoloconv.evaluation.worst import drawn
 from yoloconv.files import StrPath
 from yoloconv.passwords import without_passwords
@@ -75,6 +76,7 @@ class Report:
             command=without_passwords(command),
             convert_command=convert_command,
             standings=standings,
+            differences=differences_from_best(measured, standings),
             warnings=_alike_together(chain(warnings, *(each.warnings for each in evidence.values()))),
             comparisons=plots.comparisons({key: measured.get(key) for key in results}, checkpoints) if compared else [],
             **(_in_detail(measured[name], evidence[name]) if measured else {}),

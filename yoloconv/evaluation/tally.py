@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import heapq
-from collections import Counter
+from array import array
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict
 
@@ -17,6 +18,7 @@ from yoloconv.evaluation.curves import Counts, coco_precisions, darknet_average_
 from yoloconv.evaluation.figures import (
     BadPicture,
     ClassAccuracy,
+    ClassByPicture,
     Confusion,
     DarknetFigures,
     Evaluation,
@@ -46,6 +48,8 @@ class Tally:
         self._at = at
         self._most = most
         self._outcomes = bytearray()
+        self._detections_in = array("i")  # each picture
+        self._pictures_with: dict[int, array[int]] = defaultdict(lambda: array("i"))  # each object, by class
         self._objects = np.zeros((len(names), IOU_LANES + len(SIZES)), np.int64)  # by class and lane
         self._found = np.zeros(IOU_LANES + len(SIZES), np.int64)
         self._confusion: Counter[tuple[int, int]] = Counter()
@@ -57,6 +61,9 @@ class Tally:
 
     def add(self, path: str, detections: Detections, truths: Sequence[Truth]) -> None:
         matched = match(detections, truths, self._most)
+        self._detections_in.append(len(matched.outcomes))
+        for class_id in matched.class_ids[matched.counted[:, 0]].tolist():
+            self._pictures_with[class_id].append(self.images)
         self.images += 1
         self._outcomes += matched.outcomes.tobytes()
         np.add.at(self._objects, matched.class_ids, matched.counted)
@@ -69,11 +76,14 @@ class Tally:
         objects = self._objects
         classes = []
         precisions = []
+        by_picture = {}
         by_size = {size: list[float]() for size in SIZES}
         for class_id in np.flatnonzero(objects[:, 0]).tolist():
-            own = outcomes[outcomes["class_id"] == class_id]
+            numbers = np.flatnonzero(outcomes["class_id"] == class_id)
+            numbers = numbers[np.argsort(-outcomes["score"][numbers], kind="stable")]
+            own = outcomes[numbers]
+            by_picture[class_id] = self._by_picture(class_id, numbers, own)
             count = int(objects[class_id, 0])
-            own = own[np.argsort(-own["score"], kind="stable")]
             curves = [coco_precisions(own, count, lane) for lane in range(IOU_LANES)]
             counts = Counts(own, count)
             darknet = DarknetFigures(**asdict(counts.at(self._at)), map50=darknet_average_precision(own, count))
@@ -98,7 +108,14 @@ class Tally:
         points = tuple(map(counts.at, np.linspace(self._floor, 1, 200, endpoint=False).tolist()))
         worst = tuple(picture for *_, picture in sorted(self._worst, reverse=True))
         evidence = ReportDetails(
-            images, self._names, len(kept) - len(classes), np.array(precisions), points, dict(self._confusion), worst
+            images,
+            self._names,
+            len(kept) - len(classes),
+            np.array(precisions),
+            points,
+            dict(self._confusion),
+            worst,
+            by_picture,
         )
         map50, overall = np.mean([(entry.map50, entry.map) for entry in classes], axis=0).tolist()
         darknet = DarknetFigures(**asdict(counts.at(self._at)), map50=mean)
@@ -110,8 +127,27 @@ class Tally:
             if labelled != detected
         )
         return Evaluation(
-            map50, overall, tuple(classes), self.images, 0, 0, (), darknet, threshold, best, sizes, confusions, evidence
+            map50,
+            overall,
+            tuple(classes),
+            self.images,
+            0,
+            0,
+            (),
+            darknet,
+            threshold,
+            best,
+            sizes,
+            confusions,
+            evidence=evidence,
         )
+
+    def _by_picture(self, class_id: int, numbers: Array, own: Array) -> ClassByPicture:
+        counts = own["ignored"] & 1 == 0
+        hits = own["hits"][counts] & 1 == 1
+        end = np.flatnonzero(hits).max(initial=-1) + 1  # what follows the last hit changes nothing
+        pictures = np.searchsorted(np.cumsum(self._detections_in), numbers[counts][:end], "right").astype(np.int32)
+        return ClassByPicture(pictures, hits[:end], np.array(self._pictures_with[class_id]))
 
     def _add_mistakes(self, path: str, detections: Detections, matched: Matched) -> None:
         outcomes = matched.outcomes

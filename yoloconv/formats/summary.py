@@ -92,6 +92,8 @@ class Details(TypedDict, total=False):
     packed_files: dict[str, list[str] | None]
     tensors: list[TensorEntry]
     operators: list[OperatorEntry]
+    peak_ram_bytes: int | None  # in TFLite Micro
+    peak_ram_at: str
     # ONNX
     opsets: dict[str, int]
     # A cfg
@@ -99,6 +101,8 @@ class Details(TypedDict, total=False):
     classes: int
     bflops: float
     weights_bytes: int
+    int8_peak_ram_bytes: int
+    int8_peak_ram_at: str
     heads: list[dict[str, Any]]
     layers: list[LayerEntry]
     # Weights and checkpoints

@@ -1,17 +1,19 @@
 """Summarise Darknet's own files."""
 
+from contextlib import suppress
 from dataclasses import asdict
 
 from yoloconv.contract.tensors import TensorInfo
 from yoloconv.darknet import layers, pytorch_yolov4
 from yoloconv.darknet.layers import Layer, Network
 from yoloconv.darknet.weights import HEADER_BYTES
-from yoloconv.errors import inform
+from yoloconv.errors import UsageError, inform
 from yoloconv.formats.summary import Details, LayerEntry, Summary, by_count
 from yoloconv.importing.finding import named_cfg
 from yoloconv.importing.loading import read_without_weights
 from yoloconv.options.tools import InspectOptions
 from yoloconv.options.values import size_wh
+from yoloconv.quantization.outline import ram_with_raw_heads
 
 
 def summarize_cfg(options: InspectOptions) -> Summary:
@@ -39,6 +41,12 @@ def summarize_cfg(options: InspectOptions) -> Summary:
         "heads": [{"layer": head.index, **asdict(head.decoding), "nms_kind": head.nms_kind} for head in network.heads],
         "layers": [_layer_entry(network, layer) for layer in network.layers],
     }
+    details |= {"bytes": details["weights_bytes"], "peak_ram_bytes": None}
+    with suppress(UsageError):  # it has no TFLite form, or none in integers alone
+        ram = ram_with_raw_heads(network, "float32")
+        details |= {"peak_ram_bytes": ram.size_bytes, "peak_ram_at": ram.at}
+        ram = ram_with_raw_heads(network, "int8")
+        details |= {"int8_peak_ram_bytes": ram.size_bytes, "int8_peak_ram_at": ram.at}
     inputs = (TensorInfo("inputs", "float32", (None, height, width, channels)),)
     return Summary(
         "cfg",

@@ -1,5 +1,6 @@
 """The `inspect` job."""
 
+from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -54,6 +55,8 @@ def _completed(summary: Summary, path: Path, format: ModelFormat) -> Summary:
     if "batch_norms" in details:
         can_fold = details["batch_norms"] and details["frozen"]
         details["foldable_batch_norms"] = foldable_batch_norms(path, format) if can_fold else 0
+    details["bytes"] = sum(file.stat().st_size for file in (format.main_file(path), *_others(path, format)))
+    details.setdefault("peak_ram_bytes", None)
     details["description"] = description.to_dict() if description else None
     details["python"] = format.python(path, replace(summary, description=description))
     if description and (text := format.instructions(path, description)):
@@ -71,6 +74,12 @@ def _completed(summary: Summary, path: Path, format: ModelFormat) -> Summary:
         description=description,
         recipe=description.recipe if description else None,
     )
+
+
+def _others(path: Path, format: ModelFormat) -> list[Path]:
+    with suppress(ModelError):  # a graph can be looked at without its weights
+        return format.other_files(path)
+    return []
 
 
 def _filtered(summary: Summary, pattern: str) -> Summary:

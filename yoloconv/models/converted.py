@@ -21,9 +21,12 @@ def converted(imported: ImportedModel, name: EngineName) -> ModelSpec:
     ends = replace(own, layout=engine.layout, outputs="raw" if own.heads else own.outputs)
     graph = with_input(lower(imported.network, imported.weights, ends))
     if engine.winograd and not engine.sees_gpu():
-        from yoloconv.formats.onnx.winograd import where_it_pays
+        from yoloconv.formats.onnx import winograd
 
-        graph = where_it_pays(graph)
+        if winograd.gains_here():
+            graph = winograd.where_it_pays(graph)
     file = replace(ModelFile.of(graph, FORMATS[engine.converts_to]), label=str(imported.path))
     size_bytes = 4 * imported.network.parameters
-    return ModelSpec(file.on_disk() if engine.winograd and size_bytes > _LARGE_BYTES else file, own, name, size_bytes)
+    if engine.winograd and size_bytes > _LARGE_BYTES:
+        file = file.on_disk()
+    return ModelSpec(file, own, name, size_bytes, network=imported.network)

@@ -12,6 +12,7 @@ from yoloconv.contract.description import Description
 from yoloconv.contract.inputs import InputImage
 from yoloconv.contract.readings import Reading
 from yoloconv.contract.tensors import Array
+from yoloconv.darknet.layers import Network
 from yoloconv.engines.runner import EngineOptions, Runner, usable_cores
 from yoloconv.engines.table import open_runner
 from yoloconv.errors import ModelError
@@ -21,9 +22,11 @@ from yoloconv.formats.file import ModelFile
 Runners = Callable[[ModelFile, EngineName], Runner]
 
 
-def runners_for(threads: int | None) -> Runners:
+def runners_for(threads: int | None, bf16: bool) -> Runners:
     """Each file is loaded once, however often it is asked for."""
-    return cache(lambda file, engine: open_runner(file, EngineOptions(threads or usable_cores(), engine=engine)))
+    return cache(
+        lambda file, engine: open_runner(file, EngineOptions(threads or usable_cores(), bf16=bf16, engine=engine))
+    )
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,12 @@ class ModelSpec:
     size_bytes: int = 0
     fit: Fit | None = None  # how another tool's file takes pixels, and what its outputs mean
     larger: "ModelSpec | None" = None  # the same network at the second size that was wanted, if it can have one
+    bf16: bool = False
+    network: Network | None = None  # of a model that was converted in memory
 
     def open(self, threads: int | None = None, runners: Runners | None = None) -> "Model":
         """Without `threads`, it uses the cores of whichever machine runs it."""
-        runners = runners or runners_for(threads)
+        runners = runners or runners_for(threads, self.bf16)
         larger = self.larger.open(threads, runners) if self.larger else None
         return Model(self, runners(self.file, self.engine), threads, larger)
 
@@ -59,6 +64,7 @@ class ModelSpec:
             "other_files_sha256": self.file.other_checksums(),
             "pixels": fit and str(fit.convention),
             "reading": fit and f"{fit.meaning}; {own.heads}",
+            "bf16": self.bf16 or None,
             "best_class_only": own.output_kind.best_only,
             "tile_input": self.larger and (self.larger.description.width, self.larger.description.height),
         }
@@ -118,7 +124,7 @@ class Model:
         names = {role: self.description.node(role) for role in self._roles}
         for start in range(0, len(images), size):
             group = images[start : start + size]
-            batch = self._batch(group)
+            batch = self.batch_of(group)
             arrays = self.runner.run(batch, list(names.values()))
             split = {role: self._kind.split(name, arrays[name], len(batch)) for role, name in names.items()}
             for number in range(len(group)):
@@ -137,12 +143,12 @@ class Model:
 
     def trace(self, image: InputImage, names: Collection[str] | None) -> Mapping[str, Array]:
         """As `Runner.trace`, for one image."""
-        batch = self.spec.fit.convention.apply(self._batch([image])) if self.spec.fit else self._batch([image])
+        batch = self.spec.fit.convention.apply(self.batch_of([image])) if self.spec.fit else self.batch_of([image])
         return {name: array[0] for name, array in self.runner.trace(batch, names).items() if array.ndim and len(array)}
 
     def _foreign_outputs(self, fit: Fit, images: Sequence[InputImage]) -> Iterator[dict[str, Array]]:
         return (run_one(self.runner, fit.convention, np.asarray(image), fit.table.names) for image in images)
 
-    def _batch(self, images: Sequence[InputImage]) -> Array:
+    def batch_of(self, images: Sequence[InputImage]) -> Array:
         """A model with a fixed batch size gets the last image again until the batch is full."""
         return self.description.input_encoding.feed([*images, *[images[-1]] * ((self.fixed_batch or 0) - len(images))])

@@ -8,7 +8,7 @@ from yoloconv.choices import LARGE_TILE_FACTOR
 from yoloconv.contract.description import Description
 from yoloconv.darknet.names import find_names, read_names
 from yoloconv.darknet.parser import try_parse
-from yoloconv.engines.table import engine_for_file, engine_for_network
+from yoloconv.engines.table import ENGINES, engine_for_file, engine_for_network
 from yoloconv.errors import NamesError, UsageError
 from yoloconv.files import StrPath, file_size
 from yoloconv.formats.file import ModelFile
@@ -29,8 +29,12 @@ from yoloconv.sources.some import rereadable
 
 
 def open_model(options: DetectorOptions) -> Model:
-    runners = runners_for(options.threads)
-    return resolve(options, runners).open(options.threads, runners)
+    bf16 = options.precision == "bf16"
+    if bf16:
+        ENGINES["openvino"].load()  # before the slow work, in case it is missing
+        options = replace(options, engine="openvino")
+    runners = runners_for(options.threads, bf16)
+    return replace(resolve(options, runners), bf16=bf16).open(options.threads, runners)
 
 
 def resolve(options: DetectorOptions, runners: Runners) -> ModelSpec:
@@ -101,6 +105,9 @@ def _from_export(file: ModelFile, options: DetectorOptions, runners: Runners) ->
     read_anchors(options.anchors)
     if options.names is not None:
         file_size(find_names(options.names), NamesError)
+    is_float_onnx = file.format.name == "onnx" and (not file.description or file.description.precision != "int8")
+    if options.precision == "bf16" and not is_float_onnx:
+        raise UsageError(f"{file.label}: --precision bf16 takes Darknet files, a checkpoint or a float .onnx. Drop it.")
     engine = engine_for_file(file, options.engine)
     if file.description:
         fit = None

@@ -10,11 +10,21 @@ from yoloconv.errors import UsageError
 from yoloconv.files import Paths, StrPath
 from yoloconv.options.declaring import Flag
 from yoloconv.options.reading import BUNDLED, NamesOption, ResizeOption
-from yoloconv.options.values import Classes, Size, Threshold, parse_assignment, parse_size_or_any, split_threshold
+from yoloconv.options.values import (
+    ByteCount,
+    Classes,
+    Size,
+    Threshold,
+    byte_count,
+    parse_assignment,
+    parse_size_or_any,
+    split_threshold,
+)
 from yoloconv.options.verifying import CheckOptions
 from yoloconv.progress import Progress
 
 _PRECISION = "precision, for TFLite and ONNX"
+_BUDGET = "a device's budget"
 _BUILT_IN = "built-in suppression, for --outputs nms and --for opencv-model"
 
 
@@ -98,6 +108,13 @@ class ConvertOptions(CheckOptions):
         Paths | None,
         Flag("for int8: files, folders or globs of 50 or so typical images", "IMAGE", group=_PRECISION, form="several"),
     ] = None
+    max_ram: Annotated[
+        ByteCount | None,
+        Flag(
+            "take the largest input size that runs in this much RAM in TFLite Micro, as in 512kB", "SIZE", group=_BUDGET
+        ),
+    ] = None
+    max_bytes: Annotated[ByteCount | None, Flag("refuse to write a larger file", "SIZE", group=_BUDGET)] = None
     leaky_as_prelu: Annotated[bool, Flag("write leaky as PRELU, for the Edge TPU", group=_PRECISION)] = False
     threshold: Annotated[
         Threshold | None,
@@ -125,5 +142,7 @@ class ConvertOptions(CheckOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         split_threshold(self.threshold)
+        byte_count(self.max_ram)
+        byte_count(self.max_bytes)
         if isinstance(self.size, str) and self.size != "any":
             raise UsageError(f"size is {self.size!r}. Choose from: any.")

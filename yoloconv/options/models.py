@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any
 
 from yoloconv import choices
-from yoloconv.choices import ChannelOrder, EngineName, ForeignRange, NmsKind
+from yoloconv.choices import Arithmetic, ChannelOrder, EngineName, ForeignRange, NmsKind
 from yoloconv.errors import UsageError
 from yoloconv.files import StrPath
 from yoloconv.options.declaring import Flag
@@ -80,8 +80,14 @@ class ModelOptions(ReadingOptions):
         ),
     ] = None
 
+    precision: Annotated[
+        Arithmetic, Flag("bf16 is quicker and less exact; it needs OpenVINO and a processor that has it", group="speed")
+    ] = "float32"
+
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.precision == "bf16" and self.engine not in (None, "openvino"):
+            raise UsageError(f"--precision bf16 runs only in OpenVINO. Drop --engine {self.engine}.")
         split_threshold(self.threshold)
         if self.iou_threshold is not None and not 0 <= self.iou_threshold <= 1:
             raise UsageError(f"the NMS threshold is {self.iou_threshold}. Use a fraction from 0 to 1, such as 0.45.")

@@ -3,6 +3,7 @@
 import argparse
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, get_args
 
 from yoloconv.choices import THRESHOLD, AnySize
@@ -14,6 +15,7 @@ Size = int | SizeWH
 Anchors = StrPath | Sequence[float] | Sequence[Sequence[float]]
 Classes = Iterable[int | str] | int | str
 Threshold = float | str | Mapping[int | str, float]  # 0.3, "0.3,person=0.5" or {"person": 0.5}
+ByteCount = int | str  # 512000, "512kB" or "500KiB"
 Sources = StrPath | int | Iterable[StrPath | int]
 Cluster = Any  # a scheduler's address, a scheduler file, or a Dask client or cluster
 ModelOrDetector = Any  # what `Detector` opens, or a `Detector`, which lies above this package
@@ -78,3 +80,13 @@ def _parse_threshold(text: str) -> tuple[float | None, dict[int | str, float]]:
     if not (first or named) or re.sub(f"(.+?)={number}", "", rest).strip() or len(named) < len(pairs):
         raise UsageError(f"{text!r} is not a threshold. Write 0.3, or with single classes 0.3,person=0.5.")
     return float(first[1]) if first else None, named
+
+
+def byte_count(given: ByteCount | None) -> int | None:
+    if given is None:
+        return None
+    match = re.fullmatch(r"(?i)\s*(\d{1,12}(?:\.\d{1,6})?)\s*(?:([kmg])(i?)b|b?)\s*", str(given))
+    if not match or not float(match[1]):
+        raise UsageError(f"{given!r} is not a size in bytes. Write 512000, 512kB (512,000) or 512KiB (524,288).")
+    power = " kmg".index((match[2] or " ").lower())
+    return int(Decimal(match[1]) * (1024 if match[3] else 1000) ** power)

@@ -30,14 +30,7 @@ _REPLAY_IMAGES = 128
 
 def to_int8(graph: Graph, images: Images, scheme: Int8Scheme, progress: Progress) -> Graph:
     """`progress` counts hundredths of the whole, and is told of each stage."""
-    integers = integer_nodes(graph)
-    integer_outputs = scheme.integer_interface and graph.description.output_kind.integer
-    floats = [node for node in graph.nodes if node.name not in integers and node.inputs]
-    if floats and integer_outputs:
-        raise UsageError(
-            f"layer {floats[0].layer} has no integer form in TFLite, so the model cannot be integer from "
-            "input to output. Drop --outputs raw, and that layer alone stays in float."
-        )
+    integers = checked_integer_nodes(graph, scheme)
     stem = stem_tensors(graph)
     graph = with_twins(graph, stem)
     largest = max(math.prod(node.shape) for node in graph.nodes)
@@ -49,9 +42,7 @@ def to_int8(graph: Graph, images: Images, scheme: Int8Scheme, progress: Progress
         scales = channel_scales(graph, observer.channels, scheme.symmetric)
         histograms = {name: observer.histogram(name, scales[name]) for name in observer.channels}
         graph = rescaled(graph, scales)
-        graph = _with_encodings(
-            graph, integers, choose_encodings(graph, integers, histograms, scheme.symmetric), scheme
-        )
+        graph = with_encodings(graph, integers, choose_encodings(graph, integers, histograms, scheme.symmetric), scheme)
         begin(progress, "int8: fitting kernels", "%")
         return _with_kernels(
             graph,
@@ -63,7 +54,18 @@ def to_int8(graph: Graph, images: Images, scheme: Int8Scheme, progress: Progress
         )
 
 
-def _with_encodings(graph: Graph, integers: set[str], encodings: dict[str, Encoding], scheme: Int8Scheme) -> Graph:
+def checked_integer_nodes(graph: Graph, scheme: Int8Scheme) -> set[str]:
+    integers = integer_nodes(graph)
+    floats = [node for node in graph.nodes if node.name not in integers and node.inputs]
+    if floats and scheme.integer_interface and graph.description.output_kind.integer:
+        raise UsageError(
+            f"layer {floats[0].layer} has no integer form in TFLite, so the model cannot be integer from "
+            "input to output. Drop --outputs raw, and that layer alone stays in float."
+        )
+    return integers
+
+
+def with_encodings(graph: Graph, integers: set[str], encodings: dict[str, Encoding], scheme: Int8Scheme) -> Graph:
     """Mark the int8 tensors, and convert wherever int8 and float meet. The kernels are still float."""
     original = graph.by_name()
     made = dict[str, Node]()

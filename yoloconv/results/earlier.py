@@ -20,6 +20,7 @@ _LATER_SETTINGS = (
     "dataset",
     "skip_empty",
     "class_thresholds",
+    "bf16",
 )
 CHECKSUMS_FILE = ".yoloconv.files"  # which releases 0.2 and 0.3 kept
 

@@ -36,6 +36,7 @@ _WORDS = {
     "best_class_only": "whether the model gives only each box's best class",
     **dict.fromkeys(("pixels", "reading"), "how the model is fed and read"),
     "tile_input": "tiles",
+    "bf16": "precision",
     "class_thresholds": "threshold",
     "recipe": "how the model was read, such as its anchors",
 }

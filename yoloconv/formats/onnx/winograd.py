@@ -6,8 +6,11 @@ programs want a Conv.
 """
 
 import math
+import platform
+import re
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 
@@ -18,8 +21,16 @@ from yoloconv.graph.ops import Graph, Node
 
 # Where the polynomials are evaluated, besides infinity. These keep float32's rounding small.
 _POINTS = {3: (0, 1, -1, 0.5), 4: (0, 0.625, -0.625, 1.5, -1.5)}
+_ZEN_3_AND_4 = 25  # AMD's number for that family of processors
 _LEAST_SQUARES = 64  # with fewer, fetching the larger kernels costs what the arithmetic saves
 _LEAST_CHANNELS = 40  # of inputs * outputs / (inputs + outputs); below it, the transforms cost as much
+
+
+def gains_here() -> bool:
+    """Only where `make bench` has shown it to gain a tenth. On Intel's Xeons it loses up to a fifth."""
+    cpuinfo = Path("/proc/cpuinfo")
+    about = cpuinfo.read_text()[:200] if cpuinfo.is_file() else platform.processor()
+    return "AuthenticAMD" in about and bool(re.search(rf"(?i)family\s*:?\s*{_ZEN_3_AND_4}\b", about))
 
 
 def where_it_pays(graph: Graph) -> Graph:

@@ -1,5 +1,6 @@
 """Collect tensors, buffers and operators, and pack them into a .tflite FlatBuffer."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,8 +9,12 @@ import numpy as np
 
 from yoloconv.contract.tensors import Array
 from yoloconv.formats.tflite.library import schema
+from yoloconv.formats.tflite.memory import PeakRam, PlannedOp, PlannedTensor, peak_ram
 
 _ALIGNMENT = 16  # the schema's force_align for buffers, which its Python classes do not apply
+
+
+_ITEM_BYTES = {schema.TensorType.INT8: 1, schema.TensorType.UINT8: 1, schema.TensorType.FLOAT16: 2}
 
 
 class _AlignedBuffer:
@@ -84,6 +89,15 @@ class Container:
     @property
     def op_versions(self) -> list[tuple[str, int]]:
         return [(name, code.version) for name, code in self._codes.items()]
+
+    def peak_ram(self, inputs: Sequence[int], outputs: Sequence[int]) -> PeakRam:
+        names = list(self._codes)
+        ops = [PlannedOp(names[each.opcodeIndex], each.inputs, each.outputs) for each in self._operators]
+        tensors = [
+            PlannedTensor(each.name, each.shape, math.prod(each.shape) * _ITEM_BYTES.get(each.type, 4), each.buffer > 0)
+            for each in self.tensors
+        ]
+        return peak_ram(tensors, ops, inputs, outputs)
 
     def pack(
         self, inputs: Sequence[int], outputs: Sequence[int], metadata: Mapping[str, bytes], note: str

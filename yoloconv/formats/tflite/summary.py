@@ -12,6 +12,7 @@ from yoloconv.contract.suppression import BuiltInSuppression
 from yoloconv.contract.tensors import Quantization, TensorDetails, TensorInfo
 from yoloconv.formats.summary import Details, OperatorEntry, Signature, Summary, TensorEntry, by_count
 from yoloconv.formats.tflite.library import schema
+from yoloconv.formats.tflite.memory import PeakRam, PlannedOp, PlannedTensor, peak_ram
 from yoloconv.formats.tflite.metadata import STANDARD_ENTRY, SUPPRESSION_OP, read_standard_metadata
 from yoloconv.formats.tflite.reader import metadata_entries, opened, text
 from yoloconv.formats.tflite.versions import VERSION_ENTRY
@@ -19,6 +20,7 @@ from yoloconv.formats.tflite.versions import VERSION_ENTRY
 _OPS = {number: name for name, number in vars(schema.BuiltinOperator).items() if name.isupper()}
 _TYPES = {number: name.lower() for name, number in vars(schema.TensorType).items() if name.isupper()}
 _BITS = {"bool": 8, "complex64": 64, "complex128": 128}
+_MOST_PLANNED = 10_000  # tensors. The work grows with their square.
 _LABEL_BYTES = 2**24
 
 
@@ -56,6 +58,10 @@ def summarize(path: Path, list_nodes: bool) -> Summary:
             "metadata": read_standard_metadata(standard) if standard else None,
             "packed_files": _packed_files(path),
         }
+        # The stored shape of a free size is 1, which would say nothing.
+        if all(None not in (tensor.shape or ())[1:] for tensor in inputs) and len(tensors[0]) <= _MOST_PLANNED:
+            ram = _peak_ram(tensors[0], operators[0], _vector(main, "Inputs"), _vector(main, "Outputs"))
+            details |= {"peak_ram_bytes": ram.size_bytes, "peak_ram_at": ram.at}
         if list_nodes:
             details["tensors"] = list(chain(*tensors))
             details["operators"] = list(chain(*operators))
@@ -63,6 +69,17 @@ def summarize(path: Path, list_nodes: bool) -> Summary:
         return Summary(
             "tflite", inputs, outputs, op_counts, sum(math.prod(tensor["shape"]) for tensor in weights), details
         )
+
+
+def _peak_ram(
+    tensors: list[TensorEntry], operators: list[OperatorEntry], inputs: list[int], outputs: list[int]
+) -> PeakRam:
+    planned = [
+        PlannedTensor(each["name"], [size or 1 for size in each["shape"]], each["bytes"], each["constant"])
+        for each in tensors
+    ]
+    ops = [PlannedOp(each["op"], each["inputs"], each["outputs"]) for each in operators]
+    return peak_ram(planned, ops, inputs, outputs)
 
 
 def _vector(table: Any, field: str) -> list[Any]:

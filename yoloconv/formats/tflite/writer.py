@@ -14,6 +14,7 @@ from yoloconv.errors import warn
 from yoloconv.formats.tflite import metadata, versions
 from yoloconv.formats.tflite.container import Container
 from yoloconv.formats.tflite.library import schema
+from yoloconv.formats.tflite.memory import PeakRam
 from yoloconv.formats.tflite.suppression import add_suppression, encode_inputs
 from yoloconv.graph import ops
 from yoloconv.graph.activations import expand
@@ -33,12 +34,8 @@ def write_tflite(graph: Graph, path: Path) -> None:
 
 
 def to_flatbuffer(graph: Graph, *, warn_of_age: bool = False) -> memoryview:
-    graph = expand(graph, has_softplus=False)
     description = graph.description
     translator = _Translator(graph)
-    for node in graph.nodes:
-        translator.translate(node)
-    outputs = [translator.indices[name] for name in graph.outputs]
     entries = {DESCRIPTION_KEY: description.to_json().encode()}
     # TensorFlow's converter pads this entry to 16 bytes, and readers stop at the first zero.
     entries[versions.VERSION_ENTRY] = versions.oldest_runtime(translator.file.op_versions).encode().ljust(16, b"\0")
@@ -46,12 +43,18 @@ def to_flatbuffer(graph: Graph, *, warn_of_age: bool = False) -> memoryview:
         warn(sentence)
     if description.suppression and description.layout == "nhwc":  # the metadata knows no other layout
         entries[metadata.STANDARD_ENTRY] = metadata.detector_metadata(description)
-    inputs = [translator.indices[node.name] for node in graph.nodes if isinstance(node.op, ops.Input)]
-    return translator.file.pack(inputs, outputs, entries, description.producer)
+    return translator.file.pack(translator.inputs, translator.outputs, entries, description.producer)
+
+
+def peak_ram_of(graph: Graph) -> PeakRam:
+    """Of the file that it would become."""
+    translator = _Translator(graph)
+    return translator.file.peak_ram(translator.inputs, translator.outputs)
 
 
 class _Translator:
     def __init__(self, graph: Graph) -> None:
+        graph = expand(graph, has_softplus=False)
         self.file = Container()
         self.indices: dict[str, int] = {}
         self._nodes = graph.by_name()
@@ -59,6 +62,10 @@ class _Translator:
         self._batch = graph.description.batch or 1
         self._leaky_as_prelu = graph.leaky_as_prelu
         self._results: list[int] = []
+        for node in graph.nodes:
+            self.translate(node)
+        self.inputs = [self.indices[node.name] for node in graph.nodes if isinstance(node.op, ops.Input)]
+        self.outputs = [self.indices[name] for name in graph.outputs]
 
     def translate(self, node: Node) -> None:
         def emit(name: str, *constants: int, **options: Any) -> None:
