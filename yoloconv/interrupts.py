@@ -1,9 +1,15 @@
-"""Put off Ctrl-C where it would do harm."""
+"""Put off Ctrl-C where it would do harm, as in a thread pool."""
 
 import signal
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+U = TypeVar("U")
 
 
 @contextmanager
@@ -30,3 +36,21 @@ def uninterrupted() -> Iterator[None]:
             signal.signal(number, signal.default_int_handler)
     if caught:
         raise KeyboardInterrupt
+
+
+def in_order(function: Callable[[T], U], items: Iterable[T], workers: int, ahead: int) -> Iterator[U]:
+    """`map` on threads, with no more than `ahead` results waiting or in work."""
+    pending: deque[Future[U]] = deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for item in items:
+            with uninterrupted():
+                pending.append(pool.submit(function, item))
+            if len(pending) > ahead:
+                yield _result(pending.popleft())
+        while pending:
+            yield _result(pending.popleft())
+
+
+def _result(future: Future[U]) -> U:
+    with uninterrupted():
+        return future.result()

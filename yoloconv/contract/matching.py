@@ -13,6 +13,7 @@ from yoloconv.contract.tensors import Array
 from yoloconv.contract.thresholds import Thresholds
 
 _SAME_OBJECT_IOU = 0.5
+_FEW_PAIRS = 10_000
 _MOST_PAIRS = 2**20  # in memory at once
 
 Pairs = list[tuple[int, int]]
@@ -63,13 +64,12 @@ class Matching(NamedTuple):
 
 def match(first: Found, second: Found, tolerance: Tolerance, thresholds: Thresholds) -> Matching:
     """An object within the tolerance of the threshold may be on one side alone."""
-    if _are_same_in_order(first, second, tolerance):
-        return Matching([(number, number) for number in range(len(first.scores))], [], [], [])
+    orders = [np.lexsort((found.scores, found.class_ids)) for found in (first, second)]
+    if _are_same_in_order(first.take(orders[0]), second.take(orders[1]), tolerance):
+        return Matching(list(zip(orders[0].tolist(), orders[1].tolist(), strict=True)), [], [], [])
     same: Pairs = []
     changed: Pairs = []
-    for class_id in np.intersect1d(first.class_ids, second.class_ids):
-        ours = np.flatnonzero(first.class_ids == class_id)
-        theirs = np.flatnonzero(second.class_ids == class_id)
+    for ours, theirs in _groups(first, second):
         for is_same, one, other in _paired(first.take(ours), second.take(theirs), tolerance):
             (same if is_same else changed).append((int(ours[one]), int(theirs[other])))
     alone = []
@@ -88,6 +88,15 @@ def _are_same_in_order(first: Found, second: Found, tolerance: Tolerance) -> boo
     return bool(scores_agree and (np.abs(first.boxes_xyxy - second.boxes_xyxy) <= tolerance.pixels).all())
 
 
+def _groups(first: Found, second: Found) -> Iterator[tuple[Array, Array]]:
+    """A few objects are searched at once, and many class by class."""
+    if 0 < len(first.scores) * len(second.scores) <= _FEW_PAIRS:
+        yield np.arange(len(first.scores)), np.arange(len(second.scores))
+        return
+    for class_id in np.intersect1d(first.class_ids, second.class_ids):
+        yield np.flatnonzero(first.class_ids == class_id), np.flatnonzero(second.class_ids == class_id)
+
+
 def _paired(first: Found, second: Found, tolerance: Tolerance) -> Iterator[tuple[bool, int, int]]:
     """Each object once. Those within the tolerance choose first, and then those that overlap most."""
     candidates = []
@@ -98,7 +107,9 @@ def _paired(first: Found, second: Found, tolerance: Tolerance) -> Iterator[tuple
         is_same = np.abs(part.scores[:, None] - second.scores) <= tolerance.score
         for side in range(4):
             is_same &= np.abs(part.boxes_xyxy[:, side, None] - second.boxes_xyxy[:, side]) <= tolerance.pixels
-        rows, columns = np.nonzero(is_same | (overlaps >= _SAME_OBJECT_IOU))
+        rows, columns = np.nonzero(
+            (is_same | (overlaps >= _SAME_OBJECT_IOU)) & (part.class_ids[:, None] == second.class_ids)
+        )
         candidates.append(np.column_stack([is_same[rows, columns], overlaps[rows, columns], rows + start, columns]))
     table = np.vstack(candidates)
     free_first = np.ones(len(first.scores), bool)

@@ -3,9 +3,7 @@
 A slot is one anchor of one head. Slots are numbered through the heads, in the order of the rows.
 """
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,7 +12,7 @@ import numpy as np
 
 from yoloconv.contract.description import Description
 from yoloconv.contract.tensors import Array
-from yoloconv.interrupts import uninterrupted
+from yoloconv.interrupts import in_order
 
 LEAST_SCORE = 0.2
 _MOST_BOXES = 300  # of a picture
@@ -60,14 +58,7 @@ class Subject:
 
     def boxes(self, images: Iterable[Array]) -> Iterator[SlotBoxes]:
         """In the order of the images, each best first."""
-        pending: deque[Future[SlotBoxes]] = deque()
-        with ThreadPoolExecutor(self.workers) as pool:
-            for image in images:
-                with uninterrupted():
-                    pending.append(pool.submit(self._boxes_in, image))
-                if len(pending) > 2 * self.workers:
-                    yield _result(pending.popleft())
-            yield from map(_result, pending)
+        return in_order(self._boxes_in, images, self.workers, 2 * self.workers)
 
     def _boxes_in(self, image: Array) -> SlotBoxes:
         with np.errstate(all="ignore"):
@@ -81,11 +72,6 @@ class Subject:
         is_sound = np.isfinite(rows).all(axis=1) & (found.sizes_wh > 0).all(axis=1)
         found = found.take(is_sound & (scores > LEAST_SCORE))
         return found.take(np.argsort(-found.scores, kind="stable")[:_MOST_BOXES])
-
-
-def _result(future: Future[SlotBoxes]) -> SlotBoxes:
-    with uninterrupted():
-        return future.result()
 
 
 def can_be_measured(description: Description) -> bool:

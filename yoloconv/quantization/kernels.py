@@ -1,13 +1,18 @@
 """Fit an int8 convolution so that, fed the int8 model's own input, it gives the float model's output."""
 
+import math
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from yoloconv.contract.tensors import Array
+from yoloconv.engines.runner import usable_cores
 from yoloconv.formats.format import Int8Scheme
 from yoloconv.graph import ops
 from yoloconv.graph.ops import Encoding
+from yoloconv.interrupts import uninterrupted
 
 _SAMPLES = 24_000
 _MOST_INPUTS = 2_400  # for each filter; the work grows with the cube of this
@@ -15,6 +20,7 @@ _SAMPLES_PER_INPUT = 4  # with fewer, a fit would learn the calibration images
 _TRUST = 10  # in the trained kernel. Objects are rare among the samples, and a freer fit serves only the background.
 _MOST_GAIN = 1.25
 _BLOCK = 64
+_PARTS = 4
 
 
 class Targets(NamedTuple):
@@ -43,10 +49,10 @@ def quantized_conv(
     x_mean = (stored_mean - incoming.zero_point) * incoming.scale
     steadied = None
     if fan_in <= _MOST_INPUTS and count >= _SAMPLES_PER_INPUT * fan_in:
-        x = np.subtract(stored, stored_mean.astype(np.float32), dtype=np.float32)
+        of_inputs, of_results = _products(stored, stored_mean.astype(np.float32), y, y_mean.astype(np.float32))
         # Least squares, drawn towards the trained kernel wherever the images say too little.
-        covariance = (x.transpose(0, 2, 1) @ x).astype(np.float64) * (incoming.scale**2 / count)
-        shared = x.transpose(0, 2, 1) @ (y - y_mean[:, None].astype(np.float32)) * np.float64(incoming.scale / count)
+        covariance = of_inputs.astype(np.float64) * (incoming.scale**2 / count)
+        shared = of_results * np.float64(incoming.scale / count)
         variance = np.trace(covariance, axis1=1, axis2=2)[:, None, None] / fan_in
         ridge = incoming.scale**2 / 12 + variance * fan_in / count
         steadied = covariance + ridge * np.eye(fan_in)
@@ -75,6 +81,22 @@ def quantized_conv(
         bias=np.rint(bias).astype(np.int32).ravel(),
         kernel_scales=scales.ravel(),
     )
+
+
+def _products(stored: Array, stored_mean: Array, y: Array, y_mean: Array) -> tuple[Array, Array]:
+    """Of the centred inputs with themselves, and with the centred results.
+
+    The parts and the order of their sum are fixed, so that the result is the same on any number of cores.
+    """
+
+    def of_part(part: slice) -> tuple[Array, Array]:
+        x = np.subtract(stored[:, part], stored_mean, dtype=np.float32)
+        return x.transpose(0, 2, 1) @ x, x.transpose(0, 2, 1) @ (y[:, part] - y_mean[:, None])
+
+    size = math.ceil(stored.shape[1] / _PARTS)
+    with uninterrupted(), ThreadPoolExecutor(min(usable_cores(), _PARTS)) as pool:
+        parts = list(pool.map(of_part, (slice(start, start + size) for start in range(0, stored.shape[1], size))))
+    return reduce(np.add, (part[0] for part in parts)), reduce(np.add, (part[1] for part in parts))
 
 
 def _windows(op: ops.Conv, inputs: Array, wanted: Targets, incoming: Encoding) -> Array:

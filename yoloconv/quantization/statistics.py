@@ -17,12 +17,14 @@ from yoloconv.formats.file import ModelFile
 from yoloconv.formats.table import FORMATS
 from yoloconv.graph import ops
 from yoloconv.graph.ops import Graph
+from yoloconv.interrupts import in_order
 from yoloconv.quantization.kernels import Targets, samples_wanted
 
 OnShare = Callable[[float], None]  # with the share of a pass that is done
 
 _POWER = 12  # of the mean over the images' extremes: near the largest, but not set by one odd image
 _BINS = 2048
+_MOST_AHEAD = 2  # images in work, each of which holds all its tensors
 _HISTOGRAM_VALUES = 3_200_000
 _USUAL_IMAGES = 64  # more images than that share the same number of values
 
@@ -157,11 +159,17 @@ class Observer:
         first, *names = (name for name in self._nodes if name not in self._leaky)
         file = ModelFile.of(replace(layers, outputs=tuple(names)), FORMATS["tflite"])
         runner = open_runner(file, EngineOptions(usable_cores()))
+        workers = min(usable_cores(), _MOST_AHEAD)
+        runner.prepare(workers)
         has_lowest = any(isinstance(node.op, ops.Pad) and node.op.value == ops.LOWEST for node in layers.nodes)
-        for number, image in enumerate(images.load()):
-            report(number / images.count)
+
+        def tensors_of(image: Array) -> dict[str, Array]:
             batch = image[None].astype(np.float32)
             tensors = {first: batch, **runner.run(batch, names)}
             if has_lowest:  # a pool's border, which is no part of any range
                 tensors = {name: np.where(values == ops.LOWEST, 0, values) for name, values in tensors.items()}
+            return tensors
+
+        for number, tensors in enumerate(in_order(tensors_of, images.load(), workers, workers)):
+            report(number / images.count)
             yield tensors
