@@ -1,12 +1,17 @@
 """Paths, tolerances and small builders that the tests share."""
 
+import itertools
 import json
+import logging
 import os
+import re
 import shutil
 import subprocess
 import sys
 import textwrap
+from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -37,7 +42,7 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=f"other people's m
 ODD_PROBES = ("is unknown to Darknet", "is repeated", "has no activation", "which Darknet reads as", "the unknown key")
 
 # Darknet's recorded outputs are for the cfg beside the official yolov3-tiny, whose mask is not that of its training.
-TINYS_MASK = "change this line to mask=1,2,3"
+TINYS_MASK = "Change the line to mask=1,2,3"
 NET = "[net]\nwidth=48\nheight=32\nchannels=3\n"
 CONV = "[convolutional]\nfilters=8\nsize=3\nstride=2\npad=1\nbatch_normalize=1\nactivation=leaky\n"
 
@@ -156,9 +161,19 @@ def examples(count):
     )
 
 
-def printed_lines(outcome):
-    """The Python that `convert` prints."""
-    return textwrap.dedent(outcome.out.split("To run it in Python:")[1].split("For a whole program")[0])
+def printed_lines(cli, path):
+    """The Python that `inspect` prints."""
+    lines = cli("inspect", path).out.split("To run it in Python:\n\n")[1].splitlines()
+    return textwrap.dedent("\n".join(itertools.takewhile(lambda line: line.startswith("    "), lines)))
+
+
+@contextmanager
+def informs(match):
+    """As `pytest.warns`, for plain facts."""
+    with mock.patch.object(logging.getLogger("yoloconv"), "info") as info:
+        yield
+    said = [call.args[1] for call in info.call_args_list]
+    assert any(re.search(match, message) for message in said), said
 
 
 def expects_warnings(*phrases):

@@ -22,7 +22,9 @@ STATUS_AND_MODULES = "import sys, yoloconv.cli as c; print([c.main(a.split('|'))
 
 def test_help_loads_no_library():
     printed = python(STATUS_AND_MODULES, "--help", *(f"{command}|--help" for command in COMMANDS)).splitlines()[-1]
-    assert printed.startswith(str([0] * 10)) and not {"numpy", "tensorflow", "cv2"}.intersection(printed.split())
+    assert printed.startswith(str([0] * (1 + len(COMMANDS)))) and not {"numpy", "tensorflow", "cv2"}.intersection(
+        printed.split()
+    )
 
 
 def test_errors_and_tflite_come_without_tensorflow(tmp_path, demo_exports):

@@ -72,7 +72,7 @@ def identify_impostor(start: bytes) -> str | None:
     if start.startswith(b"\x1f\x8b\x08"):
         return "is a gzip archive. Unpack it and give the file inside"
     if start.startswith((b"\xff\xd8\xff", b"\x89PNG")):
-        return "is a picture. Check the order of the arguments"
+        return "is an image. Check the order of the arguments"
     return None
 
 

@@ -1,4 +1,4 @@
-// Find objects in pictures, and print a line of JSON for each. Usage: detect PICTURE...
+// Find objects in pictures, and print a line of JSON for each. Usage: detect IMAGE...
 
 #include <onnxruntime_cxx_api.h>
 
@@ -268,7 +268,7 @@ std::filesystem::path own_path([[maybe_unused]] const std::filesystem::path& nam
 }
 
 int main(int argc, char** argv) try {
-  if (argc < 2) throw std::runtime_error("Usage: detect PICTURE...");
+  if (argc < 2) throw std::runtime_error("Usage: detect IMAGE...");
   Ort::Env environment(ORT_LOGGING_LEVEL_ERROR);
   environment.DisableTelemetryEvents();
   const auto model = own_path(argv[0]).replace_filename("model.onnx");

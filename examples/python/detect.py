@@ -1,4 +1,4 @@
-"""Find objects in pictures, and print a line of JSON for each. Usage: python detect.py PICTURE..."""
+"""Find objects in pictures, and print a line of JSON for each. Usage: python detect.py IMAGE..."""
 
 import json
 import os  # @ onnxruntime

@@ -52,9 +52,9 @@ def test_comparing_nothing_fails_and_a_lacking_picture_is_reported(tmp_path, cli
     assert not counts(tmp_path, [], [])[0]
     first = journal(tmp_path / "a.jsonl", ("/x/day1/0.jpg", [STAR]), ("/x/day2/0.jpg", []))
     done = cli("compare", first, journal(tmp_path / "b.jsonl", ("D:\\day1\\0.jpg", [STAR]), encoding="utf-16"))
-    assert done.status == 1 and "1 same" in done.out and "lacks 1 picture: /x/day2/0.jpg" in done.out
+    assert done.status == 1 and "1 same" in done.out and "lacks 1 image: /x/day2/0.jpg" in done.out
     done = cli("compare", first, journal(tmp_path / "b.jsonl", ("other.jpg", [STAR])))
-    assert done.status == 1 and "no picture in common" in done.out
+    assert done.status == 1 and "no image in common" in done.out
 
 
 @pytest.mark.parametrize(

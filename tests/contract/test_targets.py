@@ -99,7 +99,7 @@ def test_every_command_reads_it_with_no_options(target, tmp_path, demo_detector,
     assert yoloconv.evaluate("shapes.onnx", SAMPLES).map50 > 0.9 and yoloconv.verify("shapes.onnx", weights=DEMO).passed
     assert "RGB, 0 to 1, channels first" in cli("inspect", "shapes.onnx").out
     if target != "opencv-model" or cv2.__version__ >= "5":
-        exec(printed_lines(outcome), scope := {})
+        exec(printed_lines(cli, "shapes.onnx"), scope := {})
         assert len(scope["outputs"]) == (3 if target == "opencv-model" else 1)
 
 

@@ -165,7 +165,7 @@ def test_the_printed_lines_run(name, tmp_path, cli):
         "convert", *TWO_HEADS, "-o", tmp_path / name, *(["--format", "savedmodel"] if "." not in name else [])
     )
     scope = {}
-    exec(printed_lines(outcome), scope)
+    exec(printed_lines(cli, tmp_path / name), scope)
     assert len(scope["outputs"]) == 2
 
 
@@ -232,7 +232,7 @@ def test_an_input_is_never_overwritten(link, tmp_path):
         ("--for opencv-model --batch 2", "or use --for opencv"),
         ("-o m.tflite --size any", "works only for SavedModel, ONNX and .pb"),
         ("-o m.onnx --input-type encoded", "Use -o NAME.pb"),
-        ("--input-type encoded --layout nchw", "fits pictures of any size itself"),
+        ("--input-type encoded --layout nchw", "fits images of any size itself"),
         ("--input-type encoded --quantize fp16", "--input-type encoded does not work. Drop one"),
         ("-o m.onnx --input-type uint8 --input-range 1", "works only for TFLite"),
         ("--batch 0", "batch size is 0"),
@@ -296,7 +296,7 @@ def test_a_file_records_its_calibration_and_that_it_was_not_verified(tmp_path):
     stored = []
     for number in (1, 2):
         pictures = [SAMPLES / "scene-0.jpg", SAMPLES / f"scene-{number}.jpg"]
-        with pytest.warns(yoloconv.YoloconvWarning, match="at least 50 typical pictures. With only 2"):
+        with pytest.warns(yoloconv.YoloconvWarning, match="at least 50 typical images. With only 2"):
             yoloconv.convert(
                 *make_model(tmp_path), tmp_path / "m.tflite", quantize="int8", calibration=pictures, verify=False
             )

@@ -213,7 +213,7 @@ def test_encoded_pictures_are_fitted_as_detect_does(resize, channels, tmp_path):
 def test_a_complete_model_serves_boxes_in_the_original_picture(resize, tmp_path, cli):
     options = ("--format", "savedmodel", "--input-type", "encoded", "--outputs", "nms", "--resize", resize)
     outcome = cli("convert", DEMO, "-o", tmp_path / "served", *options)
-    assert outcome.status == 0 and "fractions of the picture" in outcome.out
+    assert outcome.status == 0 and "fractions of the image" in outcome.out
     scene = read_image(SCENES[1])
     batch = [saved(scene[:300], "JPEG"), saved(scene[:9, :9] * 0, "PNG"), saved(np.rot90(scene[:, :333]), "JPEG", 6)]
     outputs, wanted = serve(tmp_path / "served", batch), yoloconv.Detector(DEMO, resize=resize).detect_batch(batch)
@@ -221,7 +221,7 @@ def test_a_complete_model_serves_boxes_in_the_original_picture(resize, tmp_path,
         assert_gives_the_objects(outputs, number, wanted[number])
         assert_gives_the_objects(outputs, number, found)
     assert len(json.dumps({name: values[0].tolist() for name, values in outputs.items()})) < 2000
-    lines = printed_lines(outcome).replace("YOUR_FILE", str(SCENES[1]))
+    lines = printed_lines(cli, tmp_path / "served").replace("YOUR_FILE", str(SCENES[1]))
     exec(lines, scope := {})
     assert (
         scope["outputs"]["count"][0] == 7

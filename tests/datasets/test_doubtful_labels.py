@@ -33,7 +33,7 @@ def labelled(folder, *rows, orientation=1):
 def test_sets_that_others_wrote(name, demo_exports, cli):
     done = cli("eval", demo_exports[".tflite"], SHARED / "faults/labels" / name, "--json")
     assert json.loads(done.out)["map50"] > 0.99 and "warning" not in done.err
-    assert re.search("Pictures: .* Labels: .*(Class names: from|no class names)", done.err)
+    assert re.search("Images: .* Labels: .*(Class names: from|no class names)", done.err)
 
 
 def test_it_says_when_numbers_are_taken_as_the_models(demo_detector, facts):
@@ -63,7 +63,7 @@ def test_an_unknown_orientation_is_upright(tmp_path):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("a.jpg,200,100,star,300,200,400,300", "labels.csv:2: the box .* lies outside its picture of 200x100"),
+        ("a.jpg,200,100,star,300,200,400,300", "labels.csv:2: the box .* lies outside its image of 200x100"),
         ("a.jpg,200,100,star,0.1,0.1,0.5,0.5", "not in fractions"),
         ("a.jpg,200,100,star,50,0,40,50", "labels.csv:2: .*not the left, top"),
         ("a.jpg,200,100,star,0,0,50", "labels.csv:2: "),

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import yoloconv
-from tests.support import DEMO, FAULTS, SAMPLES, SHARED, expects_warnings, needs_shared, trained
+from tests.support import DEMO, FAULTS, SAMPLES, SHARED, needs_shared, trained
 from yoloconv.datasets.reading import read_dataset
 
 SPELLINGS = {"motorbike": "motorcycle", "aeroplane": "airplane", "sofa": "couch", "tvmonitor": "tv"}
@@ -212,7 +212,6 @@ def forms(detector, tmp_path):
     return Forms(tmp_path, SAMPLES, SAMPLES, detector.names)
 
 
-@expects_warnings("has a sixth column")
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_gives_the_same_map(form, forms, detector):
     result, wanted = (yoloconv.evaluate(detector, images) for images in (getattr(forms, form)(), SAMPLES))

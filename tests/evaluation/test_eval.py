@@ -74,7 +74,7 @@ def test_average_precision_worked_out_by_hand():
     best = result.at_best_threshold
     assert (best.tp, best.fp, best.f1) == (2, 1, pytest.approx(2 / 3)) and 0.005 <= result.best_threshold < 0.7
     assert result.evidence.confusion == {(1, 1): 1, (-1, 1): 1, (1, -1): 1, (2, -1): 1}
-    assert c.best_threshold is None and "counts the 1 classes" in result.why_they_differ
+    assert c.best_threshold is None and "counts the 1 class " in result.why_they_differ
 
 
 def test_darknets_rule_gives_a_second_box_no_other_object_and_a_mix_up_is_told():
@@ -253,7 +253,7 @@ def test_bad_coco_json_and_missing_labels(detector, dataset):
         with pytest.raises(yoloconv.LabelError, match=message):
             yoloconv.evaluate(detector, dataset / "coco.json")
     (dataset / "labels" / "val" / "scene-3.txt").unlink()
-    with pytest.warns(yoloconv.YoloconvWarning, match="1 of 8 images have no label file"):
+    with pytest.warns(yoloconv.YoloconvWarning, match="no label file for 1 of 8 images"):
         yoloconv.evaluate(detector, dataset / "images")
     shutil.rmtree(dataset / "labels")
     (dataset / "coco.json").unlink()
@@ -291,13 +291,13 @@ def test_a_video_is_refused(cli):
     assert outcome.status == 2 and "is a video" in outcome.err
 
 
-@expects_warnings("labels repeat another")
+@expects_warnings("repeated label")
 def test_repeated_lines_and_capital_suffixes(detector, dataset):
     wanted = yoloconv.evaluate(detector, SAMPLES).map50
     for number, path in enumerate(list((dataset / "labels/val").iterdir())):
         path.write_text(2 * (path.read_text().strip() + "\n"))
         path.rename(path.with_suffix(".TXT" if number % 2 else ".txt"))
-    with pytest.warns(yoloconv.YoloconvWarning, match="39 labels repeat"):
+    with pytest.warns(yoloconv.YoloconvWarning, match="39 repeated labels"):
         assert yoloconv.evaluate(detector, dataset / "images").map50 == wanted
     stored = as_coco(detector.names)
     (dataset / "coco.json").write_text(json.dumps(stored | {"annotations": 2 * stored["annotations"]}))

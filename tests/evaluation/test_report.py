@@ -56,7 +56,7 @@ def test_where_nothing_is_found_none_is_the_best(report, tmp_path):
     assert "convert" not in done.out + page.body.text and "<- best" not in done.out and not page.select(".best")
 
 
-@expects_warnings("have no label file")
+@expects_warnings("no label file")
 def test_the_command_the_settings_and_the_warnings(report, tmp_path):
     shutil.copytree(SAMPLES, tmp_path / "set")
     (tmp_path / "set/scene-1.txt").unlink()
@@ -66,7 +66,7 @@ def test_the_command_the_settings_and_the_warnings(report, tmp_path):
     assert len(said) >= 2 and all(warning in page.text for warning in said)
     assert "--classes star" in page.code.text and "Only the classes star" in page.text and "at most 10" in page.text
     yoloconv.evaluate(DEMO, tmp_path / "set", report=tmp_path / "r.html")
-    assert "1 of 8 images have no label file" in (tmp_path / "r.html").read_text()
+    assert "no label file for 1 of 8 images" in (tmp_path / "r.html").read_text()
 
 
 def test_the_counts_add_up_and_figures_have_units(report, tmp_path):

@@ -36,7 +36,7 @@ def run(*command, cwd=None, **environment):
     return done.stdout
 
 
-@expects_warnings("expects letterboxed images", "reached that limit", "uses plain IoU")
+@expects_warnings("expects letterboxed images", "reached that limit")
 @every_case
 def test_cpp(case, tmp_path):
     model, paths = exported(case, tmp_path / "m.onnx"), pictures(tmp_path)
@@ -81,7 +81,7 @@ def objects_on(page, path):
     return {"detections": page.evaluate("[...document.querySelectorAll('li')].map(e => JSON.parse(e.dataset.object))")}
 
 
-@expects_warnings("expects letterboxed images", "reached that limit", "uses plain IoU")
+@expects_warnings("expects letterboxed images", "reached that limit")
 @every_case
 def test_web(case, page, tmp_path):
     model, paths = exported(case, tmp_path / "m.onnx"), [tmp_path / f"{n}.png" for n in range(6)]

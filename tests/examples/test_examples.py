@@ -36,7 +36,7 @@ def test_the_program_gives_detects_objects(case, tmp_path):
     assert_same_as_detect(records, model, paths)
 
 
-@expects_warnings("expects letterboxed images", "names for", "reached that limit", "uses plain IoU")
+@expects_warnings("expects letterboxed images", "names for", "reached that limit")
 @pytest.mark.parametrize(("name", "kind", "options"), OTHERS, ids=lambda value: str(value)[:40])
 def test_every_kind_of_export(name, kind, options, tmp_path):
     model = exported((kind, options), tmp_path / name)

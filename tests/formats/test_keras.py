@@ -76,7 +76,7 @@ def test_yolov3(tmp_path):
         for name in ("yolov3-tiny", "yolo-fastest-1.1", "yolo-fastest-1.1-xl", "yoloface-500k-v2", "tiny-darknet")
     ],
 )
-@expects_warnings(TINYS_MASK, "names for 1,000 classes")
+@expects_warnings(TINYS_MASK)
 def test_trained_models(name, tmp_path):
     weights = trained(name)
     back = there_and_back(weights.with_suffix(".cfg"), weights, np.load(weights.with_suffix(".npz")), tmp_path)

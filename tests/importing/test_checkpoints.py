@@ -104,7 +104,6 @@ def unpacked(tmp_path):
 
 @needs_shared
 @pytest.mark.parametrize("name", [*QUICK, *swept(CHECKPOINTS + EXPORTS)])
-@expects_warnings("its plain values are used")
 def test_what_the_port_computed(name, unpacked, tmp_path):
     path, source, expected = unpacked(name)
     cfg = next(source.glob("*-custom.cfg"), None)

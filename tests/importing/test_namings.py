@@ -22,7 +22,7 @@ from tests.helpers.checkpoints import (
     state_dict,
     variables,
 )
-from tests.support import CONV, FAULTS, NET, head
+from tests.support import CONV, FAULTS, NET, head, informs
 from yoloconv.importing.loading import import_model
 from yoloconv.importing.ports import PORTS
 from yoloconv.options.reading import ReadingOptions
@@ -131,7 +131,7 @@ def test_yunyang1994_and_its_moving_averages(tmp_path):
     averaged = {f"{name}/ExponentialMovingAverage": value for name, value in named.items()}
     path = save_tf1({name: value * 2 for name, value in named.items()} | averaged, tmp_path / "both")
     assert_reads_as(path, model_of(tmp_path, text), "yunyang1994-ema", cfg, trained_with="yunyang1994-ema")
-    with pytest.warns(yoloconv.YoloconvWarning, match="plain values are used.*yunyang1994-ema"):
+    with informs("plain values are used.*yunyang1994-ema"):
         import_model(cfg, path)
 
 

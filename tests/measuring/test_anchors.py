@@ -57,7 +57,7 @@ def test_the_official_tiny_gets_the_mask_of_its_training(tmp_path):
     (export,) = yoloconv.convert("yolov3-tiny", weights, tmp_path / "m.onnx")
     assert yoloconv.evaluate(export.path, LABELLED).map50 > 0.43
     assert yoloconv.Detector(weights).description.heads == export.description.heads
-    with pytest.warns(yoloconv.YoloconvWarning, match=r"yolov3-tiny.cfg:\d+.*mask=1,2,3.*43.9.*29.0"):
+    with pytest.warns(yoloconv.YoloconvWarning, match=r"mask=1,2,3 at .*yolov3-tiny.cfg:\d+.*43.9.*29.0"):
         assert anchors_of(yoloconv.Detector(trained("yolov3-tiny")))[3].tolist() == [10, 14]
 
 
@@ -101,7 +101,7 @@ def scenes(tmp_path_factory):
 def test_the_demonstration_model_is_measured_by_its_labels(scenes, cli, tmp_path):
     cfg = with_wrong_anchors(DEMO.with_suffix(".cfg"), tmp_path, seed=0)
     done = cli("convert", cfg, DEMO, "--anchors", "measure", "--images", scenes, "-o", tmp_path / "m.onnx")
-    assert done.status == 0 and "measured: 32 labelled pictures" in done.out
+    assert done.status == 0 and "measured: 32 labelled images" in done.out
     assert len(re.findall(r"its anchors rest on \d+, \d+, \d+ objects\n  mask = .*\n  anchors = ", done.err)) == 3
     assert yoloconv.evaluate(tmp_path / "m.onnx", scenes).map > accuracy(DEMO, scenes).map - 0.02
     assert yoloconv.verify(tmp_path / "m.onnx", cfg, DEMO).passed
@@ -112,8 +112,8 @@ def test_it_refuses_and_says_what_to_bring(scenes, cli, tmp_path):
     command = "convert", DEMO, "--anchors", "measure", "-o", tmp_path / "m.onnx"
     for more, remedy in (
         ((), "Give some with --images"),
-        (("--images", tmp_path / "bare"), "past the border of the picture. Bring pictures with label files"),
-        (("--images", next((tmp_path / "bare").iterdir())), "Bring about 64 pictures"),
+        (("--images", tmp_path / "bare"), "past the border of the image. Bring images with label files"),
+        (("--images", next((tmp_path / "bare").iterdir())), "Bring about 64 images"),
     ):
         done = cli(*command, *more)
         assert done.status == 2 and remedy in done.err
@@ -140,7 +140,7 @@ def test_a_yolov2_head_is_measured_in_cells(scenes, tmp_path):
 
 def test_wrong_anchors_are_noticed_by_eval_and_convert(scenes, cli, tmp_path):
     cfg = with_wrong_anchors(DEMO.with_suffix(".cfg"), tmp_path, seed=0)
-    finding = r"boxes of head \d \(anchor .*\) are \d\.\d times too .*--anchors measure"
+    finding = r"--anchors measure.*boxes of head \d \(anchor .*\) are \d\.\d times too"
     assert re.search(finding, cli("eval", DEMO, scenes, "--cfg", cfg, "--report", tmp_path / "r.html").err)
     assert re.search(finding, (tmp_path / "r.html").read_text())
     done = cli("convert", cfg, DEMO, "--images", scenes, "-o", tmp_path / "m.onnx")
@@ -150,7 +150,7 @@ def test_wrong_anchors_are_noticed_by_eval_and_convert(scenes, cli, tmp_path):
 def test_the_verdict_keeps_the_proof_and_the_grounds_apart(scenes, cli, tmp_path):
     command = "convert", DEMO, "-o", tmp_path / "m.onnx"
     _, grounds = cli(*command).out.split("computes the model as it was read")
-    assert "given: the cfg" in grounds and "anchors were not checked on pictures" in grounds
+    assert "given: the cfg" in grounds and "anchors were not checked on images" in grounds
     done = cli(*command, "--images", scenes)
     assert "its anchors agree with the labels of" in done.out and not done.err
 
@@ -167,7 +167,6 @@ def test_tinys_wrong_mask_is_noticed(pictures, tmp_path):
 @pytest.mark.sweep
 @pytest.mark.parametrize("pictures", [LABELLED, UNLABELLED, SAMPLES])
 @pytest.mark.parametrize("name", [*COCO_MODELS, "person-gray", "yoloface-500k-v2", "tiny-darknet"])
-@expects_warnings("names for 1,000 classes")
 def test_a_right_model_raises_no_alarm(name, pictures):
     assert "WRONG" not in str(check(right_cfg(name), trained(name), pictures))
 

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import yoloconv
-from tests.support import DEMO, FAULTS, SAMPLES, copies, expects_warnings, records
+from tests.support import DEMO, FAULTS, SAMPLES, copies, expects_warnings, informs, records
 from yoloconv import YoloconvWarning
 from yoloconv.darknet.names import read_names
 from yoloconv.sources.finding import find_calibration_images, find_images
@@ -65,7 +65,7 @@ def test_paths_as_written_need_no_warning_and_repeats_get_one(tmp_path, monkeypa
         with warnings.catch_warnings(action="error"):
             assert find_images("data/list.txt")[0].samefile("data/obj/a.jpg")
     (tmp_path / "data" / "list.txt").write_text("obj/a.jpg\n./obj/a.jpg\n")
-    with pytest.warns(YoloconvWarning, match="already listed"):
+    with informs("already listed"):
         assert len(find_images("data/list.txt")) == 1
 
 

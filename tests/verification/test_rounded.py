@@ -155,7 +155,7 @@ def test_each_difference_from_the_given_files_is_named(demo_exports, tmp_path):
 @needs_shared
 @pytest.mark.sweep
 @pytest.mark.parametrize("name", sorted(path.name for path in SHARED.glob("models/*")))
-@expects_warnings(TINYS_MASK, "names for 1,000 classes", "rows were compared")
+@expects_warnings(TINYS_MASK, "rows were compared")
 def test_every_sound_model_passes_and_its_exchanged_classes_fail(name, tmp_path):
     darknet, photos = import_model(trained(name), None), sorted((SHARED / "photos").iterdir())
     for quantize, calibration in (("fp16", None), ("int8", SHARED / "coco" / "calibration")):

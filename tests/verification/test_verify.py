@@ -117,7 +117,7 @@ def test_only_weights_that_are_finite_on_no_picture_are_called_diverged(tmp_path
     def huge_boxes(weights):
         weights[2]["bias"][2::8] = 200
 
-    with pytest.raises(yoloconv.VerificationError, match="lively, dull and blank pictures: the weights are diverged"):
+    with pytest.raises(yoloconv.VerificationError, match="lively, dull and blank images: the weights are diverged"):
         yoloconv.convert(*make_model(tmp_path, edit=huge_boxes), tmp_path / "m.tflite")
 
 

@@ -127,7 +127,7 @@ class _Tally:
         if item.detections is None:
             self.failures[key] = str(item.error)
             self._frames_to_come = 0
-            warn(f"skipped: {item.error}" if key not in self.live else str(item.error))
+            warn(f"Check this file, which was skipped. {item.error}" if key not in self.live else str(item.error))
             return
         if item.is_live:
             self.live.add(key)

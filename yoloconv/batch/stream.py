@@ -58,7 +58,7 @@ def stream(options: StreamOptions) -> Generator[Result, None, None]:
                     )
                 elif options.skip_unreadable:
                     failed.add(item.source)
-                    warn(f"skipped: {item.error}")
+                    warn(f"Check this file, which was skipped. {item.error}")
                 else:
                     raise ImageError(item.error)
 

@@ -24,7 +24,7 @@ def say_accuracy(ranking: Ranking) -> None:
         )
     say_table(rows, right=range(1, len(header)))
     if alike := [entry.label for entry in ranking.entries if entry.difference and not entry.difference.is_clear]:
-        say(f"\nOn these pictures, the best cannot be told apart from {', '.join(alike)}.")
+        say(f"\nOn these images, the best cannot be told apart from {', '.join(alike)}.")
     if ranking.remark:
         say(f"\n{ranking.remark}")
     results = [entry.evaluation for entry in ranking.entries if entry.evaluation]

@@ -37,7 +37,7 @@ COMMANDS = {
         "--output --language --images",
     ),
     "detect": Command(
-        "Find objects in pictures, videos and live streams.",
+        "Find objects in images, videos and live streams.",
         ("my.onnx photos/ -o out", "my.weights clip.mp4 --classes person --format csv", "my.onnx 0 --json"),
         "--output --threshold --classes --format --cfg --names --tile --resume",
     ),

@@ -30,7 +30,7 @@ def _say_comparison(result: "yoloconv.Comparison", arguments: argparse.Namespace
     if result.passed:
         differing = result.changed + result.lost + result.new
         allowed = f", but for {differing} that --allow covers" if differing else ""
-        say(f"The same: {plural(result.same, 'object')} on {plural(result.pictures, 'picture')}{allowed}.")
+        say(f"The same: {plural(result.same, 'object')} on {plural(result.pictures, 'image')}{allowed}.")
     else:
         say(f"DIFFERENT: {result.failure}")
     if result.same or result.worst:
@@ -46,7 +46,7 @@ def _say_comparison(result: "yoloconv.Comparison", arguments: argparse.Namespace
     for title, lacking in ((arguments.second, result.only_in_first), (arguments.first, result.only_in_second)):
         if lacking:
             some = ", ".join(lacking[:_MOST_LISTED]) + (", ..." if lacking[_MOST_LISTED:] else "")
-            say(one_line(f"  {title} lacks {plural(len(lacking), 'picture')}: {some}"))
+            say(one_line(f"  {title} lacks {plural(len(lacking), 'image')}: {some}"))
     if result.cause:
         say("\nThe cause is in the program:")
         for cause, remedy in zip(result.cause, result.remedy, strict=True):
@@ -54,7 +54,7 @@ def _say_comparison(result: "yoloconv.Comparison", arguments: argparse.Namespace
     if result.explanation:
         say(result.explanation if result.cause else f"\n{result.explanation}")
     if result.worst:
-        say("\nThe worst pictures:")
+        say("\nThe worst images:")
         rows = [
             (
                 each.changed,

@@ -39,6 +39,6 @@ def run(arguments: argparse.Namespace) -> int:
         if status := run_command(command):
             return status
         say()
-    say(f"Open the pictures in {folder / 'pictures'}.")
+    say(f"Open the images in {folder / 'pictures'}.")
     say("This demonstration model knows only drawn shapes. For photographs, run: yoloconv convert yolov3")
     return 0

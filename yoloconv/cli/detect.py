@@ -14,6 +14,7 @@ from yoloconv.cli.flags import add_flags, add_json, keywords
 from yoloconv.cli.terminal import ProgressBar, note, one_line, say, say_table
 from yoloconv.options.models import DetectorOptions
 from yoloconv.options.running import DetectOptions
+from yoloconv.words import plural
 
 WORD_LISTS = {"--format": ("jsonl", *get_args(choices.ResultFormat))}
 _MOST_BOXES = 30
@@ -71,8 +72,8 @@ def _say_summary(
     if classifier and not arguments.json:
         _say_top_classes(result.folder)
     speed = f" ({result.images / result.seconds:.1f} images a second, {detector.engine})" if result.images else ""
-    found = "" if classifier else f": {sum(result.objects.values())} objects"
-    say(f"{result.images} image{'s' if result.images != 1 else ''} in {result.seconds:.1f} s{speed}{found}")
+    found = "" if classifier else f": {plural(sum(result.objects.values()), 'object')}"
+    say(f"{plural(result.images, 'image')} in {result.seconds:.1f} s{speed}{found}")
     if not classifier and result.images == 1 and first:
         rows = [(found["name"], f"{found['score']:.2f}", *map(round, found["box"])) for found in first]
         say_table([("", "score", "x0", "y0", "x1", "y1"), *rows[:_MOST_BOXES]], right=range(1, 6))
@@ -81,16 +82,16 @@ def _say_summary(
     elif not classifier:
         counts = list(result.objects.items())
         if rest := counts[_MOST_CLASSES:]:
-            counts[_MOST_CLASSES:] = [(f"{len(rest)} other classes", sum(count for _, count in rest))]
+            counts[_MOST_CLASSES:] = [(plural(len(rest), "other class"), sum(count for _, count in rest))]
         say_table(counts, right=[1])
     if result.dropped:
-        say(f"{result.dropped} frames were dropped, because the model could not keep up.")
+        say(f"Dropped {plural(result.dropped, 'frame')}, because the model could not keep up.")
     if result.already_done:
-        say(f"{result.already_done} were already done.")
+        say(f"Skipped {plural(result.already_done, 'source')}, already done.")
     if result.failures:
-        say(f"{len(result.failures)} could not be read: see the warnings above.")
+        say(f"{plural(len(result.failures), 'source')} could not be read: see the warnings above.")
     say(f"Results:  {result.folder / 'detections.jsonl'}")
-    for label, name in (("Pictures:", "pictures"), ("Crops:   ", "crops"), ("Data set:", "dataset/data.yaml")):
+    for label, name in (("Images:  ", "pictures"), ("Crops:   ", "crops"), ("Data set:", "dataset/data.yaml")):
         if (result.folder / name).exists():
             say(f"{label} {result.folder / name}")
 

@@ -79,7 +79,8 @@ def _say_layers(summary: "Summary") -> None:
     say()
     for head in details["heads"]:
         _field(f"Layer {head['layer']}", _head_text(head))
-    totals = f"{sum(summary.ops.values())} layers, {details['bflops']:.1f} BFLOPs, {details['classes']} classes"
+    totals = f"{plural(sum(summary.ops.values()), 'layer')}, {details['bflops']:.1f} BFLOPs"
+    totals += f", {plural(details['classes'], 'class')}"
     _field("Total", totals + (f", {details['boxes']} boxes" if details["boxes"] else ""))
     _field("Weights", f"{details['weights_bytes']:,} bytes (4 fewer with the old header)")
     for precision, key in (("float32", "peak_ram"), ("int8", "int8_peak_ram")):
@@ -126,7 +127,7 @@ def _say_model(summary: "Summary") -> None:
     marks |= dict.fromkeys(details.get("flex_ops", ()), " (flex)")
     marks |= dict.fromkeys(details.get("unknown_ops", ()), " (unknown)")
     counts = ", ".join(f"{count} {op}{marks.get(op, '')}" for op, count in summary.ops.items())
-    _field(f"{sum(summary.ops.values())} ops", counts)
+    _field(plural(sum(summary.ops.values()), "op"), counts)
     for label, text in _facts(summary):
         _field(label, text)
     say_recipe(summary.recipe)
@@ -176,7 +177,7 @@ def _facts(summary: "Summary") -> Iterable[tuple[str, object]]:
         if made.verified is not None:
             yield "Verified", "yes, when it was written" if made.verified else "no: it was written with --no-verify"
         if made.calibration:
-            yield "Calibration", f"{plural(made.calibration.pictures, 'picture')}, sha256 {made.calibration.sha256}"
+            yield "Calibration", f"{plural(made.calibration.pictures, 'image')}, sha256 {made.calibration.sha256}"
         if made.thresholds:
             yield "Threshold", made.thresholds.in_words(made.names)
         for number, head in enumerate(made.heads):

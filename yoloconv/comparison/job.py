@@ -59,7 +59,7 @@ def _sources(options: CompareOptions, journals: Sequence[Side], is_needed: bool)
         output = None if options.output is None else Path(options.output)
         sources = find_sources(options.pictures, output, progress=options.progress)
         if live := next((source for source in sources if source.address), None):
-            raise UsageError(f"{live.path}: is a URL or a camera, and compare takes files. Save the pictures first.")
+            raise UsageError(f"{live.path}: is a URL or a camera, and compare takes files. Save the images first.")
         return sources
     if is_needed or options.output is not None or all(side.is_relative for side in journals):
         for side in journals:
@@ -67,7 +67,7 @@ def _sources(options: CompareOptions, journals: Sequence[Side], is_needed: bool)
             files = find_written(list(dict.fromkeys(shot.path for shot in side.shots)), home)
             if found := [file for file in files if is_file(file)]:
                 return find_sources(found)
-        raise UsageError("no pictures were given, and none that a side lists was found. Add their folder.")
+        raise UsageError("no images were given, and none that a side lists was found. Add their folder.")
     return []
 
 
@@ -88,7 +88,7 @@ def _explained(result: Comparison, pair: Pair, pipeline: Pipeline, side: int, pr
     found = explain(pipeline, photos, pair.sides[side].lowest_score, pair.tolerance, progress)
     if found is None:
         return replace(result, explanation="None of the usual mistakes gives these objects. Is it the same model?")
-    count = plural(len(photos), "picture")
+    count = plural(len(photos), "image")
     explanation = f"Run like that, the model gives the program's objects on {count}."
     if not found.is_whole:
         explanation = f"Run like that, the model has the program's boxes on {count}. But the program keeps other ones."

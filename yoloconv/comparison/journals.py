@@ -20,7 +20,7 @@ from yoloconv.results.run import read_run_file
 _LINE_LETTERS = 2**26
 _JSON_BYTES = 2**31
 _FORM = (
-    'Print a line for each picture, as in {"image": "a.jpg", "detections": [{"class_id": 0, "score": 0.9, "box": '
+    'Print a line for each image, as in {"image": "a.jpg", "detections": [{"class_id": 0, "score": 0.9, "box": '
     "[x0, y0, x1, y1]}]}."
 )
 _DARKNET_FILENAME = re.compile(r'(?m)^ "filename":".*')

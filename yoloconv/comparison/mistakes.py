@@ -109,7 +109,7 @@ BEFORE_THE_MODEL = (
     ),
     Mistake(
         "it feeds BGR, and the model takes RGB",
-        "Reverse the channels of the picture, as in image[..., ::-1].",
+        "Reverse the channels of the image, as in image[..., ::-1].",
         ({"colours": lambda image: image[..., ::-1]},),
     ),
     Mistake(
@@ -119,18 +119,18 @@ BEFORE_THE_MODEL = (
     ),
     Mistake("its input range is 255 times too large", "Divide the pixels by 255.", ({"gain": 255},)),
     Mistake(
-        "it letterboxes the picture, and the model expects it stretched",
-        "Resize the picture straight to the input's size, with no bars.",
+        "it letterboxes the image, and the model expects it stretched",
+        "Resize the image straight to the input's size, with no bars.",
         _LETTERBOXES,
         "stretch",
     ),
     Mistake(
-        "it stretches the picture, and the model expects it letterboxed",
-        "Keep the picture's proportions, and centre it between gray bars of 127.5.",
+        "it stretches the image, and the model expects it letterboxed",
+        "Keep the image's proportions, and centre it between gray bars of 127.5.",
         ({"mode": "stretch"},),
         "letterbox",
     ),
-    Mistake("it ignores the EXIF rotation", "Turn the picture upright before you resize it.", ({"turns": False},)),
+    Mistake("it ignores the EXIF rotation", "Turn the image upright before you resize it.", ({"turns": False},)),
     Mistake("its bars have the value {bars}", "Fill them with 127.5.", ({"bars": 114}, {"bars": 0}), "letterbox"),
     Mistake(
         "it resizes with Pillow, and the model was trained on Darknet's resize",
@@ -141,7 +141,7 @@ BEFORE_THE_MODEL = (
 AFTER_THE_MODEL = (
     Mistake(
         "it does not take the bars off the boxes",
-        "Subtract the width of the bars, and then scale by the size of the picture between them.",
+        "Subtract the width of the bars, and then scale by the size of the image between them.",
         (
             {"placed": lambda placement, input_wh: Placement((0, 0), input_wh)},
             {"placed": lambda placement, input_wh: Placement((0, 0), placement.size_wh)},
@@ -168,7 +168,7 @@ AFTER_THE_MODEL = (
         _box_ways(_as_centres, _from_the_centre, _corners_as_centres),
     ),
     Mistake("it prints a box's width and height", "Print x0, y0, x1, y1.", _box_ways(_with_sizes)),
-    Mistake("it prints boxes as fractions", "Multiply them by the picture's size.", _box_ways(_as_fractions)),
+    Mistake("it prints boxes as fractions", "Multiply them by the image's size.", _box_ways(_as_fractions)),
     Mistake(
         "its class numbers are off by one",
         "Count the classes from 0, with no background class.",

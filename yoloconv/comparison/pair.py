@@ -58,7 +58,7 @@ class Pair:
         if file and (geometry := read_geometry(file)):
             return geometry[0]
         if any(side.is_relative for side in self.sides):
-            raise UsageError(f"{shot}: its size is needed for Darknet's JSON. Add the folder of the pictures.")
+            raise UsageError(f"{shot}: its size is needed for Darknet's JSON. Add the folder of the images.")
         return None
 
     def found_in(self, shot: Shot, side: int, size_wh: SizeWH | None) -> Found:
@@ -108,13 +108,13 @@ class Pair:
         differences = result.changed + result.lost + result.new
         objects = result.same + differences
         if not result.pictures:
-            return "Nothing was compared: the two sides have no picture in common."
+            return "Nothing was compared: the two sides have no image in common."
         if not objects:
-            return "Nothing was compared: neither side finds an object. Give pictures that show some."
+            return "Nothing was compared: neither side finds an object. Give images that show some."
         if 100 * differences > self._options.allow * objects:
             return f"{differences} of {plural(objects, 'object')} differ ({100 * differences / objects:.1f}%)."
         if lacking := len(result.only_in_first) + len(result.only_in_second):
-            return f"The objects agree, but one side lacks {plural(lacking, 'picture')}."
+            return f"The objects agree, but one side lacks {plural(lacking, 'image')}."
         return self._misnamed or None
 
     def _partner(self, shot: Shot) -> Shot:

@@ -46,7 +46,7 @@ def run_model(detector: Detector, sources: Sequence[Source], options: CompareOpt
     with closing(machine.stream(sources)) as items:
         for item in shown(items, len(sources), options.progress, Path(side.title).name, "image"):
             if item.detections is None:
-                warn(f"skipped: {item.error}")
+                warn(f"Check this file, which was skipped. {item.error}")
                 continue
             found = (each for each in item.detections if not each.name.startswith("dont_show"))
             objects = (((each.class_id, each.name), each.score, each.box) for each in found)

@@ -140,9 +140,7 @@ class Description:
         sides = f"; sides in multiples of {self.size_step}" if self.size_step else ""
         by_role = {"inputs": f"{self.input_encoding.meaning}{sides}; resize mode: {self.resize}"}
         for role, meaning in self.output_kind.tensors.items():
-            by_role[role] = (
-                meaning.replace("of the input", "of the picture") if self.input_type == "encoded" else meaning
-            )
+            by_role[role] = meaning.replace("of the input", "of the image") if self.input_type == "encoded" else meaning
         return {self.node(role): meaning for role, meaning in by_role.items()}
 
     def node(self, role: str) -> str:

@@ -26,6 +26,7 @@ class Program:
 
 
 _OPENCV = """\
+In your program, give cv2.dnn.readNet this file alone, with no cfg.
 Two things differ from OpenCV 4's Darknet reader:
 - It set scores under 0.2 to 0, and this file keeps them. For the same objects at a lower threshold, change your test
   to: confidence > max(threshold, 0.2)
@@ -89,6 +90,7 @@ TARGETS: dict[Target, Program] = {
     "opencv": Program(OpenCv, _OPENCV),
     "opencv-model": Program(
         OpenCvModel,
+        "In your program, give cv2.dnn_DetectionModel this file alone, with no cfg. That needs OpenCV 5.",
         suppression=BuiltInSuppression(OPENCV_THRESHOLD, max_detections=OPENCV_MAX_DETECTIONS),
         one_image=True,
         takes_int8=False,

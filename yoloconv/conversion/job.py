@@ -179,8 +179,8 @@ def _calibration_of(paths: Sequence[Path]) -> Calibration | None:
         return None
     if len(paths) < CALIBRATION_PICTURES:
         warn(
-            f"Give --calibration at least {CALIBRATION_PICTURES} typical pictures. With only {len(paths)}, int8 can "
-            "lose accuracy that no check on those pictures shows."
+            f"Give --calibration at least {CALIBRATION_PICTURES} typical images. With only {len(paths)}, int8 can "
+            "lose accuracy that no check on those images shows."
         )
     for path in paths:
         file_size(path, ImageError)

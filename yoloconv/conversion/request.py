@@ -11,7 +11,7 @@ from yoloconv.contract.targets import TARGETS, Program
 from yoloconv.contract.thresholds import Thresholds
 from yoloconv.darknet import limits
 from yoloconv.engines import opencv
-from yoloconv.errors import UsageError, warn
+from yoloconv.errors import UsageError, inform, warn
 from yoloconv.formats.format import Abilities, ExportFormat
 from yoloconv.formats.table import FORMATS
 from yoloconv.graph.free_size import size_step
@@ -77,9 +77,11 @@ class Request(ConvertOptions):
         if misfit := next(self._misfits(imported, description), None):
             raise UsageError(f"{network.path}: {misfit}")
         if self.outputs == "nms" and description.resize == "letterbox" and self.input_type != "encoded":
-            warn("this model expects letterboxed images, but the apps that take --outputs nms stretch theirs.")
+            warn("Letterbox the input in your app. This model expects letterboxed images, and most apps stretch them.")
         if self.outputs == "nms" and description.nms_kind != "default":
-            warn(f"the cfg asks for {description.nms_kind}, but --outputs nms uses plain IoU, which keeps fewer boxes.")
+            inform(
+                f"The cfg asks for {description.nms_kind}, but --outputs nms uses plain IoU, which keeps fewer boxes."
+            )
         check_renaming(description)
         return description
 
@@ -134,7 +136,7 @@ class Request(ConvertOptions):
         if self.max_ram is not None and (self.any_size or FORMATS["tflite"] not in self.formats):
             yield "--max-ram is the RAM of a .tflite in TFLite Micro. Use -o NAME.tflite, or drop it."
         if self.input_type == "encoded" and (self.any_size or self.layout == "nchw" or self.input_range == 1):
-            yield "--input-type encoded fits pictures of any size itself. Drop --size any, --layout and --input-range."
+            yield "--input-type encoded fits images of any size itself. Drop --size any, --layout and --input-range."
         if (self.quantize == "int8") != (self.calibration is not None):
             yield (
                 "--quantize int8 and --calibration go together: int8 needs 50 or so images like those "

@@ -51,7 +51,7 @@ def write(
     )
     if criteria is None:
         if lost:
-            warn(f"{path}: gives other scores than its trainer, since no cfg can say {lost}. Other formats keep it.")
+            warn(f"Prefer another format. {path}: gives other scores than its trainer, since no cfg can say {lost}.")
         return export
     # The files are read back and run, as `detect` would run them.
     cfg = written.get(path.with_suffix(".cfg"))
@@ -73,7 +73,7 @@ def _as_darknet_reads_it(imported: ImportedModel, path: Path) -> ImportedModel:
     (_, height, width) = imported.network.input_shape
     cfg = replace(imported.cfg, trained_with=None, dialect=Dialect())
     if imported.network.trained_with == pytorch_yolov4.NAME:
-        warn(f"{path}: needs {pytorch_yolov4.OPTION} too. Darknet would give other boxes.")
+        warn(f"Add {pytorch_yolov4.OPTION} wherever you use {path}. Darknet would give other boxes.")
         cfg = replace(imported.cfg, dialect=PORTS["pytorch-yolov4"].dialect)
     if own == cfg.dialect and imported.network.trained_with == cfg.trained_with:
         return imported

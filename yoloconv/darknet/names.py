@@ -9,10 +9,11 @@ from pathlib import Path
 from yoloconv.bundled import COCO_NAMES
 from yoloconv.darknet import limits
 from yoloconv.darknet.written_paths import find_written
-from yoloconv.errors import NamesError, UsageError, YoloconvError, warn
+from yoloconv.errors import NamesError, UsageError, YoloconvError, inform, warn
 from yoloconv.files import StrPath, is_file, read_bytes, read_lines, read_yaml
 from yoloconv.options.values import Classes
 from yoloconv.signatures import identify_impostor
+from yoloconv.words import plural
 
 YAML_SUFFIXES = (".yaml", ".yml")
 UNWRITABLE = re.compile("[\\n\\r\\x00\\ud800-\\udfff]")
@@ -82,14 +83,15 @@ def read_names(given: StrPath, classes: int, *, allow_surplus: bool = False) -> 
     names = listed_names(path)
     blank = f"line {names.index('') + 1} is blank and counts as a class, as in Darknet" if "" in names else ""
     if len(names) > classes and allow_surplus:
-        warn(f"{path}: has {len(names):,} names for {classes:,} classes. The first {classes:,} are used.")
+        inform(f"{path}: has {len(names):,} names for {classes:,} classes. The first {classes:,} are used.")
     elif len(names) != classes:
         raise NamesError(
-            f"{path}: has {len(names):,} names, but the model has {classes:,} classes{blank and '; '}{blank}. "
+            f"{path}: has {plural(len(names), 'name')}, but the model has {plural(classes, 'class')}"
+            f"{'; ' if blank else ''}{blank}. "
             "Give the names file of the training: one name a line, in class order."
         )
     elif blank:
-        warn(f"{path}: {blank}.")
+        warn(f"Check your class names. {path}: {blank}.")
     return tuple(names[:classes])
 
 

@@ -12,7 +12,7 @@ from yoloconv.darknet.layers import Connected, Convolutional, Layer, Network, Po
 from yoloconv.darknet.options import SectionOptions
 from yoloconv.darknet.sections import Cfg, Dialect
 from yoloconv.darknet.support import REFUSED_FLAGS, find_unsupported
-from yoloconv.errors import CfgError, UnsupportedError, warn
+from yoloconv.errors import CfgError, UnsupportedError, inform, warn
 from yoloconv.options.values import SizeWH
 
 _READERS = LAYER_READERS | HEAD_READERS
@@ -29,9 +29,9 @@ def parse(cfg: Cfg, size_wh: SizeWH | None = None) -> Network:
     finally:  # also before an error, which a misspelt key often explains
         notes = _merged(notes)
         for note in notes[:_MOST_WARNINGS]:
-            warn(note)
+            warn(f"Check your cfg. {note}")
         if len(notes) > _MOST_WARNINGS:
-            warn(f"{cfg.path}: {len(notes) - _MOST_WARNINGS} more warnings are not shown.")
+            inform(f"{cfg.path}: {len(notes) - _MOST_WARNINGS} more warnings are not shown.")
 
 
 def _merged(notes: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from yoloconv.darknet.layers import BATCH_NORM_EPSILON, Connected, Convolutional, Layer, Network
 from yoloconv.darknet.sections import looks_like_weights
-from yoloconv.errors import WeightsError, warn
+from yoloconv.errors import WeightsError, inform
 from yoloconv.files import decode_syntax, file_size, read_bytes
 from yoloconv.signatures import identify_impostor
 
@@ -74,7 +74,7 @@ def read_weights(path: Path, network: Network) -> Weights:
     if header is None:
         raise WeightsError(describe_mismatch(path, stated, network))
     if header is not stated:
-        warn(
+        inform(
             f"{path}: its version {'.'.join(map(str, header.version))} means a header of {stated.header_bytes} bytes, "
             f"but only one of {header.header_bytes} fits the cfg, as some PyTorch ports write it. It is read that "
             "way. Darknet itself would misread this file."

@@ -36,7 +36,8 @@ def match_classes(dataset: Dataset, model: Sequence[str], model_label: str = "th
             if number not in by_name
         )
         warn(
-            f"{label}: has the classes of {model_label} in their order, so those of another name are paired by order: "
+            f"Check these pairs of classes. {label}: has the classes of {model_label} in their order, so those of "
+            "another name are paired by order: "
             f"{_some(pairs).lower()}."
         )
         return in_order
@@ -45,8 +46,8 @@ def match_classes(dataset: Dataset, model: Sequence[str], model_label: str = "th
     if unknown := [number for number in counts if number not in by_name]:
         listed = _some(f"{names[number]} ({counts[number]})" for number in unknown)
         warn(
-            f"{label}: objects of classes that {model_label} lacks are left out: {listed}. If it only calls them "
-            "otherwise, give --names."
+            f"Give --names if the model only calls them otherwise. {label}: objects of classes that {model_label} "
+            f"lacks are left out: {listed}."
         )
     return by_name
 

@@ -88,7 +88,10 @@ def label_files(sources: Sequence[Source], given: Path | None, suffix: str) -> l
         files |= best
         for source, rival in ((source, path) for other in found if other is not best for source, path in other.items()):
             if source not in best or Path(rival).read_bytes() != Path(best[source]).read_bytes():
-                warn(f"{folder}: its labels are taken from {places[found.index(best)]}, so {rival} is not used.")
+                warn(
+                    f"Use --labels if other labels are meant. {folder}: its labels are taken from "
+                    f"{places[found.index(best)]}, so {rival} is not used."
+                )
                 break
     owners: dict[str, Source] = {}
     for source, file in files.items():

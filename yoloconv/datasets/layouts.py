@@ -41,7 +41,7 @@ def _yaml(path: Path) -> Places | None:
     key = next((key for key in (*_HELD_OUT, "train") if stored.get(key)), "val")
     entries = [stored.get(key)] if isinstance(stored.get(key), str) else stored.get(key)
     if not (isinstance(entries, list) and all(isinstance(entry, str) for entry in entries)):
-        raise LabelError(f"{path}: its `val` names no folder or list of pictures. Add that, or give the folder itself.")
+        raise LabelError(f"{path}: its `val` names no folder or list of images. Add that, or give the folder itself.")
     found = tuple(_split_named(path, stored.get("path"), entry) for entry in entries)
     return Places(found, description=path, split=_split_of(path, key))
 

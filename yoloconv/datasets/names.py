@@ -48,5 +48,5 @@ def _named_by(description: Path) -> Path | None:
     try:
         return find_names(description) if {"names", "labels"} & read_data(description).keys() else None
     except NamesError as error:
-        warn(str(error))
+        warn(f"Check the class names. {error}")
         return None

@@ -30,7 +30,7 @@ def paired(
         if other is not image:
             raise LabelError(
                 f"{path}: its images {other.file_name!r} and {image.file_name!r} are the same file, {source.path}. "
-                "List each picture once."
+                "List each image once."
             )
     return pairs
 
@@ -81,5 +81,8 @@ def _among(
     if not pairs:
         raise LabelError(f"{path}: lists none of the images in {images}. Do they belong together?")
     if len(pairs) < max(len(sources), len(listed)):
-        warn(f"only {len(pairs)} images are both in {images} ({len(sources)}) and in {path} ({len(listed)}).")
+        warn(
+            f"Check that they belong together, since only {len(pairs)} images are both in {images} ({len(sources)}) "
+            f"and in {path} ({len(listed)})."
+        )
     return pairs

@@ -86,7 +86,7 @@ def truths_of(
     outside: list[str] = []
     truths = Truths(list(_upright(picture, class_ids, labelled_on, outside)) for picture in pictures)
     if len(outside) > _MOST_OUTSIDE * sum(len(picture.labelled.boxes) for picture in pictures):
-        raise LabelError(f"{outside[0]} Were the pictures resized after labelling? Correct the boxes or their size.")
+        raise LabelError(f"{outside[0]} Were the images resized after labelling? Correct the boxes or their size.")
     return truths
 
 
@@ -114,7 +114,7 @@ def _shown_by_the_boxes(pictures: Sequence[_Picture]) -> LabelledOn | None:
             "does, or else --labelled-on stored."
         )
     if shown:
-        inform(f"The boxes show that pictures with an EXIF rotation were labelled {'/'.join(shown)}.")
+        inform(f"The boxes show that images with an EXIF rotation were labelled {'/'.join(shown)}.")
     return next(iter(shown), None)
 
 
@@ -128,7 +128,7 @@ def _upright(
         x0, y0, x1, y1 = box.corners
         if max(abs((x0 + x1) / width - 1), abs((y0 + y1) / height - 1)) > 1 + 2 * _MARGIN:
             corners = ", ".join(f"{value:g}" for value in box.corners)
-            outside.append(f"{box.where}: the box {corners} lies outside its picture of {width:g}x{height:g}.")
+            outside.append(f"{box.where}: the box {corners} lies outside its image of {width:g}x{height:g}.")
         box_xywh: tuple[float, ...] = x0 / width, y0 / height, (x1 - x0) / width, (y1 - y0) / height
         if is_turned:
             box_xywh = _turned(box_xywh, picture.orientation)
@@ -147,10 +147,13 @@ def _frame_of(picture: _Picture, labelled_on: LabelledOn | None) -> tuple[float,
                 f"{path}: is {height:g}x{width:g} and has no EXIF rotation, but its labels give {width:g}x{height:g}. "
                 "Was it turned, or are the two numbers exchanged? Correct one of them."
             )
-        warn(f"{path}: has another size than its labels give. Its boxes are scaled, as for a resized copy.")
+        warn(
+            f"Check its boxes. {path}: has another size than its labels give. Its boxes are scaled, as for a "
+            "resized copy."
+        )
     keeps_its_size = picture.orientation in TURNS and (picture.orientation < 5 or width == height)
     if keeps_its_size and not labelled_on:
-        warn(f"{path}: has an EXIF rotation, and its boxes are taken to be upright. --labelled-on says otherwise.")
+        warn(f"Confirm this with --labelled-on. {path}: has an EXIF rotation, and its boxes are taken to be upright.")
     return width, height, keeps_its_size and labelled_on == "stored"
 
 

@@ -19,6 +19,7 @@ from yoloconv.files import file_size, read_yaml
 from yoloconv.progress import Progress, counted
 from yoloconv.sources.finding import find_sources
 from yoloconv.sources.items import Source
+from yoloconv.words import plural
 
 
 def read_dataset(
@@ -32,14 +33,14 @@ def read_dataset(
     try:
         places = Places((images,)) if labels and images.is_dir() else places_of(images)
         if labels and places.labels:
-            raise LabelError(f"{images}: holds labels itself. Drop --labels, or give the pictures in its place.")
+            raise LabelError(f"{images}: holds labels itself. Drop --labels, or give the images in its place.")
         dataset = _Reading(replace(places, labels=labels or places.labels), classes, progress, labelled_on).dataset()
     except NamesError as error:
         raise LabelError(str(error)) from None
     check_names(dataset.names or (), dataset.origin.names, LabelError)
     if repeats := dataset.truths.repeats:
         example = dataset.sources[dataset.truths.first_with_repeats].path
-        warn(f"{repeats} labels repeat another of their picture exactly, as for {example}. Each object counts once.")
+        warn(f"Remove {plural(repeats, 'repeated label')}, as for {example}. Each object counts once.")
     return dataset
 
 
@@ -100,7 +101,9 @@ class _Reading:
         if None in files:
             example = sources[files.index(None)].path
             warn(
-                f"{files.count(None)} of {len(files)} images have no label file and count as empty, such as {example}."
+                f"Check for missing labels. There is no label file for {files.count(None)} of "
+                f"{plural(len(files), 'image')}, "
+                f"such as {example}. Such an image counts as empty."
             )
         folder = Path(next(filter(None, files))).parent
         given = filter(Path.is_dir, [self.places.labels] if self.places.labels else self.places.pictures)

@@ -59,7 +59,7 @@ def read(path: Path) -> Listing:
                 pictures.append(_picture(row, header, f"{path}:{rows.line_num}"))
     except (ValueError, csv.Error) as cause:
         raise LabelError(
-            f"{path}:{rows.line_num}: is not a picture with a class and a box in pixels ({first_line(cause)}). Correct "
+            f"{path}:{rows.line_num}: is not an image with a class and a box in pixels ({first_line(cause)}). Correct "
             "or delete that row."
         ) from None
     if all(re.fullmatch(r"\d{1,6}", str(box.label)) for picture in pictures for box in picture.boxes):
@@ -96,7 +96,7 @@ def _columns_in(row: list[str]) -> dict[str, int]:
 def _picture(row: list[str], header: _Header, where: str) -> Labelled:
     cells = {key: row[place].strip() if place < len(row) else "" for key, place in header.columns.items()}
     if not cells["image"]:
-        raise ValueError("it names no picture")
+        raise ValueError("it names no image")
     size_wh = stated_size(*(_number(cells.get(side) or "0", header) for side in ("width", "height")))
     if not any(cells.get(key) for key in ("class", "x0", "y0", "x1", "y1")):  # a picture without objects
         return Labelled(cells["image"], size_wh)

@@ -72,7 +72,7 @@ class Origin:
 
     def __str__(self) -> str:
         names = f"Class names: from {self.names}" if self.names else "It has no class names"
-        return f"Pictures: {self.pictures}. Labels: {self.labels}. {names}"
+        return f"Images: {self.pictures}. Labels: {self.labels}. {names}"
 
 
 @dataclass(frozen=True)

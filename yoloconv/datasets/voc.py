@@ -26,9 +26,9 @@ def pictures_of_split(listing: Path) -> list[Source]:
     stems = [line if line in by_stem else re.sub(r"\s+(-?1|0)$", "", line) for line in lines]
     missing = [stem for stem in stems if stem not in by_stem]
     if missing:
-        raise LabelError(f"{listing}: lists {missing[0][:80]!r}, which has no picture in JPEGImages. Correct the list.")
+        raise LabelError(f"{listing}: lists {missing[0][:80]!r}, which has no image in JPEGImages. Correct the list.")
     if not stems:
-        raise LabelError(f"{listing}: lists no pictures. Give another split.")
+        raise LabelError(f"{listing}: lists no images. Give another split.")
     return [by_stem[stem] for stem in dict.fromkeys(stems)]
 
 
@@ -37,9 +37,7 @@ def pictures_named_in(files: Sequence[Path]) -> Iterator[Source]:
     for file in files:
         (path,) = find_written([_root(file).findtext("path") or ""], file)
         if not is_file(path):
-            raise LabelError(
-                f"{file}: its picture was not found. Give the folder of pictures, and this one with --labels."
-            )
+            raise LabelError(f"{file}: its image was not found. Give the folder of images, and this one with --labels.")
         yield Source(str(path), os.path.realpath(path), file.name)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from yoloconv.datasets.truths import ClassLimit, Truth, Truths
-from yoloconv.errors import LabelError, inform, warn
+from yoloconv.errors import LabelError, inform
 from yoloconv.files import read_lines
 from yoloconv.progress import Progress, counted
 
@@ -24,7 +24,7 @@ def read_yolo(files: Sequence[str | None], limit: ClassLimit, is_pose: bool, pro
     if is_pose:
         inform("The labels have keypoints after each box, which are left out.")
     if with_sixth:
-        warn(f"{with_sixth[0]}: has a sixth column, which is taken for a score or a track's number and left out.")
+        inform(f"{with_sixth[0]}: has a sixth column, which is taken for a score or a track's number and left out.")
     return truths
 
 

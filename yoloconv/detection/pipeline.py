@@ -53,7 +53,7 @@ class Pipeline:
 
     @property
     def nan_notice(self) -> str:
-        return f"{self.model.label}: gives NaN for some boxes, which are left out. Verify the model."
+        return f"Verify the model. {self.model.label}: gives NaN for some boxes, which are left out."
 
     def shrink_notice(self, image_wh: tuple[int, int]) -> str | None:
         """For a picture that is so large that its small objects vanish."""
@@ -62,7 +62,7 @@ class Pipeline:
         if not is_large or self.settings.tiles or self.description.is_classifier:
             return None
         return (
-            "Add --tile to find small objects: pictures of {}x{} are shrunk {:.1f} times to fit the {}x{} of {}."
+            "Add --tile to find small objects: images of {}x{} are shrunk {:.1f} times to fit the {}x{} of {}."
         ).format(*image_wh, factor, *self.model.size_wh, self.model.label)
 
     def _find(self, images: Sequence[Array]) -> Iterator[Candidates]:
@@ -74,7 +74,8 @@ class Pipeline:
         found = self.candidates(reading, placement)
         if self.model.spec.fit and (absurdity := self._absurdity(reading, found)):
             warn(
-                f"{self.model.label}: {absurdity}, so it is probably fed or read wrongly. Give --weights, or verify it."
+                f"Give --weights, or verify the model. {self.model.label}: {absurdity}, so it is probably fed or "
+                "read wrongly."
             )
         is_open = isinstance(reading, Rows) or (
             isinstance(reading, Objects) and (self.settings.agnostic or not reading.is_suppressed)
@@ -137,8 +138,9 @@ class Pipeline:
                 built_in = self.model.description.suppression
                 if built_in and len(found.scores) >= built_in.max_detections:
                     warn(
-                        f"{self.model.label}: gives at most {built_in.max_detections} objects, and a picture reached "
-                        "that limit, so it may have more. Convert it again with a larger --max-detections."
+                        f"Convert it again with a larger --max-detections. {self.model.label}: gives at most "
+                        f"{built_in.max_detections} objects, and an image reached "
+                        "that limit, so it may have more."
                     )
             case ClassScores():
                 ranked = np.argsort(-reading.values, kind="stable")

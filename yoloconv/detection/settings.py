@@ -60,9 +60,8 @@ def settings_for(model: Model, options: DetectorOptions) -> Settings:
         is_other_iou = options.iou_threshold not in (None, built_in.iou_threshold)
         if thresholds.lowest < built_in.score_threshold or options.nms_kind or is_other_iou:
             warn(
-                f"{model.label}: has its suppression built in (scores above {built_in.score_threshold}, IoU "
-                f"{built_in.iou_threshold}, {built_in.max_detections} boxes at most). Only converting again changes "
-                "that."
+                f"Convert it again to change its NMS. {model.label}: has its suppression built in (scores above "
+                f"{built_in.score_threshold}, IoU {built_in.iou_threshold}, {built_in.max_detections} boxes at most)."
             )
     return Settings(
         names=own.names,

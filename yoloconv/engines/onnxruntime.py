@@ -79,7 +79,7 @@ class OnnxRunner:
         if options.verifying:
             self.prepare(1)
         elif _gpu_providers() and not _on_gpu(self._prepared(1)):
-            warn(f"ONNX Runtime could not start {_gpu_providers()[0]}, so it runs on the CPU. Check the GPU's driver.")
+            warn(f"Check the GPU's driver. ONNX Runtime could not start {_gpu_providers()[0]}, so it runs on the CPU.")
 
     def has(self, name: str) -> bool:
         return name in self.outputs

@@ -128,7 +128,7 @@ class Evaluation:
     @property
     def why_they_differ(self) -> str:
         empty = self.evidence.empty_classes if self.evidence else 0
-        zeros = f"counts the {empty} classes that have no objects here as 0, and " if empty else ""
+        zeros = f"counts the {plural(empty, 'class')} without objects here as 0, and " if empty else ""
         return f"Darknet's mAP50 {zeros}takes the whole area under each curve; COCO's samples it at 101 recalls."
 
 

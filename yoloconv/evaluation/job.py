@@ -91,7 +91,7 @@ def _measure(detector: Detector, options: EvaluateOptions) -> Evaluation:
         for item, truths in zip(items, dataset.truths, strict=True):
             if item.detections is None:
                 failures.append(str(item.error))
-                warn(f"skipped: {item.error}")
+                warn(f"Check this file, which was skipped. {item.error}")
             else:
                 tally.add(item.source.path, item.detections[np.isin(item.detections.class_ids, chosen)], truths)
                 notice_shrinking(detector, item.detections.image_wh)
@@ -135,7 +135,7 @@ def _labelled(options: EvaluateOptions, detector: Detector) -> tuple[Dataset, di
         is_whole = any(truth.class_id >= len(kept) for own in dataset.truths for truth in own)
         numbers = {old: new for new, old in enumerate(kept)} if is_whole else numbers
         which = f"the {whole} classes that {label} was cut from" if is_whole else f"the own classes of {label}"
-        warn(f"{options.images}: has no class names, so its numbers are taken for {which}. A classes.txt would tell.")
+        warn(f"Add a classes.txt. {options.images}: has no class names, so its numbers are taken for {which}.")
     if lacking := left_out(detector.names, numbers):
         inform(f"{label}: {lacking}.")
     return dataset, numbers, list(filter(None, [said, lacking]))

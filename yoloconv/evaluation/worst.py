@@ -26,7 +26,7 @@ def drawn(worst: Sequence[BadPicture]) -> Iterator[dict[str, Any]]:
         try:
             pixels = read_image(Path(picture.path), 3, picture.size_wh[0] * picture.size_wh[1])
         except ImageError as error:
-            warn(f"left out of the report: {error}")
+            warn(f"Check this file, which is left out of the report. {error}")
             continue
         scale = _SIDE / max(picture.size_wh)
         width, height = (max(round(side * scale), 1) for side in picture.size_wh)

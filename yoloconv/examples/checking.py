@@ -23,7 +23,7 @@ def check_program(model: Path, project: Path, pictures: Sequence[Path], threshol
     """What was compared, as a sentence. If the pictures show none of the model's objects, its faintest boxes are."""
     detector = Detector(model, threshold=threshold)
     if detector.description.channels == 4 and not pictures:
-        return "It was not run, for lack of a picture with four channels. Give one with --images."
+        return "It was not run, for lack of an image with four channels. Give one with --images."
     pictures = pictures or [DEMO_FOLDER / "samples/scene-1.jpg"]
     results = list(map(detector, pictures))
     changes = ""
@@ -44,9 +44,9 @@ def check_program(model: Path, project: Path, pictures: Sequence[Path], threshol
             )
         count += len(matching.same)
     if not count:
-        return "It ran, but neither it nor `detect` found an object to compare. Give pictures with --images."
+        return "It ran, but neither it nor `detect` found an object to compare. Give images with --images."
     return (
-        f"It was run on {plural(len(pictures), 'picture')}, and gave the same {plural(count, 'object')} as `detect`, "
+        f"It was run on {plural(len(pictures), 'image')}, and gave the same {plural(count, 'object')} as `detect`, "
         f"at a threshold of {thresholds.in_words(detector.names)}."
     )
 

@@ -30,28 +30,28 @@ def _suits_micro(traits: Collection[str]) -> bool:
     return has_bytes and "batch" not in traits and _is_plain_detector(traits)
 
 
-_ONNX = "a detector in ONNX, for gray or colour pictures, whose raw heads are [yolo] or softmax [region]"
+_ONNX = "a detector in ONNX, for gray or colour images, whose raw heads are [yolo] or softmax [region]"
 LANGUAGES: dict[LanguageName, Language] = {
     "python": Language(
-        "a model for pictures of 1, 3 or 4 channels",
+        "a model for images of 1, 3 or 4 channels",
         lambda traits: "" not in traits,
         "-o model.onnx",
-        "pip install -r requirements.txt\npython detect.py PICTURE...",
+        "pip install -r requirements.txt\npython detect.py IMAGE...",
     ),
     "cpp": Language(
         _ONNX,
         _suits_onnx_runtime,
         "-o model.onnx",
-        "cmake -B build && cmake --build build\nbuild/detect PICTURE...",
+        "cmake -B build && cmake --build build\nbuild/detect IMAGE...",
         "It was not compiled or run here.",
     ),
     "web": Language(
         _ONNX, _suits_onnx_runtime, "-o model.onnx", "npm install\nnpm start", "It was not opened in a browser here."
     ),
     "micro": Language(
-        "an int8 TFLite file with raw [yolo] or [region] heads, and an integer input for one picture, channels last",
+        "an int8 TFLite file with raw [yolo] or [region] heads, and an integer input for one image, channels last",
         _suits_micro,
-        "-o model.tflite --outputs raw --quantize int8 --calibration PICTURES",
+        "-o model.tflite --outputs raw --quantize int8 --calibration IMAGES",
         "cc -c yolo.c model_data.c",
         "It was not compiled or run here.",
     ),

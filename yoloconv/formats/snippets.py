@@ -25,10 +25,10 @@ def picture_lines(summary: Summary) -> list[str]:
     count = f" * {own.batch}" if own.batch and own.batch > 1 else ""
     flag = ", cv2.IMREAD_GRAYSCALE" if own.channels == 1 else ""
     if own.input_type == "encoded":
-        return [f"batch = [open({path!r}, 'rb').read()]{count}  # put your picture here"]
+        return [f"batch = [open({path!r}, 'rb').read()]{count}  # put your image here"]
     lines = [
         "import cv2",
-        f"image = cv2.imread({path!r}{flag})  # put your picture here",
+        f"image = cv2.imread({path!r}{flag})  # put your image here",
     ]
     if own.output_kind.made_for_opencv:
         return lines
@@ -39,7 +39,7 @@ def picture_lines(summary: Summary) -> list[str]:
         pixels += " - 128.0"
     elif own.input_type != "uint8" and own.input_range == 1:
         pixels += " / 255"
-    remark = f"only roughly: the model wants Darknet's own {own.resize}"
+    remark = f"for a trial; `yoloconv example` writes Darknet's own {own.resize}"
     return [*lines, f"batch = np.array([{pixels}]{count}, {own.input_type!r})  # {remark}"]
 
 

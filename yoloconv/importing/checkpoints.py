@@ -11,7 +11,7 @@ from yoloconv.contract.recipe import Recipe, recipe_of_heads
 from yoloconv.darknet.layers import Convolutional, Network
 from yoloconv.darknet.sections import Cfg
 from yoloconv.darknet.weights import LayerWeights, Weights, check_block
-from yoloconv.errors import UsageError, WeightsError, as_damage, warn
+from yoloconv.errors import UsageError, WeightsError, as_damage, inform
 from yoloconv.files import file_size
 from yoloconv.importing.anchors import rounded
 from yoloconv.importing.containers import hdf5, pytorch, safetensors, tensorflow
@@ -144,7 +144,7 @@ def _plain_or_averaged(
             )
         return {name: tensors.get(name + _SHADOW, tensor) for name, tensor in tensors.items()}
     if has_shadows and named_port is None:
-        warn(
+        inform(
             f"{path}: its plain values are used, as by its port's freeze script. For the moving averages, which its "
             "evaluation uses, add --trained-with yunyang1994-ema."
         )

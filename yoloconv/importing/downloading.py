@@ -7,7 +7,7 @@ import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
 
-from yoloconv.errors import DownloadError, UsageError, first_line, warn
+from yoloconv.errors import DownloadError, UsageError, first_line, inform
 from yoloconv.files import sha256_of
 from yoloconv.options.declaring import takes
 from yoloconv.options.tools import DownloadOptions
@@ -77,7 +77,7 @@ def download(options: DownloadOptions) -> Path:
             return target
         if options.folder:  # it may be the user's own training
             raise UsageError(f"{target}: exists and is not the official file. Move it, or choose another folder.")
-        warn(f"{target}: is not the official file (its checksum differs), so it is downloaded again.")
+        inform(f"{target}: is not the official file (its checksum differs), so it is downloaded again.")
     mirror = options.mirror or os.environ.get("YOLOCONV_MIRROR")
     failures = []
     for base in [f"{mirror.rstrip('/')}/"] if mirror else official.folders:

@@ -96,14 +96,15 @@ def names_nearby(cfg: Path, reader: WeightsReader, network: Network, checksums: 
         except NamesError as error:
             if isinstance(error.__cause__, UnicodeError):  # they are this model's names, and would be lost
                 raise
-            warn(f"{error} This file was only found beside the model, so it is left out.")
+            warn(f"Give --names. {error} This file was only found beside the model, so it is left out.")
     if network.classes == 80 and not candidates:
         if official_name(checksums.get("weights_sha256")):
             return given_names(bundled.COCO_NAMES, network)
         if _is_bundled(cfg):
             if "weights_sha256" in checksums:
                 warn(
-                    f"{reader.path}: has 80 classes and no names file, so COCO's names are assumed. If not, use "
+                    f"Give --names. {reader.path}: has 80 classes and no names file, so COCO's names are assumed. "
+                    "If not, use "
                     "--names."
                 )
             return given_names(bundled.COCO_NAMES, network)

@@ -57,7 +57,7 @@ class ImportedModel:
         if self.anchor_check:
             grounds.append(self.anchor_check)
         elif anchors and anchors.origin != "measured":
-            grounds.append("its anchors were not checked on pictures, which convert does with --images")
+            grounds.append("its anchors were not checked on images, which convert does with --images")
         return tuple(grounds)
 
     def at_size(self, size: SizeWH) -> "ImportedModel":

@@ -28,7 +28,7 @@ def as_trained(cfg: FoundCfg, network: Network, name: str | None, options: Readi
     if not asks_to_measure(options.anchors):
         place = SectionOptions(cfg.cfg.path, cfg.cfg.layers[index], index).place("mask")
         warn(
-            f"{place}: change this line to mask=1,2,3. The official yolov3-tiny was trained with the mask 1,2,3, and "
-            "scores 43.9 mAP50 with it, against 29.0 with this one. Until then the boxes are Darknet's for this cfg."
+            f"Change the line to mask=1,2,3 at {place}. The official yolov3-tiny was trained with that mask, and "
+            "scores 43.9 mAP50 with it, against 29.0 with yours."
         )
     return cfg

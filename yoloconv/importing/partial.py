@@ -21,7 +21,7 @@ from yoloconv.darknet.weights import (
     read_weights,
     with_default_statistics,
 )
-from yoloconv.errors import WeightsError, warn
+from yoloconv.errors import WeightsError, inform, warn
 from yoloconv.importing.darknet_weights import fitting_classes
 from yoloconv.importing.ports import DARKNET
 from yoloconv.importing.reader import WeightsReader
@@ -75,9 +75,11 @@ def completed(found: Weights, network: Network, label: object) -> Weights:
             weights.append(_fresh(layer, network, random))
             fresh.append(str(layer.index))
     if fresh:
-        warn(f"{label}: these layers start afresh: {', '.join(fresh)}. The result detects nothing until it is trained.")
+        inform(
+            f"{label}: these layers start afresh: {', '.join(fresh)}. The result detects nothing until it is trained."
+        )
     else:
-        warn(f"{label}: has every layer of {network.path}, so --partial starts none afresh.")
+        warn(f"Drop --partial. {label}: has every layer of {network.path}, so --partial starts none afresh.")
     return tuple(weights)
 
 

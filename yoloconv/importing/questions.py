@@ -44,7 +44,7 @@ def on_the_cfg(cfg: FoundCfg, network: Network) -> Question:
 def on_the_anchors(anchors: Fact[Pairs] | None) -> Question:
     answers = [
         Answer("--anchors", "LIST|FILE", "those of the training", is_example=True),
-        Answer("--anchors", "measure", "measure them on pictures, which convert and verify take as --images"),
+        Answer("--anchors", "measure", "measure them on images, which convert and verify take as --images"),
     ]
     if anchors:
         answers.append(Answer("--anchors", "default", f"{anchors.ground}: {value_text('anchors', anchors.value)}"))
@@ -101,11 +101,12 @@ def warn_of_overruled(label: object, recipe: Recipe, stated: Recipe) -> None:
     """Where the file says one thing, and the user another."""
     if stated.anchors and recipe.anchors and stated.head_anchors != recipe.head_anchors:
         warn(
-            f"{label}: holds the anchors {value_text('anchors', stated.anchors.value)}, but those of "
+            f"Check your anchors. {label}: holds the anchors {value_text('anchors', stated.anchors.value)}, "
+            "but those of "
             f"{recipe.anchors.ground} are used, since you gave them."
         )
     if stated.decoding and recipe.decoding and stated.decoding.value != recipe.decoding.value:
         warn(
-            f"{label}: decodes as {value_text('decoding', stated.decoding.value)}, but the decoding of "
+            f"Check your cfg. {label}: decodes as {value_text('decoding', stated.decoding.value)}, but the decoding of "
             f"{recipe.decoding.ground} is used, since you gave it."
         )

@@ -30,7 +30,7 @@ def inspect(options: InspectOptions) -> Summary:
     if options.size is not None and found.kind != "cfg":
         raise UsageError(f"{found.path}: is a {found.title} file, and --size applies only to a cfg. Drop it.")
     if asks_to_measure(options.anchors):
-        raise UsageError("inspect takes no pictures. Give --anchors measure to convert, detect or eval.")
+        raise UsageError("inspect takes no images. Give --anchors measure to convert, detect or eval.")
     if found.format:
         if flags := list(reading_flags(options)):
             raise UsageError(

@@ -16,6 +16,7 @@ from yoloconv.measuring.samples import Sample
 from yoloconv.measuring.subject import Subject
 from yoloconv.measuring.survey import Survey
 from yoloconv.progress import Progress
+from yoloconv.words import plural
 
 PICTURES_AT_ONCE = 64
 _ENOUGH_OBJECTS = 200
@@ -54,7 +55,7 @@ class MeasuredAnchors:
     @property
     def ground(self) -> str:
         kind = "labelled" if self.factors.by_labels else "unlabelled"
-        return f"{self.factors.pictures} {kind} pictures"
+        return plural(self.factors.pictures, f"{kind} image")
 
     def in_recipe(self, recipe: Recipe) -> Recipe:
         anchors = Fact(self.found.anchors, "measured", self.ground)
@@ -99,27 +100,28 @@ def measure_anchors(
 
 def factors_of(survey: Survey) -> Factors:
     if not survey.samples:
-        raise TooLittleEvidence("there are no pictures to measure the anchors on. Give some with --images.")
+        raise TooLittleEvidence("there are no images to measure the anchors on. Give some with --images.")
     pictures = len(survey.samples)
-    bring = f"Bring about {PICTURES_AT_ONCE} pictures that show the model's objects, both small and large."
+    bring = f"Bring about {PICTURES_AT_ONCE} images that show the model's objects, both small and large."
     if labelled := _solved(survey.against_labels(), survey, by_labels=True):
         return labelled
     objects = len(list(survey.objects()))
     if objects < _FEWEST_OBJECTS:
         raise TooLittleEvidence(
-            f"the anchors cannot be measured: the model finds {objects} objects in {pictures} pictures. {bring}"
+            f"the anchors cannot be measured: the model finds {plural(objects, 'object')} in "
+            f"{plural(pictures, 'image')}. {bring}"
         )
     equations, log_factors = survey.between_slots()
     borders = at_borders(survey, log_factors)
     if borders.draws_past:
         raise TooLittleEvidence(
             "the anchors cannot be measured without labels, since the model draws its boxes past the border of the "
-            "picture. Bring pictures with label files."
+            "image. Bring images with label files."
         )
     if unlabelled := _solved([*equations, *borders.equations], survey, by_labels=False):
         return _without_lean(unlabelled, survey.subject.anchors_wh)
     raise TooLittleEvidence(
-        f"the anchors cannot be measured: most of them find too few objects in these {pictures} pictures. {bring}"
+        f"the anchors cannot be measured: most of them find too few objects in these {pictures} images. {bring}"
     )
 
 

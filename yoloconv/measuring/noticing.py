@@ -11,6 +11,7 @@ from yoloconv.measuring.samples import Sample
 from yoloconv.measuring.subject import Subject
 from yoloconv.measuring.survey import Survey
 from yoloconv.progress import Progress
+from yoloconv.words import plural
 
 _FIRST_PICTURES = 16
 _FIRST_OBJECTS = 40
@@ -42,19 +43,19 @@ def notice_wrong_anchors(subject: Subject, samples: Iterable[Sample], label: str
             f"than those of {_named(subject, larger)}, on the same {worst.objects} objects"
         )
     warn(
-        f"{label}: its anchors or masks are not those of its training: {finding}. Give those of the training, or "
-        "read its weights with --anchors measure."
+        f"Give the anchors of the training, or use --anchors measure. {label}: its anchors or masks are not those of "
+        f"its training: {finding}."
     )
-    return "its anchors are WRONG for these pictures: see the warning"
+    return "its anchors are WRONG for these images: see the warning"
 
 
 def _no_fault(survey: Survey) -> str:
     pictures = len(survey.samples)
     if any(equation.objects >= _FEWEST for equation in survey.against_labels()):
-        return f"its anchors agree with the labels of {pictures} pictures"
+        return f"its anchors agree with the labels of {plural(pictures, 'image')}"
     if any(equation.objects >= _FEWEST for equation in survey.between_slots()[0]):
-        return f"its anchors agree with each other on {pictures} pictures"
-    return "the pictures show too few objects to check its anchors"
+        return f"its anchors agree with each other on {plural(pictures, 'image')}"
+    return "the images show too few objects to check its anchors"
 
 
 def _strays(survey: Survey) -> list[Equation]:

@@ -35,11 +35,11 @@ def measured_recipe(
         measured = measure_anchors(subject, recipe, samples_of(pictures, subject.description), progress)
     except TooLittleEvidence as error:
         if question:
-            question = without_measuring(question, f"The pictures were tried, but {error}")
+            question = without_measuring(question, f"The images were tried, but {error}")
             raise OpenQuestionError(model.label, [question]) from None
         raise TooLittleEvidence(f"{model.label}: {error}") from None
     if question and not measured.is_complete:
-        text = f"{question.text} The pictures show only some of them."
+        text = f"{question.text} The images show only some of them."
         raise OpenQuestionError(model.label, [replace(question, text=text)])
     inform(f"{model.label}: {measured}")
     return measured.in_recipe(recipe)

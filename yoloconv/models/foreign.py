@@ -85,7 +85,7 @@ class _Opening:
             if fit := self._by_weights(imported):
                 inform(f"{self._file.label}: by the weights, it takes {fit.convention} and gives {fit.meaning}.")
                 return fit, imported.description
-            warn(f"{self._file.label}: differs from {imported.path}. Run `yoloconv verify` to see how.")
+            warn(f"Run `yoloconv verify`. {self._file.label}: differs from {imported.path}.")
         elif options.cfg is not None:
             cfg = named_cfg(options.cfg)
             network, recipe = read_without_weights(cfg, options, self._size)
@@ -133,7 +133,7 @@ class _Opening:
         if fit.classes is None:
             self._notes.append("Its number of classes is unknown: --names gives it.")
         how = "letterboxed" if description.resize == "letterbox" else "stretched"
-        self._notes.append(f"Pictures are {how}: --resize changes that.")
+        self._notes.append(f"Images are {how}: --resize changes that.")
         return replace(description, names=description.names or numbered_names(fit.classes or _UNCOUNTED_CLASSES))
 
     def _conventions(self, description: Description, white: ForeignRange | None) -> list[Convention]:
@@ -176,7 +176,7 @@ class _Opening:
         image, wanted = next(results) if is_whole else with_objects(results)
         fit, distance = Trials(self._runner, hints, ways, image, description.is_classifier).closest(wanted)
         if distance >= 2 and not is_whole:
-            raise ModelError("gives only the objects that it finds, and found none in the pictures that were tried.")
+            raise ModelError("gives only the objects that it finds, and found none in the images that were tried.")
         return fit if distance < _CLOSE else None
 
     def _by_metadata(

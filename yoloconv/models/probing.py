@@ -57,7 +57,7 @@ class Probe:
         if not fits:
             raise ModelError(
                 f"{unreadable(self.outputs(images[0]), self._hints)} If it gives only the objects that it finds, it "
-                "found none in the pictures that were tried. Check --cfg, --names and --size."
+                "found none in the images that were tried. Check --cfg, --names and --size."
             )
         stated = list(filter(is_stated, fits))
         fits = self._distinct(stated or fits, images)

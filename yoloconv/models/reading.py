@@ -87,7 +87,7 @@ def _range_shown(imported: ImportedModel, pictures: Iterable[Any]) -> Fact[int] 
     white = range_shown({1: partial(find, 1), 255: partial(find, 255)}, images)
     if white is None:
         return None
-    inform(f"{imported.path}: takes pixels from 0 to {white}, since only then does it find the pictures' objects.")
+    inform(f"{imported.path}: takes pixels from 0 to {white}, since only then does it find the images' objects.")
     return Fact[int](white, "measured", "the objects that it finds")
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from yoloconv.contract.tensors import TensorInfo
-from yoloconv.errors import ModelError, UsageError, VerificationError, warn
+from yoloconv.errors import ModelError, UsageError, VerificationError, inform
 from yoloconv.files import refuse_overwriting
 from yoloconv.formats.format import ModelFormat
 from yoloconv.formats.summary import by_count
@@ -67,7 +67,7 @@ def optimize(options: OptimizeOptions) -> Optimization:
     if not outputs:
         raise UsageError(f"{path}: has no node that looks like an output. Name them with --outputs.")
     if repaired := repair.repair_updates(original):
-        warn(
+        inform(
             f"{path}: {repaired} nodes still update variables that were frozen, so no TensorFlow can load it. They "
             "are made plain ops, and the result is checked against that repaired graph."
         )

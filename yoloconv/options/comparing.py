@@ -21,10 +21,10 @@ class CompareOptions(SpeedOptions, ModelOptions):
     second: Annotated[ModelOrDetector, Flag("likewise, such as what your own program printed", names="B")]
     pictures: Annotated[
         Paths | None,
-        Flag("files, folders, globs or lists (default: those that A or B lists)", names="PICTURE", form="any"),
+        Flag("files, folders, globs or lists (default: those that A or B lists)", names="IMAGE", form="any"),
     ] = None
     _: KW_ONLY
-    output: Annotated[StrPath | None, Flag("draw the worst pictures side by side", "FOLDER", "-o --output")] = None
+    output: Annotated[StrPath | None, Flag("draw the worst images side by side", "FOLDER", "-o --output")] = None
     score_tolerance: Annotated[float, Flag("of a score (default %(default)s)", "T", group=_LIMITS)] = (
         choices.SAME_SCORE_TOLERANCE
     )

@@ -14,7 +14,7 @@ from yoloconv.options.values import ModelOrDetector, Size, parse_size
 from yoloconv.progress import Progress
 
 ImagesArgument = Annotated[
-    StrPath, Flag("pictures with labels; or a data set's root, data.yaml, .data file or COCO JSON", names="IMAGES")
+    StrPath, Flag("images with labels; or a data set's root, data.yaml, .data file or COCO JSON", names="IMAGES")
 ]
 
 
@@ -27,12 +27,12 @@ class ScoringOptions(SpeedOptions):
         ),
     ] = None
     labelled_on: Annotated[
-        LabelledOn | None, Flag("whether boxes in pixels were drawn after a picture's EXIF rotation, or before it")
+        LabelledOn | None, Flag("whether boxes in pixels were drawn after an image's EXIF rotation, or before it")
     ] = None
     at: Annotated[
         float | None, Flag(f"count true and false boxes at this score (default: {THRESHOLD}, or --threshold)", "T")
     ] = None
-    report: Annotated[StrPath | None, Flag("write a page with curves, mix-ups and the worst pictures", "FILE.html")] = (
+    report: Annotated[StrPath | None, Flag("write a page with curves, mix-ups and the worst images", "FILE.html")] = (
         None
     )
     cluster: ClusterOption = None

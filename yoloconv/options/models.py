@@ -13,7 +13,7 @@ from yoloconv.options.reading import BUNDLED, NamesOption, ReadingOptions, Resiz
 from yoloconv.options.values import Classes, Size, Threshold, parse_size, size_wh, split_threshold
 from yoloconv.progress import Progress
 
-_TILES = "large pictures"
+_TILES = "large images"
 _FOREIGN = "another tool's file"
 SIZE_HELP = "the input size, for Darknet files or a graph that records none"
 
@@ -47,7 +47,7 @@ class ModelOptions(ReadingOptions):
     tile_size: Annotated[
         Size | None,
         Flag(
-            f"in the picture's pixels (default: the model's input, or {choices.LARGE_TILE_FACTOR} times it if free)",
+            f"in the image's pixels (default: the model's input, or {choices.LARGE_TILE_FACTOR} times it if free)",
             "416|WxH",
             group=_TILES,
             parse=parse_size,
@@ -61,7 +61,7 @@ class ModelOptions(ReadingOptions):
             group=_TILES,
         ),
     ] = None
-    max_pixels: Annotated[int, Flag("refuse larger pictures (default %(default)s)", "N", group=_TILES)] = (
+    max_pixels: Annotated[int, Flag("refuse larger images (default %(default)s)", "N", group=_TILES)] = (
         choices.MAX_PIXELS
     )
     weights: Annotated[

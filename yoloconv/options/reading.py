@@ -36,7 +36,7 @@ class ReadingOptions(Options):
         Anchors | None,
         Flag(
             "those of the training: widths and heights, smallest first, in its own units; or `default`; or "
-            "`measure`, from the pictures",
+            "`measure`, from the images",
             "LIST|FILE",
             group=_GROUP,
         ),

@@ -12,7 +12,7 @@ from yoloconv.options.declaring import Flag, Options
 from yoloconv.options.values import Cluster, ModelOrDetector, Sources
 from yoloconv.progress import Progress
 
-_DRAWING = "annotated pictures"
+_DRAWING = "annotated images"
 _VIDEO = "video and live sources"
 
 ClusterOption = Annotated[Cluster | None, Flag("run on the workers of this Dask scheduler", "ADDRESS", group="speed")]
@@ -87,7 +87,7 @@ class DetectOptions(SpeedOptions, Sampling, Style):
     sources: Annotated[
         Sources,
         Flag(
-            "pictures, videos, folders, globs, a .txt list, a .data file, rtsp or http URLs, or a camera's number",
+            "images, videos, folders, globs, a .txt list, a .data file, rtsp or http URLs, or a camera's number",
             names="SOURCE",
             parse=str,
             form="several",
@@ -101,9 +101,9 @@ class DetectOptions(SpeedOptions, Sampling, Style):
         Iterable[str],
         Flag(f"beside detections.jsonl, also write: {listed(ResultFormat)}", "FORMAT", "--format", form="commas"),
     ] = ()
-    pictures: Annotated[bool, Flag("write no annotated pictures or video")] = True
-    crops: Annotated[bool, Flag("save each object as a picture of its own")] = False
-    skip_empty: Annotated[bool, Flag("write pictures only where something was found")] = False
+    pictures: Annotated[bool, Flag("write no annotated images or video")] = True
+    crops: Annotated[bool, Flag("save each object as an image of its own")] = False
+    skip_empty: Annotated[bool, Flag("write images only where something was found")] = False
     resume: Annotated[bool, Flag("continue an interrupted run in FOLDER")] = False
     overwrite: Annotated[bool, Flag("delete the results in FOLDER, which otherwise move to earlier/")] = False
     cluster: ClusterOption = None

@@ -36,9 +36,9 @@ def load_image(picture: Picture, channels: int = 3, max_pixels: int = MAX_PIXELS
     if isinstance(picture, str | os.PathLike):
         return read_image(Path(picture), channels, max_pixels)
     if isinstance(picture, bytes | bytearray | memoryview):
-        return _decode(io.BytesIO(picture), "the picture's bytes", channels, max_pixels)
+        return _decode(io.BytesIO(picture), "the image's bytes", channels, max_pixels)
     if isinstance(picture, Image.Image):
-        return _pixels(picture, "the picture", channels)
+        return _pixels(picture, "the image", channels)
     return _from_array(np.asarray(picture), channels)
 
 
@@ -80,7 +80,7 @@ def check_channels(image: NDArray[Any], channels: int, label: object) -> None:
 
 
 def with_channels(image_rgb: NDArray[Any], channels: int) -> NDArray[Any]:
-    check_channels(image_rgb, channels, "the picture")
+    check_channels(image_rgb, channels, "the image")
     return np.asarray(cv2.cvtColor(image_rgb, cv2.COLOR_RGB2GRAY))[..., None] if channels == 1 else image_rgb
 
 
@@ -110,7 +110,7 @@ def _decode(file: IO[bytes], label: object, channels: int, max_pixels: int) -> P
     except Image.DecompressionBombError:
         raise too_large from None
     except UnidentifiedImageError:
-        raise ImageError(f"{label}: is damaged, or not a picture in a known format. Save it as JPEG or PNG.") from None
+        raise ImageError(f"{label}: is damaged, or not an image in a known format. Save it as JPEG or PNG.") from None
     except Exception as cause:  # a decoder that meets a damaged file can raise nearly anything
         raise ImageError(f"{label}: is damaged or cannot be read ({first_line(cause)}). Copy it again.") from None
     if orientation not in TURNS:
@@ -162,8 +162,9 @@ def _pixels(image: Image.Image, label: object, channels: int) -> Pixels:
         pixels = np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
     if deep and image.format != "BMP" and int(pixels.max()) - int(pixels.min()) < 64:
         warn(
-            f"{label}: has 16-bit pixels that use little of their range, as 10- to 14-bit cameras save them. Cut to 8 "
-            "bits, as in Darknet, it is nearly blank. Scale its values to the full range, as for the training."
+            f"Scale its values as for the training. {label}: has 16-bit pixels that use little of their range, as 10- "
+            "to 14-bit cameras save them. Cut to 8 "
+            "bits, as in Darknet, it is nearly blank."
         )
     return pixels
 
@@ -197,9 +198,7 @@ def _note_further_pages(image: Image.Image, label: object) -> None:
     with suppress(Exception):  # the first page is all that has to be whole
         pages = getattr(image, "n_frames", 1) if image.format != "MPO" else 1  # its others are previews
     if pages > 1:
-        warn(
-            f"{label}: has {pages} pages or frames, and only the first is used. Save the others as files of their own."
-        )
+        warn(f"Save each page as a file of its own. {label}: has {pages} pages or frames, and only the first is used.")
 
 
 def _from_array(array: NDArray[Any], channels: int) -> NDArray[Any]:

@@ -143,7 +143,7 @@ class Run:
                 "Use the same model and options, or another folder."
             )
         for doubt in unrecorded(earlier["settings"], self._settings):
-            warn(f"{path}: does not record {doubt}.")
+            warn(f"Check that the model is the same. {path}: does not record {doubt}.")
         entries = self.journal.entries()
         if any(entry.is_live for entry in entries.values()):
             raise UsageError(f"{path}: cannot resume, because it holds a live source's results. Choose another -o.")

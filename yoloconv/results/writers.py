@@ -14,7 +14,7 @@ from xml.etree.ElementTree import Element, indent, tostring
 
 from yoloconv.choices import ResultFormat, listed
 from yoloconv.darknet.names import are_cocos, numbered_names
-from yoloconv.errors import UsageError, warn
+from yoloconv.errors import UsageError, inform, warn
 from yoloconv.layout import DATASET_FOLDER, LABELS_FOLDER, NAMES_FILE, VOC_FOLDER, flat_stem
 from yoloconv.results.journal import Record
 from yoloconv.results.spreadsheets import as_text
@@ -66,7 +66,10 @@ def _darknet(results: Results) -> Files:
 def _coco(results: Results) -> Files:
     def entries() -> Iterator[Record]:
         if tuple(results.names) == numbered_names(80):
-            warn("coco.json: the classes are unnamed, so category_id is class_id + 1. For COCO's, add --names coco.")
+            warn(
+                "Add --names coco if they are COCO's. coco.json: the classes are unnamed, so category_id is "
+                "class_id + 1."
+            )
         category_ids = _COCO_IDS if are_cocos(results.names) else range(1, len(results.names) + 1)
         for image_id, record in zip(_image_ids(results.records), results.records, strict=True):
             for found in record["detections"]:
@@ -91,13 +94,13 @@ def _image_ids(records: Iterable[Record]) -> Sequence[int]:
     odd = [index for index, number in enumerate(numbers) if number is None or counts[number] > 1]
     if 2 * len(odd) >= len(numbers):
         if len(odd) < len(numbers) or (len(set(images)) > 1 and set(numbers) != {None}):
-            warn(f"coco.json: image_id counts from 1, since names like {images[odd[0]]} have no number of their own.")
+            inform(f"coco.json: image_id counts from 1, since names like {images[odd[0]]} have no number of their own.")
         return range(1, len(numbers) + 1)
     ids = [number or 0 for number in numbers]
     for spare, index in enumerate(odd, max(ids) + 1):
         ids[index] = spare
     if odd:
-        warn(
+        inform(
             f"coco.json: {len(odd)} of the names, such as {images[odd[0]]}, end in no number of their own, and get an "
             f"image_id from {ids[odd[0]]} up. The others keep their numbers."
         )

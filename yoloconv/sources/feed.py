@@ -80,7 +80,10 @@ class Feed:
                         raise
                 if self._received > before and not self._stop.is_set():
                     lost = time.monotonic()
-                    self._notices.append(f"lost {self._source.path} after {self._received} frames. Connecting again.")
+                    self._notices.append(
+                        f"Check the connection: lost {self._source.path} after {self._received} frames. "
+                        "Connecting again."
+                    )
                 connection = self._again(lost + self._sampling.reconnect)
         except Exception as error:  # or the run would wait for ever
             known = isinstance(error, ImageError)

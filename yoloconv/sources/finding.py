@@ -45,13 +45,16 @@ def find_sources(
         else:
             search.add(Path(str(given) if isinstance(given, int) else given))
     if not search.found:
-        raise UsageError("no pictures were given. Name a file, a folder, a glob or a list file.")
+        raise UsageError("no images were given. Name a file, a folder, a glob or a list file.")
     if search.passed_over:
-        warn(f"these look like pictures or video, and were left out: {search.passed_over_text}.")
+        warn(
+            "Convert these files if you want them. They look like images or video, and were left out: "
+            f"{search.passed_over_text}."
+        )
     if search.repeats:
         count = len(search.repeats)
         example = search.repeats[0]
-        warn(f"{count} of the entries, such as {example}, lead to a file that is already listed. It is used once.")
+        inform(f"A file that is already listed is used once, such as {example} ({count} in all).")
     return list(counted(_named(search.found, search.roots), progress, "naming", len(search.found)))
 
 
@@ -90,7 +93,7 @@ class _Search:
 
     def add_address(self, address: str) -> None:
         if not self._videos:
-            raise UsageError(f"{address}: is a URL or a camera, and this job takes files. Save the pictures first.")
+            raise UsageError(f"{address}: is a URL or a camera, and this job takes files. Save the images first.")
         self.found.setdefault(address, address)
 
     def add(self, given: Path) -> None:
@@ -106,7 +109,7 @@ class _Search:
                     raise UsageError(f"{path}: lies in the output folder {self._output_folder}. Choose another -o.")
                 continue
             if named and not self._videos and _is_video(path):
-                raise UsageError(f"{path}: is a video, and this job takes pictures. Save its frames as pictures.")
+                raise UsageError(f"{path}: is a video, and this job takes images. Save its frames as images.")
             if real in own:
                 self.repeats.append(path)
             own.add(real)
@@ -114,7 +117,7 @@ class _Search:
             self.roots.add(root)
         if not own:
             others = f", only {self.passed_over_text}. Save those as JPEG" if self.passed_over else ". Check the path"
-            raise UsageError(f"{given}: has no pictures{' or videos' if self._videos else ''}{others}.")
+            raise UsageError(f"{given}: has no images{' or videos' if self._videos else ''}{others}.")
 
     def _expand(self, given: Path) -> Iterator[tuple[Path, Path | str, bool]]:
         """The folder that names are relative to, each file or URL, and whether the user named it outright."""
@@ -149,7 +152,7 @@ class _Search:
 
     def _walk(self, top: Path) -> Iterator[Path]:
         def unreadable(error: OSError) -> None:
-            warn(f"{error.filename}: skipped ({error.strerror}).")
+            warn(f"Check its permissions. {error.filename}: skipped ({error.strerror}).")
 
         visited = {self._output}
         for name, folders, files in os.walk(top, onerror=unreadable, followlinks=True):

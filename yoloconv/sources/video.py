@@ -16,6 +16,7 @@ from yoloconv.contract.tensors import Array
 from yoloconv.errors import ImageError, first_line, missing_package
 from yoloconv.files import file_size
 from yoloconv.sources.items import Frame, Timing
+from yoloconv.words import plural
 
 try:
     import av
@@ -61,7 +62,9 @@ class VideoReader:
                 "Copy it again, or save it as MP4."
             )
         if self._fault:
-            raise ImageError(f"{self._label}: is damaged, and gave {count} frames ({self._fault}). It may be cut off.")
+            raise ImageError(
+                f"{self._label}: is damaged, and gave {plural(count, 'frame')} ({self._fault}). It may be cut off."
+            )
 
     def _frames(self, container: Any) -> Iterator[Frame]:
         stream = container.streams.best("video")

@@ -181,8 +181,8 @@ class _Comparison:
             diverged = bool(overflowing(np.atleast_2d(best.values)).all())
         if diverged:
             return (
-                "The reference itself gives NaN or infinity in every row, on lively, dull and blank pictures: the "
-                "weights are diverged, or belong to another cfg. If they work on your pictures, give --images."
+                "The reference itself gives NaN or infinity in every row, on lively, dull and blank images: the "
+                "weights are diverged, or belong to another cfg. If they work on your images, give --images."
             )
         return (
             "The reference itself overflows in every row on these images. Give ones like the training's with --images."
@@ -216,5 +216,8 @@ class _Comparison:
             )
             if not drift.has_evidence or (criteria.needs_objects and not description.suppression):
                 return nothing
-            warn(f"only the model's rows were compared. {nothing}")
+            warn(
+                "Give --images that show the model's objects. The reference finds nothing, so only the model's rows "
+                "were compared."
+            )
         return None

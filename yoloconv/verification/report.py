@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from yoloconv.choices import SCORE_TOLERANCE
+from yoloconv.words import plural
 
 SCORE_LIMITS = {"numpy": SCORE_TOLERANCE, "opencv": 2e-3, "fp16": 5e-2}  # OpenCV's batch-norm epsilon differs
 BOX_LIMITS = {"numpy": 5e-3, "opencv": 5e-3, "fp16": 1e-1}  # times (1 + |value|)
@@ -69,12 +70,12 @@ class Verification:
 
     def __str__(self) -> str:
         verdict = "Verified" if self.passed else "FAILED verification"
-        images = f"{self.images} image{'s' if self.images != 1 else ''}"
+        images = plural(self.images, "image")
         what = f"all {self.boxes} boxes" if self.boxes else "all class probabilities"
         if self.boxes < self.boxes_in_model:
             what = f"{self.boxes} of the {self.boxes_in_model} boxes"
         if self.objects is not None:
-            what = f"the {self.objects} objects that it keeps"
+            what = f"the {plural(self.objects, 'object')} that it keeps"
         elif self.agreement:
             by = (
                 "its detections and the statistics of its rows"

@@ -108,7 +108,7 @@ class Coordinator:
         if time.monotonic() - self._looked > _LOOK_SECONDS:
             threads = sum(self._client.nthreads().values())
             if not threads and (self._threads or not self._looked):
-                warn("the cluster has no workers. The run waits for one to join.")
+                warn("Start a worker, since the cluster has no workers. The run waits for one to join.")
             self._threads = threads
             self._looked = time.monotonic()
         return self._threads
@@ -156,8 +156,8 @@ class Coordinator:
         for path, size in zip(own, delivery.file_bytes, strict=True):
             _check_file(worker, path, size)
         for message in delivery.warnings:
-            path = message.partition(": ")[0]
-            warn(message.replace(path, own[path].path, 1) if path in own else message)
+            named = next((path for path in own if f"{path}: " in message), None)
+            warn(message.replace(named, own[named].path, 1) if named else message)
         for item in delivery.items:
             item.error = item.error and item.error.replace(item.source.path, own[item.source.path].path)
             item.source = own[item.source.path]

@@ -46,7 +46,7 @@ def opencv_lines(path: Path, description: Description) -> list[str]:
     blank = ["import cv2", f"image = np.zeros((480, 640, {description.channels}), 'uint8')"]
     lines = [] if description.channels in (1, 3) else blank
     if description.resize == "letterbox":
-        lines.append(f"# This model expects letterboxed pictures: pad yours to {size[0]}:{size[1]} first.")
+        lines.append(f"# This model expects letterboxed images: pad yours to {size[0]}:{size[1]} first.")
     if settings := description.suppression:
         return [
             *lines,

@@ -40,7 +40,7 @@ def to_flatbuffer(graph: Graph, *, warn_of_age: bool = False) -> memoryview:
     # TensorFlow's converter pads this entry to 16 bytes, and readers stop at the first zero.
     entries[versions.VERSION_ENTRY] = versions.oldest_runtime(translator.file.op_versions).encode().ljust(16, b"\0")
     if warn_of_age and (sentence := versions.too_new_for_coral(translator.file.op_versions)):
-        warn(sentence)
+        warn(f"Check your runtime's version, since {sentence}")
     if description.suppression and description.layout == "nhwc":  # the metadata knows no other layout
         entries[metadata.STANDARD_ENTRY] = metadata.detector_metadata(description)
     return translator.file.pack(translator.inputs, translator.outputs, entries, description.producer)

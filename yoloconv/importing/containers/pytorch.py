@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from yoloconv.errors import UsageError, WeightsError, warn
+from yoloconv.errors import UsageError, WeightsError, inform
 from yoloconv.files import read_bytes
 from yoloconv.importing.containers.bounds import check_pickle, most_unpacked_bytes
 from yoloconv.importing.containers.tensors import Contents, StoredTensor, from_bfloat16
@@ -194,7 +194,7 @@ def _chosen(keys: list[str], asked: str | None, path: Path) -> str:
         raise UsageError(f"{path}: holds {len(keys)} sets of weights. Choose one with {choices}.")
     others = [key for key in keys if key != plain[0]]
     how = " or ".join(f"--weights-key {shlex.quote(key[:80])}" for key in others[:8])
-    warn(f"{path}: its weights under {plain[0]!r} are used, and it holds others too. To take those, add {how}.")
+    inform(f"{path}: its weights under {plain[0]!r} are used, and it holds others too. To take those, add {how}.")
     return plain[0]
 
 
