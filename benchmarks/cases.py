@@ -15,7 +15,6 @@ OPENVINO = ROOT / ".envs/openvino-engine/packages"
 # The input's side, and enough images that start-up does not decide.
 DETECTORS = {
     "yolov3": (416, 96),
-    "yolov3-tiny": (416, 512),
     "yolov4-tiny": (416, 512),
     "yolo-fastest-1.1-xl": (320, 2048),
 }
@@ -99,7 +98,9 @@ def _detecting(work: Path, data: Path) -> Iterator[Case]:
         ready = [(*PREPARE, "yolov3", work), (*PREPARE, "images", images, data, count), (*convert, work / "m.onnx")]
         ours = _detect(work, weights, images, "--cfg", cfg)
         loop = {"ONNX Runtime loop": [(*BASELINE, "onnxruntime_loop", work / "m.onnx", images)]}
-        others = {"OpenCV 4 loop": [(*BASELINE, "opencv_loop", cfg, weights, side, images)]}
+        others: dict[str, list[Command]] = {}
+        if name == "yolov4-tiny":
+            others["OpenCV 4 loop"] = [(*BASELINE, "opencv_loop", cfg, weights, side, images)]
         if name != "yolo-fastest-1.1-xl":
             others["without Winograd"] = [(*BASELINE, "without_winograd", *ours[len(YOLOCONV) :])]
         title = f"`detect`, {name}, {count} images"

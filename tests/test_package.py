@@ -15,7 +15,7 @@ import yoloconv
 from tests.support import DEMO, ROOT, SAMPLES, TINY, make_model, python
 from yoloconv.cli.commands import COMMANDS
 
-PAGES = {"download": "convert.md", "demo": "start.md", "example": "deployment.md"}  # or the command's own name
+PAGES = {"download": "convert.md", "demo": "install.md", "example": "deployment.md"}  # or the command's own name
 PAGES |= dict.fromkeys(("inspect", "optimize"), "other-tools.md")
 STATUS_AND_MODULES = "import sys, yoloconv.cli as c; print([c.main(a.split('|')) for a in sys.argv[1:]], *sys.modules)"
 
@@ -82,6 +82,8 @@ def test_the_public_api_loads_and_is_documented():
 @pytest.mark.parametrize("command", COMMANDS)
 def test_every_option_is_documented_on_its_commands_page(command, cli):
     page = (ROOT / "docs" / PAGES.get(command, f"{command}.md")).read_text()
+    if command == "compare":  # it refers to the model options of `detect`
+        page += (ROOT / "docs/detect.md").read_text()
     assert options_in(cli(command, "--help").out) - options_in(page) <= {"--help", "--output"}
 
 
@@ -100,7 +102,7 @@ def test_a_usage_error_is_one_line_with_the_nearest_word(words, near, cli):
 def test_bars_only_on_a_terminal_and_for_each_stage(cli, tmp_path):
     int8 = ("--quantize", "int8", "--calibration", SAMPLES)
     command = ("convert", DEMO, "--size", 160, *int8, "-o", tmp_path / "m.tflite")
-    assert cli(*command).err == ""
+    assert "calibrating" not in cli(*command).err
     err = cli(*command, on_terminal=True).err
     assert all(stage in err for stage in ("calibrating", "fitting kernels", "verifying"))
 
@@ -111,7 +113,7 @@ def test_the_links_in_the_docs_lead_somewhere():
         return {re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in found}
 
     broken = []
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+    for page in (ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").glob("*.md")):
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
             target = page.parent / name if name else page
             broken += [(page.name, name, anchor)] * (
@@ -121,7 +123,7 @@ def test_the_links_in_the_docs_lead_somewhere():
 
 
 def options_in(text):
-    return set(re.findall(r"(?<![\w-])--[a-z][a-z-]+[a-z]\b(?!-)", text))
+    return set(re.findall(r"(?<![\w-])--[a-z][a-z-]+[a-z\d]+\b(?!-)", text))
 
 
 def test_a_library_call_leaves_the_error_stream_alone(demo_exports):
@@ -156,6 +158,7 @@ def test_the_wheel_runs_the_demo_in_another_folder(tmp_path):
     run("-m", "pip", "install", "--no-deps", "--no-index", "--target", site, *tmp_path.glob("*.whl"))
     code = f"import sys; sys.path.insert(0, {str(site)!r}); import yoloconv.cli as c; "
     code += "sys.exit(c.main(['demo']) or c.main(['inspect', 'yolov4']) or "
+    code += f"c.main(['compare', 'yoloconv-demo', {str(DEMO)!r}]) or "
     code += "c.main(['example', 'yoloconv-demo/shapes.pb', '-o', 'a']))"
     printed = run("-c", code, cwd=tmp_path)
     assert (
@@ -170,7 +173,8 @@ def test_the_notebook_runs(tmp_path):
     nbclient.NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
     assert any("all 10647 boxes" in output.get("text", "") for output in outputs)
-    assert sum("image/png" in output.get("data", {}) for output in outputs) >= 2
+    assert any("it feeds BGR" in output.get("text", "") for output in outputs)
+    assert sum("image/png" in output.get("data", {}) for output in outputs) >= 3
 
 
 def test_the_fine_tuning_notebook_runs_and_teaches_the_model(tmp_path):

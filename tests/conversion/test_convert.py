@@ -161,9 +161,7 @@ def test_default_output_and_report(tmp_path):
 
 @pytest.mark.parametrize("name", ['it\'s "odd" \\ 名.pb', "a'.tflite", "b'.onnx", "c'"])
 def test_the_printed_lines_run(name, tmp_path, cli):
-    outcome = cli(
-        "convert", *TWO_HEADS, "-o", tmp_path / name, *(["--format", "savedmodel"] if "." not in name else [])
-    )
+    cli("convert", *TWO_HEADS, "-o", tmp_path / name, *(["--format", "savedmodel"] if "." not in name else []))
     scope = {}
     exec(printed_lines(cli, tmp_path / name), scope)
     assert len(scope["outputs"]) == 2
