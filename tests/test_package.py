@@ -58,11 +58,11 @@ def test_the_light_install_is_the_usual_one_without_tensorflow():
 def test_the_main_jobs_work_in_a_light_install(missing, suffix, tmp_path):
     code = f"import sys; sys.modules.update(dict.fromkeys(['tensorflow', 'keras', {missing!r}])); "
     jobs = [f"convert|{DEMO}|-o|m{suffix}", f"detect|m{suffix}|{SAMPLES}", f"detect|{DEMO}|{SAMPLES}", "demo"]
+    jobs += [f"inspect|{DEMO}", f"eval|{DEMO}|{SAMPLES}", f"compare|{DEMO}|m{suffix}|{SAMPLES}"]
     jobs += [f"convert|{DEMO}|-o|m.pb|--no-verify", f"convert|{DEMO}|-o|checked.pb"]
     printed = python(code + "sys.stderr = sys.stdout\n" + STATUS_AND_MODULES, *jobs, cwd=tmp_path)
-    assert (
-        "[0, 0, 0, 0, 0, 2]" in printed and "or add --no-verify" in printed and not (tmp_path / "checked.pb").exists()
-    )
+    assert str([0] * 8 + [2]) in printed
+    assert "or add --no-verify" in printed and not (tmp_path / "checked.pb").exists()
 
 
 def test_a_missing_extra_is_named(tmp_path):

@@ -95,7 +95,8 @@ def test_resume_works_in_both_directions(pair, demo_detector, photos, tmp_path):
 def test_eval_with_tiles(pair, demo_exports):
     detector = yoloconv.Detector(demo_exports[".onnx"], threshold=0.005, tile_size=160)
     here, there = (yoloconv.evaluate(detector, SAMPLES, cluster=cluster) for cluster in (None, pair.address))
-    assert replace(there, images_per_second=here.images_per_second).to_dict() == here.to_dict()
+    there = replace(there, images_per_second=here.images_per_second, network_ms=here.network_ms)
+    assert there.to_dict() == here.to_dict()
 
 
 def test_few_small_tasks_are_in_flight(pair, demo_detector, photos, monkeypatch):

@@ -18,6 +18,7 @@ from tests.support import (
     expects_warnings,
     files_in,
     head,
+    informs,
     make_model,
     python,
     records,
@@ -106,7 +107,7 @@ def test_a_custom_model_of_80_classes_counts_from_1(tmp_path):
     ],
 )
 def test_image_ids_that_are_not_the_files_numbers_are_announced(names, ids, warning, demo_detector, tmp_path):
-    with pytest.warns(yoloconv.YoloconvWarning, match=warning):
+    with informs(warning):
         yoloconv.detect(demo_detector, copies(tmp_path / "in", *names), tmp_path / "out", formats=["coco"])
     entries = json.loads((tmp_path / "out" / "coco.json").read_text())
     assert list({entry["file_name"]: entry["image_id"] for entry in entries}.values()) == ids
@@ -152,7 +153,7 @@ def test_equal_names_do_not_collide(demo_detector, tmp_path):
     copies(tmp_path, "a/x.jpg", "b/x.jpg", "b/x.png", "b/X.bmp")
     yoloconv.detect(demo_detector, [tmp_path / "a", tmp_path / "b"], tmp_path / "out", formats=["yolo"])
     assert files_in(tmp_path / "out" / "pictures") == ["a/x.jpg", "b/X.png", "b/x-2.jpg", "b/x-3.png"]
-    assert len(files_in(tmp_path / "out" / "labels")) == 4 + 1
+    assert len(files_in(tmp_path / "out" / "labels")) == 4 + 3  # each folder has its classes.txt
 
 
 def test_damaged_pictures_are_reported_and_skipped(model, tmp_path, cli):
@@ -165,7 +166,7 @@ def test_damaged_pictures_are_reported_and_skipped(model, tmp_path, cli):
     ):
         (folder / name).write_bytes(data)
     outcome = cli("detect", model, folder, "-o", tmp_path / "out")
-    assert outcome.status == 1 and outcome.err.count("warning: skipped") == 4 and "\x1b[2J" not in outcome.err
+    assert outcome.status == 1 and outcome.err.count("which was skipped") == 4 and "\x1b[2J" not in outcome.err
     assert [line["image"] for line in records(tmp_path / "out")] == [str(folder / "good.jpg")]
 
 

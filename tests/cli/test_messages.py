@@ -61,7 +61,7 @@ def test_an_output_that_is_named_like_a_file(cli, demo_exports, tmp_path):
     assert cli("detect", demo_exports[".tflite"], SCENE, "-o", f"{tmp_path}/out.jpg/").status == 0
 
 
-@expects_warnings("needs --trained-with")
+@expects_warnings("Add --trained-with")
 def test_advice_that_works(cli, tmp_path):
     err = cli("convert", DEMO, "--outputs", "nms", "--batch", 2, "-o", tmp_path / "m.tflite").err
     assert "ONNX" in err and "Keras" not in err

@@ -20,7 +20,7 @@ def zero_everything(weights):
 @pytest.mark.parametrize("classes", [1, 3])
 def test_classes_come_from_the_cfg(classes, tmp_path):
     assert rows_of(tmp_path, NET + CONV + head(classes), IMAGE).shape == (768, 5 + classes)
-    with pytest.raises(yoloconv.NamesError, match=f"has 80 names, but the model has {classes} classes"):
+    with pytest.raises(yoloconv.NamesError, match=f"has 80 names, but the model has {classes} class"):
         yoloconv.convert(tmp_path / "model.cfg", None, tmp_path / "m.pb", names="coco")
 
 

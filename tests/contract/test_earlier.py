@@ -44,6 +44,7 @@ def test_a_result_folder_resumes(tmp_path):
     assert records(folder)[:1] == records(FOLDER / "results") and len(records(folder)) == 2
     assert set(files_in(folder)) == {
         *files_in(FOLDER / "results"),
+        "earlier/1/detections.csv",
         "labels/scene-1.txt",
         "labels/classes.txt",
         "pictures/scene-1.jpg",

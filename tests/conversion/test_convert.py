@@ -223,7 +223,7 @@ def test_an_input_is_never_overwritten(link, tmp_path):
         ("-o m.pb --quantize fp16", "only for TFLite"),
         ("-o m.tflite --quantize int8", "go together"),
         ("-o m.tflite --outputs nms --batch 2", "one image at a time"),
-        ("--threshold 0.5", "nms only"),
+        ("--iou 0.5", "nms only"),
         ("-o m.pb --for opencv", "works only for ONNX. Use -o NAME.onnx"),
         ("--for yolov8 --outputs raw", "Drop --outputs raw"),
         ("--for yolov5 --input-type uint8", "Drop --input-type uint8"),

@@ -118,7 +118,7 @@ def test_built_in_suppression_gives_detects_objects(name, size, tmp_path, demo_d
         if name == "served"
         else run(export.path, batch, ["boxes", "classes", "scores", "count"])
     )
-    assert [tensor.shape for tensor in export.outputs] == [(None, 10, 4), (None, 10), (None, 10), (None,)]
+    assert [tensor.shape for tensor in export.outputs] == [(None, 100, 4), (None, 100), (None, 100), (None,)]
     for number, wanted in enumerate(demo_detector.detect_batch(batch)):
         assert_gives_the_objects(outputs, number, wanted)
     assert (
@@ -170,7 +170,8 @@ def test_a_free_size_equals_fixed_exports_or_is_refused(name, tmp_path):
 def test_a_free_size_is_chosen_when_detecting(options, tmp_path):
     path = yoloconv.convert(DEMO, None, tmp_path / "m.onnx", size="any", **options)[0].path
     for size in (None, (512, 352)):
-        found, wanted = (yoloconv.Detector(model, size=size, threshold=0.6)(SCENES[1]) for model in (path, DEMO))
+        # In this scene no two boxes of one object tie, where rounding would decide which one stays.
+        found, wanted = (yoloconv.Detector(model, size=size, threshold=0.6)(SCENES[2]) for model in (path, DEMO))
         assert sorted(found.names) == sorted(wanted.names)
         np.testing.assert_allclose(
             np.sort(found.boxes_xyxy, 0), np.sort(wanted.boxes_xyxy, 0), atol=6 if "quantize" in options else 0.01
@@ -212,7 +213,7 @@ def test_encoded_pictures_are_fitted_as_detect_does(resize, channels, tmp_path):
 @pytest.mark.parametrize("resize", ["stretch", "letterbox"])
 def test_a_complete_model_serves_boxes_in_the_original_picture(resize, tmp_path, cli):
     options = ("--format", "savedmodel", "--input-type", "encoded", "--outputs", "nms", "--resize", resize)
-    outcome = cli("convert", DEMO, "-o", tmp_path / "served", *options)
+    outcome = cli("convert", DEMO, "-o", tmp_path / "served", *options, "--max-detections", 10)
     assert outcome.status == 0 and "fractions of the image" in outcome.out
     scene = read_image(SCENES[1])
     batch = [saved(scene[:300], "JPEG"), saved(scene[:9, :9] * 0, "PNG"), saved(np.rot90(scene[:, :333]), "JPEG", 6)]

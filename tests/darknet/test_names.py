@@ -3,8 +3,8 @@
 import pytest
 
 import yoloconv
-from tests.support import NET, expects_warnings, make_model
-from yoloconv import NamesError, YoloconvWarning
+from tests.support import NET, expects_warnings, informs, make_model
+from yoloconv import NamesError
 from yoloconv.darknet.names import read_names
 
 NAMES = ("traffic light", "猫", "собака\u2028=1+1")
@@ -54,7 +54,7 @@ def test_a_blank_line_is_a_class(tmp_path):
 def test_a_classifier_takes_the_first_of_surplus_names(tmp_path):
     files = make_model(tmp_path, NET + "[conv]\nfilters=2\n[avgpool]\n[softmax]\n[cost]\n")
     (tmp_path / "all.names").write_text("a\nb\nc\n")
-    with pytest.warns(YoloconvWarning, match="The first 2 are used"):
+    with informs("The first 2 are used"):
         (export,) = yoloconv.convert(*files, tmp_path / "m.tflite", names=tmp_path / "all.names")
     assert export.description.names == ("a", "b")
     assert [(tensor.name, tensor.shape) for tensor in export.outputs] == [("probabilities", (1, 2))]

@@ -18,11 +18,12 @@ from tests.support import (
     assert_matches_darknet,
     expects_warnings,
     head,
+    informs,
     make_model,
     network_of,
     outputs_of,
 )
-from yoloconv import CfgError, WeightsError, YoloconvWarning
+from yoloconv import CfgError, WeightsError
 from yoloconv.darknet.layers import Shape
 from yoloconv.darknet.weights import read_weights
 from yoloconv.importing.loading import import_model
@@ -79,7 +80,7 @@ def assert_converts_like(golden, cfg, weights, folder):
 
 @pytest.mark.parametrize(("name", "length"), [("header20-version0", 20), ("header16-version02", 16)])
 def test_a_header_of_the_other_length(name, length, tmp_path):
-    with pytest.warns(YoloconvWarning, match=f"only one of {length} fits"):
+    with informs(f"only one of {length} fits"):
         assert_converts_like("base.npz", "base.cfg", f"{name}.weights", tmp_path)
 
 

@@ -79,8 +79,8 @@ def test_each_level_covers_the_picture_with_its_overlap(width, height, side, ove
 def test_shrinking_is_mentioned_once(cli, demo_exports, mosaic, tmp_path):
     model, large = demo_exports[".tflite"], mosaic / "mosaic.png"
     cv2.imwrite(str(tmp_path / "other.png"), cv2.imread(str(large))[5:, 5:])
-    assert cli("detect", model, large, tmp_path / "other.png", "-o", tmp_path / "out").err.count("add --tile") == 1
-    assert cli("eval", model, mosaic).err.count("add --tile") == 1
+    assert cli("detect", model, large, tmp_path / "other.png", "-o", tmp_path / "out").err.count("Add --tile") == 1
+    assert cli("eval", model, mosaic).err.count("Add --tile") == 1
     assert "--tile" not in cli("detect", model, large, "--tile", "-o", tmp_path / "out").err
     assert "differed in: tiles" in cli("detect", model, large, "--resume", "-o", tmp_path / "out").err
     with warnings.catch_warnings(action="error", category=yoloconv.YoloconvWarning):

@@ -68,7 +68,7 @@ def test_a_large_model_waits_in_a_file_that_goes_with_it(monkeypatch, tmp_path):
     monkeypatch.setattr(converted, "_LARGE_BYTES", 0)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     detector = yoloconv.Detector(DEMO, engine="onnxruntime")
-    assert len(list(tmp_path.glob("*/model"))) == 1
+    assert len(list(tmp_path.rglob("model"))) == 1
     np.testing.assert_array_equal(detector(SCENE).scores, wanted)
     pickled = pickle.dumps(detector)
     del detector

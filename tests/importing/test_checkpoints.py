@@ -162,7 +162,7 @@ def test_back_to_darknet(unpacked, cli, tmp_path):
     assert_matches_darknet(run(model.network, model.weights, expected["image"]), expected, slack=5)
     command = *command, unpacked("hunglc007-v4-tiny/checkpoints")[0], "--anchors", "default"
     assert "--trained-with hunglc007-nearest" in cli(*command).err
-    assert "no cfg can say its bilinear upsampling" in cli(*command, "--trained-with", "hunglc007").err
+    assert "No cfg can say its bilinear upsampling" in cli(*command, "--trained-with", "hunglc007").err
 
 
 @needs_shared

@@ -175,7 +175,7 @@ def test_safetensors_and_a_checkpoint_that_is_named_weights(tmp_path):
 def test_it_says_which_of_two_sets_of_weights_it_took(tmp_path):
     state = state_dict(model_of(tmp_path))
     path = save_pt({"model": {name: value * 2 for name, value in state.items()}, "ema": state}, tmp_path / "m.pt")
-    with pytest.warns(yoloconv.YoloconvWarning, match="'model'.*--weights-key ema"):
+    with informs("'model'.*--weights-key ema"):
         import_model(tmp_path / "net.cfg", path, ReadingOptions(trained_with="ultralytics"))
     options = {"trained_with": "ultralytics", "weights_key": "ema"}
     found = assert_reads_as(path, model_of(tmp_path), "ultralytics", tmp_path / "net.cfg", **options)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import yoloconv
-from tests.support import FAULTS, SHARED, needs_shared
+from tests.support import FAULTS, SHARED, informs, needs_shared
 from yoloconv.formats.tensorflow.library import tf
 from yoloconv.formats.tensorflow.reader import read_graph_def
 from yoloconv.optimization.agreement import run_graph
@@ -206,10 +206,11 @@ def test_shapes_samples_and_cuts(tmp_path, cli):
         (("--outputs", "z"), "no such node"),
         (("--set", "a=1"), "not an input"),
         (("--set", "x=no"), "Give a number"),
-        (("-o", source), "overwrite"),
     ):
         outcome = cli("optimize", source, "-o", out, *options)
         assert outcome.status == 2 and message in outcome.err
+    outcome = cli("optimize", source, "-o", source)
+    assert outcome.status == 2 and "overwrite" in outcome.err
 
 
 def test_a_wrong_rewrite_is_not_written(tmp_path, monkeypatch, cli):
@@ -258,7 +259,7 @@ def test_inlining_adds_no_attribute(tmp_path):
 def test_updates_of_frozen_variables_are_repaired(tmp_path, cli):
     source = FAULTS / "graphs" / "ref-switch.pb"
     assert "4 nodes still update variables that were frozen. `yoloconv optimize`" in cli("inspect", source).out
-    with pytest.warns(yoloconv.YoloconvWarning, match="checked against that repaired graph"):
+    with informs("checked against that repaired graph"):
         result = optimized(source, tmp_path, values={"training": False})
     assert result.max_error < 1e-5 and result.folded_batch_norms == 1
     assert set(result.ops_after) <= {"Placeholder", "Const", "Pad", "Conv2D", "BiasAdd", "Relu", "Identity"}

@@ -48,7 +48,7 @@ def test_a_jpeg_that_lost_more_than_its_end_marker_is_damaged(lost, tmp_path):
 def test_what_is_not_seen_is_said(tmp_path):
     cv2.imwrite(str(tmp_path / "colour.png"), read_image(SCENE).astype(np.uint16) * 4)
     for path, warning in (
-        (PICTURES / "twelve-bit.png", "16-bit pixels that use little of their range.*Scale"),
+        (PICTURES / "twelve-bit.png", "Scale its values.*16-bit pixels that use little of their range"),
         (tmp_path / "colour.png", "16-bit pixels"),
         (PICTURES / "three-pages.tif", "has 3 pages or frames, and only the first"),
     ):

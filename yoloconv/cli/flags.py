@@ -20,9 +20,10 @@ class _Once(Action):
     """Left to argparse, the last of two values would count, in silence."""
 
     def __call__(self, parser: ArgumentParser, given: Namespace, value: Any, flag: str | None = None) -> None:
-        earlier = vars(given).setdefault("given_once", {}).setdefault(self.dest, value)
-        if earlier != value:
-            raise ArgumentError(self, f"is given twice, as {earlier} and as {value}. It takes one value.")
+        seen = vars(given).setdefault("given_once", {})
+        if self.dest in seen and seen[self.dest] != value:
+            raise ArgumentError(self, f"is given twice, as {seen[self.dest]} and as {value}. It takes one value")
+        seen[self.dest] = value
         setattr(given, self.dest, value)
 
 

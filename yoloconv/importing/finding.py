@@ -102,11 +102,7 @@ def names_nearby(cfg: Path, reader: WeightsReader, network: Network, checksums: 
             return given_names(bundled.COCO_NAMES, network)
         if _is_bundled(cfg):
             if "weights_sha256" in checksums:
-                warn(
-                    f"Give --names. {reader.path}: has 80 classes and no names file, so COCO's names are assumed. "
-                    "If not, use "
-                    "--names."
-                )
+                warn(f"Give --names. {reader.path}: has 80 classes and no names file, so COCO's names are assumed.")
             return given_names(bundled.COCO_NAMES, network)
     return FoundNames(numbered_names(network.classes))
 
