@@ -42,7 +42,7 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=f"other people's m
 ODD_PROBES = ("is unknown to Darknet", "is repeated", "has no activation", "which Darknet reads as", "the unknown key")
 
 # Darknet's recorded outputs are for the cfg beside the official yolov3-tiny, whose mask is not that of its training.
-TINYS_MASK = "Change the line to mask=1,2,3"
+TINYS_MASK = "Change the line to mask=1,2,3|the boxes of head 1 .anchor 37,58"
 NET = "[net]\nwidth=48\nheight=32\nchannels=3\n"
 CONV = "[convolutional]\nfilters=8\nsize=3\nstride=2\npad=1\nbatch_normalize=1\nactivation=leaky\n"
 

@@ -21,7 +21,7 @@ FILES = sorted([*SHARED.glob("wild/*.cfg"), *SHARED.glob("darknet/other/*.cfg")]
 CONVERTED = [path for path in FILES if path.relative_to(SHARED).with_suffix("").as_posix() not in REFUSED]
 
 
-@expects_warnings("too few anchors")
+@expects_warnings("too few anchors", "which Darknet reads as", "with 0 filters")
 @pytest.mark.parametrize(
     "cfg",
     [
@@ -29,7 +29,6 @@ CONVERTED = [path for path in FILES if path.relative_to(SHARED).with_suffix("").
         for p in CONVERTED
     ],
 )
-@expects_warnings("which Darknet reads as")
 def test_converts_and_verifies(cfg, tmp_path):
     for export in yoloconv.convert(cfg, None, [tmp_path / f"m{suffix}" for suffix in SUFFIXES], random_weights=True):
         assert export.verification.passed

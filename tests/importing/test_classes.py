@@ -58,7 +58,7 @@ def test_a_wrong_cut_is_caught_and_a_softmax_refused(tmp_path, monkeypatch):
 
 @needs_shared
 @pytest.mark.sweep
-@expects_warnings("has no class names")
+@expects_warnings("lacks are left out")
 def test_a_real_model_with_two_classes(tmp_path):
     weights, images = trained("yolo-fastest-1.1-xl"), SHARED / "coco/images"
     cut = yoloconv.convert(weights, None, tmp_path / "m.onnx", classes="person,car")[0].path

@@ -48,7 +48,9 @@ def check_everywhere(cfg, weights, golden, folder, slack=1, suffixes=SUFFIXES):
     size = golden["image"].shape[1::-1]
     source = import_model(cfg, weights, size=size)
     assert_matches_darknet(run(source.network, source.weights, golden["image"]), golden, slack)
-    for export in yoloconv.convert(cfg, weights, [folder / f"m{suffix}" for suffix in suffixes], size=size):
+    paths = [folder / f"m{suffix}" for suffix in suffixes]
+    trained_with = "darknet" if "cspx-p7-mish_hp" in str(cfg) else None  # the one cfg that raises the question
+    for export in yoloconv.convert(cfg, weights, paths, size=size, trained_with=trained_with):
         (outputs,) = outputs_of(export.path, golden["image"])
         assert_matches_darknet(outputs.get("detections", outputs.get("probabilities")), golden, slack)
         if export.format == "onnx":

@@ -20,7 +20,7 @@ _SAMPLES_PER_INPUT = 4  # with fewer, a fit would learn the calibration images
 _TRUST = 10  # in the trained kernel. Objects are rare among the samples, and a freer fit serves only the background.
 _MOST_GAIN = 1.25
 _BLOCK = 64
-_PARTS = 4
+_PARTS = 8  # of the samples, and so the most cores that a fit uses
 
 
 class Targets(NamedTuple):
