@@ -56,7 +56,7 @@ def _converting(work: Path) -> Iterator[Case]:
     yield Case("YOLOv3 to .tflite, verified", to_tflite, converter, ready)
     for suffix, port in ((".h5", "keras-yolo3"), (".pt", "ultralytics")):
         answers = "--anchors", "default", "--trained-with", port
-        command = *YOLOCONV, "convert", work / f"yolov3{suffix}", "-o", work / "out.tflite", *answers
+        command = *YOLOCONV, "convert", "yolov3", work / f"yolov3{suffix}", "-o", work / "out.tflite", *answers
         yield Case(f"YOLOv3 from {suffix} to .tflite, verified", command, {"its .weights": [to_tflite]}, ready)
     yield Case("`inspect` on YOLOv3's .pb", (*YOLOCONV, "inspect", work / "yolov3.pb"), tensorflow, ready)
     yield Case("`inspect` on its .tflite", (*YOLOCONV, "inspect", work / "yolov3.tflite"), imports, ready, 3)
@@ -68,25 +68,23 @@ def _comparing_journals(work: Path) -> Iterator[Case]:
     journals = work / "a.jsonl", work / "b.jsonl"
     parsing = {"parsing their JSON": [(*BASELINE, "parse_lines", *journals)]}
     command = *YOLOCONV, "compare", *journals
-    yield Case("`compare`, two journals of 100,000 pictures", command, parsing, [(*PREPARE, "journals", work)])
+    yield Case("`compare`, two journals of 100,000 images", command, parsing, [(*PREPARE, "journals", work)])
 
 
 def _with_pictures(work: Path, data: Path) -> Iterator[Case]:
     photos = data / "coco/calibration"
     tiny, fastest = (data / "models" / name / f"{name}.weights" for name in ("yolov4-tiny", "yolo-fastest-1.1-xl"))
     int8 = *YOLOCONV, "convert", tiny, "-o", work / "out.tflite", "--quantize", "int8", "--calibration", photos
-    yield Case(
-        "yolov4-tiny to int8 on 64 pictures, verified", int8, {"`detect` on them": [_detect(work, tiny, photos)]}
-    )
+    yield Case("yolov4-tiny to int8 on 64 images, verified", int8, {"`detect` on them": [_detect(work, tiny, photos)]})
     for weights in (tiny, fastest):
         plain = _detect(work, weights, photos)
-        name = f"{weights.stem}, `--anchors measure` on 64 pictures"
+        name = f"{weights.stem}, `--anchors measure` on 64 images"
         yield Case(name, (*plain, "--anchors", "measure"), {"`detect` on them": [plain]})
     exports = [work / "tiny.onnx", work / "tiny.tflite"]
     ready = [(*YOLOCONV, "convert", tiny, "--no-verify", "-o", exports[0], "-o", exports[1])]
     both = {"`detect` with each": [_detect(work, export, data / "coco/images") for export in exports]}
     command = *YOLOCONV, "compare", *exports, data / "coco/images"
-    yield Case("`compare`, yolov4-tiny's .onnx and .tflite on 128 pictures", command, both, ready)
+    yield Case("`compare`, yolov4-tiny's .onnx and .tflite on 128 images", command, both, ready)
 
 
 def _detecting(work: Path, data: Path) -> Iterator[Case]:
