@@ -12,7 +12,9 @@ RELEASED = json.loads((DATA / "released-api.json").read_text())
 
 @pytest.fixture(scope="module")
 def today():
-    return json.loads(json.dumps(listing()))
+    # The release's manual decides which members count, whatever today's manual mentions.
+    shown = {member for entry in RELEASED["names"].values() for member in entry.get("members", {})}
+    return json.loads(json.dumps(listing(shown)))
 
 
 def accepts_the_same_calls(old, new):

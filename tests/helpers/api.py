@@ -22,24 +22,23 @@ def parameters(function):
     return [[p.name, p.kind.name, None if p.default is p.empty else repr(p.default)] for p in listed]
 
 
-def members(kind):
-    """Those that the manual shows."""
-    names = {name for name in dir(kind) if name in SHOWN or name in ("__call__", "__iter__", "__len__", "__getitem__")}
+def members(kind, shown):
+    names = {name for name in dir(kind) if name in shown or name in ("__call__", "__iter__", "__len__", "__getitem__")}
     if dataclasses.is_dataclass(kind):
-        names |= {field.name for field in dataclasses.fields(kind)} & SHOWN
+        names |= {field.name for field in dataclasses.fields(kind)} & shown
     found = {name: getattr(kind, name, None) for name in sorted(names)}
     return {name: parameters(value) if inspect.isfunction(value) else None for name, value in found.items()}
 
 
-def entry(value):
+def entry(value, shown):
     if isinstance(value, type) and issubclass(value, BaseException):
         return {"bases": [base.__name__ for base in value.__mro__]}
     if value is yoloconv.Suppression:  # the manual gives the order of its fields, and not their defaults
         return {"fields": [field.name for field in dataclasses.fields(value)]}
     if isinstance(value, type) and value.__name__ in MADE_BY_CALLERS:
-        return {"parameters": parameters(value), "members": members(value)}
+        return {"parameters": parameters(value), "members": members(value, shown)}
     if isinstance(value, type):
-        return {"members": members(value)}
+        return {"members": members(value, shown)}
     return {"parameters": parameters(value)} if callable(value) else {}
 
 
@@ -59,11 +58,13 @@ def flags(command):
     }
 
 
-def listing():
-    names = {name: entry(getattr(yoloconv, name)) for name in yoloconv.__all__}
+def listing(shown=SHOWN):
+    """Of each class, only the members named in `shown` are listed."""
+    names = {name: entry(getattr(yoloconv, name), shown) for name in yoloconv.__all__}
     # Callers meet these two through the results of the functions.
     export = yoloconv.Export.__annotations__
-    names |= {"Description": entry(export["description"]), "TensorInfo": entry(export["inputs"].__args__[0])}
+    names["Description"] = entry(export["description"], shown)
+    names["TensorInfo"] = entry(export["inputs"].__args__[0], shown)
     return {"names": names, "commands": {command: flags(command) for command in COMMANDS}}
 
 
