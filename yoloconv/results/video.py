@@ -17,6 +17,12 @@ from yoloconv.sources.items import Timing
 _TICK = Fraction(1, 90_000)  # seconds; MPEG's clock, which divides the usual frame rates
 _BT601 = 6
 _LIMITED_RANGE = 1  # what RGB is converted to. Players guess otherwise for large frames unless told.
+_CODING = {
+    "preset": "veryfast",
+    "crf": "20",
+    "bf": "0",  # without B-frames, the order and times of the packets are those of the frames
+    "x264-params": "cpu-independent=1",  # with AVX-512, the bytes would differ from run to run
+}
 _FRAGMENTED = {"movflags": "empty_moov+default_base_moof+frag_every_frame", "flush_packets": "1"}
 
 
@@ -39,8 +45,9 @@ class VideoWriter:
             self._container = av.open(target, "w", format="mp4", options=options)
             stack.callback(self._abandon)
             rate = Fraction(1 / first.duration).limit_denominator(1001)
-            # Without B-frames, the order and times of the packets are those of the frames.
-            coding = {"preset": "veryfast", "crf": "20", "bf": "0"} | ({"tune": "zerolatency"} if is_live else {})
+            coding = dict(_CODING)
+            if is_live:
+                coding["tune"] = "zerolatency"
             self._stream: Any = self._container.add_stream("h264", rate, coding)
             self._stream.width = width + width % 2
             self._stream.height = height + height % 2
