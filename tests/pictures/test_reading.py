@@ -23,6 +23,8 @@ def test_odd_pictures_give_opencvs_pixels(name):
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp"])
 @pytest.mark.parametrize("orientation", range(10))
 def test_every_orientation(orientation, suffix, tmp_path):
+    if suffix == ".webp" and cv2.__version__.startswith("4.10."):
+        pytest.skip("OpenCV 4.10 does not turn a WebP, as later ones do")
     exif = Image.Exif()
     exif[0x0112] = orientation
     Image.fromarray(read_image(SCENE)[:64, :96]).save(path := tmp_path / f"a{suffix}", exif=exif)
