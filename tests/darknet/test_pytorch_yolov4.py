@@ -1,6 +1,7 @@
 """--trained-with pytorch-yolov4, against values that are worked out here from the trainers' rules."""
 
 import numpy as np
+import onnx
 import pytest
 
 import yoloconv
@@ -73,6 +74,17 @@ def test_exports_give_the_trainers_rows(suffix, tmp_path):
     stored = yoloconv.inspect(export.path).details["description"]
     assert (stored["trained_with"], stored["resize"], stored["nms_kind"]) == (TRAINER, "letterbox", "default")
     assert yoloconv.verify(export.path, *files).passed
+
+
+@expects_warnings("the trainer ignores")
+@pytest.mark.parametrize("size", [None, "any"])
+def test_no_onnx_runtime_can_merge_the_border_into_its_pool(size, tmp_path):
+    (export,) = yoloconv.convert(*write(tmp_path), tmp_path / "m.onnx", trained_with=TRAINER, size=size)
+    graph = onnx.load(export.path).graph
+    (pool,) = (node for node in graph.node if node.op_type == "MaxPool")
+    (pad,) = (node for node in graph.node if pool.input[0] in node.output)
+    (border,) = (onnx.numpy_helper.to_array(each) for each in graph.initializer if each.name == pad.input[2])
+    assert 0 < border < 1e-30
 
 
 @expects_warnings("the trainer ignores")

@@ -53,7 +53,8 @@ def _session(content: Path | bytes, options: EngineOptions) -> Any:
     # Spinning threads would starve the decoding of the next images.
     settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
     providers = [*([] if options.verifying else _gpu_providers()), "CPUExecutionProvider"]
-    return onnxruntime.InferenceSession(content, settings, providers=providers)
+    disabled = ["Pad_Fusion"]  # before 1.32, it drops a border of zeros in front of a MaxPool
+    return onnxruntime.InferenceSession(content, settings, providers=providers, disabled_optimizers=disabled)
 
 
 def _gpu_providers() -> list[str]:

@@ -25,6 +25,7 @@ _IR_VERSION = 7  # old enough for OpenCV 4, TensorRT 8 and most NPU toolchains
 _TO_NCHW = (0, 3, 1, 2)
 _TO_NHWC = (0, 2, 3, 1)
 _FUNCTIONS = {"logistic": "Sigmoid"}
+_NEARLY_ZERO = float(np.finfo(np.float32).tiny)
 
 
 def to_bytes(graph: Graph) -> bytes:
@@ -37,7 +38,9 @@ def to_bytes(graph: Graph) -> bytes:
 
 
 def to_model(graph: Graph, spill: IO[bytes] | None = None) -> Any:
-    graph = _with_whole_constants(_without_pads(_spelt_out(graph)))
+    graph = _without_pads(_spelt_out(graph))
+    graph = _with_borders_kept(graph)
+    graph = _with_whole_constants(graph)
     description = graph.description
     producer, _, version = description.producer.partition(" ")
     model = ModelProto(ir_version=_IR_VERSION, producer_name=producer, producer_version=version)
@@ -131,6 +134,18 @@ def _with_whole_constants(graph: Graph) -> Graph:
 def _axes(node: Node) -> list[int]:
     """Where each of our axes stands in the ONNX tensor."""
     return [2, 3, 1] if len(node.shape) == 3 else list(range(1, len(node.shape) + 1))
+
+
+def _with_borders_kept(graph: Graph) -> Graph:
+    """ONNX Runtime before 1.32 merges a border of zeros into the MaxPool after it, which then ignores the border."""
+    pooled = {node.inputs[0] for node in graph.nodes if isinstance(node.op, ops.MaxPool)}
+
+    def keep(node: Node) -> Node:
+        if node.name in pooled and isinstance(node.op, ops.Pad) and node.op.value == 0:
+            return replace(node, op=replace(node.op, value=_NEARLY_ZERO))
+        return node
+
+    return replace(graph, nodes=tuple(map(keep, graph.nodes)))
 
 
 class _Translator:
