@@ -67,7 +67,7 @@ test-opencv5: .envs/opencv5/installed
 	PYTHONPATH=$(CURDIR)/.envs/opencv5/packages $(PYTEST)
 
 test-lowest: .envs/uv/installed
-	.envs/uv/bin/uv venv --quiet --clear --python $(PYTHON) .envs/lowest
+	.envs/uv/bin/uv venv --quiet --seed --clear --python $(PYTHON) .envs/lowest
 	.envs/uv/bin/uv pip install --quiet --python .envs/lowest --resolution lowest-direct --editable '.[onnx,eval,heic,cluster]'
 	.envs/uv/bin/uv pip install --quiet --python .envs/lowest --editable '.[dev]'
 	$(subst $(BIN),.envs/lowest/bin,$(PYTEST))

@@ -1,9 +1,11 @@
 """What earlier releases wrote still opens."""
 
 import shutil
+from importlib.metadata import version
 
 import numpy as np
 import pytest
+from packaging.version import Version
 
 import yoloconv
 from tests.support import (
@@ -27,6 +29,8 @@ FILES = probe("yolo_two_heads")
     ("name", "outputs"), [("nms.onnx", "nms"), ("yolov8.onnx", "yolov8"), ("model.keras", "boxes")]
 )
 def test_exports(name, outputs):
+    if name == "model.keras" and Version(version("keras")) < Version("3.16"):
+        pytest.skip("Keras 3.16 saved it, and Keras does not load a later version's files")
     assert yoloconv.verify(FOLDER / name, reference=FILES[0].with_suffix(".npz")).passed
     assert yoloconv.inspect(FOLDER / name).description.outputs == outputs
     ours, theirs = (yoloconv.Detector(model, threshold=0.4) for model in (FILES[1], FOLDER / name))

@@ -1,6 +1,7 @@
 """The Keras export, and the way back from it."""
 
 import pickle
+import zipfile
 
 import keras
 import numpy as np
@@ -93,6 +94,16 @@ def test_it_loads_without_yoloconv_and_is_an_export_like_any_other(tmp_path, cli
     found = pickle.loads(pickle.dumps(yoloconv.Detector(export.path)))(SAMPLES / "scene-1.jpg")
     np.testing.assert_allclose(found.scores, demo_detector(SAMPLES / "scene-1.jpg").scores, atol=1e-4)
     assert "Conv2D" in cli("inspect", export.path, "--nodes").out
+
+
+def test_a_file_of_a_later_keras_asks_for_that(tmp_path):
+    (export,) = yoloconv.convert(*make_model(tmp_path), tmp_path / "m.keras")
+    with zipfile.ZipFile(export.path) as old, zipfile.ZipFile(tmp_path / "later.keras", "w") as new:
+        new.writestr("metadata.json", '{"keras_version": "3.100.0"}')
+        new.writestr("config.json", old.read("config.json").replace(b'"filters":', b'"novelty": 1, "filters":'))
+        new.writestr("model.weights.h5", old.read("model.weights.h5"))
+    with pytest.raises(yoloconv.ModelError, match=r"saved by Keras 3\.100\.0.*upgrade keras"):
+        yoloconv.inspect(tmp_path / "later.keras")
 
 
 def tuned(files, folder, **options):

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import math
 import tempfile
+import zipfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from packaging.version import Version
 
 from yoloconv.contract.tensors import Array, TensorInfo
 from yoloconv.darknet import layers
@@ -34,11 +38,24 @@ def load(content: Path | bytes, label: object) -> Any:
         model = keras.saving.load_model(content, compile=False)
         _ = model.inputs, model.outputs
     except Exception as cause:  # a damaged or foreign archive can raise nearly anything
+        _refuse_later_version(content, label)
         raise ModelError(
             f"{label}: Keras cannot load this as a functional model ({first_line(cause)}). "
             "Save it with built-in layers only, and no Lambda."
         ) from None
     return model
+
+
+def _refuse_later_version(path: Path, label: object) -> None:
+    """Keras refuses the settings that a later version has added to a layer."""
+    saved = installed = Version(keras.__version__)
+    with suppress(Exception), zipfile.ZipFile(path) as archive:  # the caller reports a damaged one
+        saved = Version(json.loads(archive.read("metadata.json"))["keras_version"])
+    if saved > installed:
+        raise ModelError(
+            f"{label}: was saved by Keras {saved}, and Keras {installed} cannot load it. "
+            "Run: pip install --upgrade keras"
+        ) from None
 
 
 def ports(model: Any) -> tuple[list[TensorInfo], list[TensorInfo]]:
