@@ -88,6 +88,13 @@ def test_no_onnx_runtime_can_merge_the_border_into_its_pool(size, tmp_path):
 
 
 @expects_warnings("the trainer ignores")
+def test_the_border_names_its_mode_without_which_ncnn_cannot_load_it(tmp_path):
+    (export,) = yoloconv.convert(*write(tmp_path), tmp_path / "m.onnx", trained_with=TRAINER)
+    (pad,) = (node for node in onnx.load(export.path).graph.node if node.op_type == "Pad")
+    assert onnx.helper.get_node_attr_value(pad, "mode") == b"constant"
+
+
+@expects_warnings("the trainer ignores")
 def test_other_kinds_of_export_and_every_command(tmp_path, cli):
     cfg, weights = write(tmp_path)
     for name, options in {"raw.tflite": {"outputs": "raw"}, "any.onnx": {"size": "any"}}.items():

@@ -87,7 +87,7 @@ def _spelt_out(graph: Graph) -> Graph:
 
 
 def _without_pads(graph: Graph) -> Graph:
-    """A window takes any border as an attribute. Separate Pad nodes stop pnnx and some NPU toolchains."""
+    """A window takes any border as an attribute. Separate Pad nodes stop some NPU toolchains."""
     nodes = graph.by_name()
 
     def absorb(node: Node) -> Node:
@@ -213,7 +213,8 @@ class _Translator:
             case ops.Pad():
                 pads = np.zeros((2, len(axes) + 1))
                 pads[:, axes] = np.transpose(op.pads)
-                return emit("Pad", *names, constant("pads", pads.ravel()), constant("value", op.value, np.float32))
+                border = constant("pads", pads.ravel()), constant("value", op.value, np.float32)
+                return emit("Pad", *names, *border, mode="constant")  # pnnx needs the default written out
             case ops.Upsample():
                 scales = constant("scales", [1, 1, op.factor, op.factor], np.float32)
                 sampling = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
