@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -106,6 +107,20 @@ def test_the_worst_pictures_are_drawn_and_never_become_sources(demo_exports, tmp
         assert not result.passed and not result.cause and result.pictures == len(result.drawn) == 2
     width, height = Image.open(result.drawn[0]).size
     assert width > 1.9 * height and (photos / "out/earlier/1/differences").is_dir()
+
+
+@pytest.mark.parametrize("side", [300, 1800])
+def test_each_half_has_its_own_difference_in_colour_and_in_its_place(side, tmp_path):
+    Image.new("RGB", (side, side)).save(tmp_path / "a.png")
+    sides = []
+    for name, start in (("lost", side / 6), ("new", side / 2)):
+        box = [start, start, start + side / 3, start + side / 3]
+        sides.append(journal(tmp_path / f"{name}.jsonl", (str(tmp_path / "a.png"), [STAR | {"box": box}])))
+    (path,) = yoloconv.compare(*sides, output=tmp_path / "out").drawn
+    pixels = np.asarray(Image.open(path))[-900:]
+    for half, start in ((pixels[:, :900], 150), (pixels[:, -900:], 450)):
+        ys, xs = np.nonzero(np.ptp(half, axis=2) > 80)
+        assert (xs.min(), xs.max(), ys.max()) == pytest.approx((start, start + 300, start + 300), abs=4)
 
 
 @needs_shared

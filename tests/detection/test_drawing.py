@@ -36,6 +36,14 @@ def test_drawing(name):
     assert yoloconv.draw(image[:3, :3], found[:0]).shape == (3, 3, 3)
 
 
+@pytest.mark.parametrize(("width", "height"), [(100, 48), (800, 400), (416, 416)])
+def test_boxes_follow_a_resized_copy_of_their_image(width, height):
+    found = yoloconv.Detections(np.array([[0.5, 0.5, 0.5, 0.5]]), np.array([0.9]), np.array([0]), (200, 100), ("x",))
+    drawn = yoloconv.draw(np.zeros((height, width, 3), np.uint8), found, labels=False, line_width=1)
+    ys, xs = np.nonzero(drawn.any(axis=2))
+    assert (xs.min(), ys.min(), xs.max(), ys.max()) == (width / 4, height / 4, width * 3 / 4, height * 3 / 4)
+
+
 def write_font(path, widths):
     """A font in which each letter is a solid block of its own width."""
     names, glyphs = {letter: f"u{ord(letter):X}" for letter in widths}, {".notdef": TTGlyphPen(None).glyph()}

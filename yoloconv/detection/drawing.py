@@ -5,7 +5,7 @@ import math
 import os
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -66,6 +66,7 @@ def draw_styled(image: Picture, detections: Detections, style: Style) -> Pixels:
     if isinstance(image, np.ndarray) and image.ndim == 3 and image.shape[2] != 3:  # a model's further channels
         image = image[..., : 3 if image.shape[2] > 3 else 1]
     canvas = np.array(load_image(image, 3, max(MAX_PIXELS, math.prod(detections.image_wh))), np.uint8)
+    detections = replace(detections, image_wh=(canvas.shape[1], canvas.shape[0]))  # it may be a resized copy
     side = min(canvas.shape[:2])
     largest = side / 32 / math.sqrt(max(len(detections) / _ALWAYS_LABELLED, 1))  # lettering; smaller in a crowd
     for found in reversed(list(detections)):  # the best on top
