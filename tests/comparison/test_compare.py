@@ -123,6 +123,15 @@ def test_each_half_has_its_own_difference_in_colour_and_in_its_place(side, tmp_p
         assert (xs.min(), xs.max(), ys.max()) == pytest.approx((start, start + 300, start + 300), abs=4)
 
 
+def test_what_cannot_be_drawn_is_said(tmp_path, caplog):
+    photos = copies(tmp_path / "photos", "a.jpg")
+    first = journal(tmp_path / "a.jsonl", ("a.jpg", [STAR]), ("elsewhere.jpg", [STAR]))
+    second = journal(tmp_path / "b.jsonl", ("a.jpg", []), ("elsewhere.jpg", []))
+    with caplog.at_level("INFO", "yoloconv"):
+        result = yoloconv.compare(first, second, photos, output=tmp_path / "out")
+    assert len(result.drawn) == 1 and "1 of the worst images" in caplog.text
+
+
 @needs_shared
 @expects_warnings(TINYS_MASK)
 def test_tinys_two_masks_differ():

@@ -15,7 +15,7 @@ from yoloconv.comparison.verdict import Comparison, PictureDifference
 from yoloconv.darknet.written_paths import find_written
 from yoloconv.detection.detector import pipeline_of
 from yoloconv.detection.pipeline import Pipeline
-from yoloconv.errors import UsageError
+from yoloconv.errors import UsageError, inform
 from yoloconv.files import is_file
 from yoloconv.layout import DIFFERENCES_FOLDER, JOURNAL_FILE
 from yoloconv.options.comparing import CompareOptions
@@ -50,6 +50,8 @@ def compare(options: CompareOptions) -> Comparison:
         result = _explained(result, pair, pipeline_of(detectors[leader]), 1 - leader, options.progress)
     if options.output is not None:
         result = replace(result, drawn=tuple(_drawn(result.worst, pair, Path(options.output))))
+        if undrawn := len(result.worst) - len(result.drawn):
+            inform(f"{undrawn} of the worst images cannot be drawn. That takes an image file on this machine.")
     return result
 
 
