@@ -12,7 +12,9 @@ Function = Callable[[Array], Array]
 
 _CANDIDATES = np.concatenate([[0], np.geomspace(0.02, 1, 80)])  # shares of the observed extremes
 # The rare large values are the objects, so losing them costs more than their squared error says.
-_CLIPPING_WEIGHT = 4.0
+_CLIPPING_WEIGHT = 32.0
+# A symmetric range has coarser steps, and mobile networks measured worse when it was widened as much.
+_SYMMETRIC_CLIPPING_WEIGHT = 4.0
 
 
 def encoding_for(low: float, high: float, symmetric: bool = False) -> Encoding:
@@ -28,7 +30,9 @@ def best_encoding(uses: Sequence[tuple[Histogram, Function]], symmetric: bool) -
     """For tensors that share one encoding, each with the function that its values go through next."""
     lows = _CANDIDATES * min(0.0, *(histogram.centres[0] for histogram, _ in uses))
     highs = _CANDIDATES * max(0.0, *(histogram.centres[-1] for histogram, _ in uses))
+    weight = _CLIPPING_WEIGHT
     if symmetric:
+        weight = _SYMMETRIC_CLIPPING_WEIGHT
         highs = np.maximum(highs, -lows)
         lows = -highs
     steps = (highs[None] - lows[:, None]) / 255
@@ -40,6 +44,6 @@ def best_encoding(uses: Sequence[tuple[Histogram, Function]], symmetric: bool) -
         clipped_below = (function(np.maximum(x, lows[:, None])) - exact) ** 2 @ shares
         clipped_above = (function(np.minimum(x, highs[:, None])) - exact) ** 2 @ shares
         slope_squared = ((function(x + 1e-3) - function(x - 1e-3)) / 2e-3) ** 2 @ shares
-        error += _CLIPPING_WEIGHT * (clipped_below[:, None] + clipped_above[None]) + slope_squared * steps**2 / 12
+        error += weight * (clipped_below[:, None] + clipped_above[None]) + slope_squared * steps**2 / 12
     low, high = (error.diagonal().argmin(),) * 2 if symmetric else np.unravel_index(error.argmin(), error.shape)
     return encoding_for(float(lows[low]), float(highs[high]), symmetric)
