@@ -50,8 +50,9 @@ def compare(options: CompareOptions) -> Comparison:
         result = _explained(result, pair, pipeline_of(detectors[leader]), 1 - leader, options.progress)
     if options.output is not None:
         result = replace(result, drawn=tuple(_drawn(result.worst, pair, Path(options.output))))
-        if undrawn := len(result.worst) - len(result.drawn):
-            inform(f"{undrawn} of the worst images cannot be drawn. That takes an image file on this machine.")
+        undrawn = len(result.worst) - len(result.drawn)
+        if undrawn:
+            inform(f"{undrawn} of the worst images cannot be drawn. Video frames and missing files are left out.")
     return result
 
 

@@ -66,7 +66,8 @@ def draw_styled(image: Picture, detections: Detections, style: Style) -> Pixels:
     if isinstance(image, np.ndarray) and image.ndim == 3 and image.shape[2] != 3:  # a model's further channels
         image = image[..., : 3 if image.shape[2] > 3 else 1]
     canvas = np.array(load_image(image, 3, max(MAX_PIXELS, math.prod(detections.image_wh))), np.uint8)
-    detections = replace(detections, image_wh=(canvas.shape[1], canvas.shape[0]))  # it may be a resized copy
+    canvas_wh = canvas.shape[1], canvas.shape[0]
+    detections = replace(detections, image_wh=canvas_wh)  # the image may be a resized copy of the detected one
     side = min(canvas.shape[:2])
     largest = side / 32 / math.sqrt(max(len(detections) / _ALWAYS_LABELLED, 1))  # lettering; smaller in a crowd
     for found in reversed(list(detections)):  # the best on top

@@ -213,8 +213,9 @@ class _Translator:
             case ops.Pad():
                 pads = np.zeros((2, len(axes) + 1))
                 pads[:, axes] = np.transpose(op.pads)
-                border = constant("pads", pads.ravel()), constant("value", op.value, np.float32)
-                return emit("Pad", *names, *border, mode="constant")  # pnnx needs the default written out
+                widths = constant("pads", pads.ravel())
+                fill = constant("value", op.value, np.float32)
+                return emit("Pad", *names, widths, fill, mode="constant")  # pnnx needs the default written out
             case ops.Upsample():
                 scales = constant("scales", [1, 1, op.factor, op.factor], np.float32)
                 sampling = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
