@@ -34,7 +34,7 @@ def cases(work: Path, data: Path) -> Iterator[Case]:
     yield from _converting(work)
     yield from _comparing_journals(work)
     if (data / "models").is_dir():
-        yield from _with_pictures(work, data)
+        yield from _with_images(work, data)
         yield from _detecting(work, data)
     else:
         print(f"The rows that need {data} are left out.", file=sys.stderr)
@@ -71,7 +71,7 @@ def _comparing_journals(work: Path) -> Iterator[Case]:
     yield Case("`compare`, two journals of 100,000 images", command, parsing, [(*PREPARE, "journals", work)])
 
 
-def _with_pictures(work: Path, data: Path) -> Iterator[Case]:
+def _with_images(work: Path, data: Path) -> Iterator[Case]:
     photos = data / "coco/calibration"
     tiny, fastest = (data / "models" / name / f"{name}.weights" for name in ("yolov4-tiny", "yolo-fastest-1.1-xl"))
     int8 = *YOLOCONV, "convert", tiny, "-o", work / "out.tflite", "--quantize", "int8", "--calibration", photos

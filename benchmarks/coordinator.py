@@ -1,6 +1,6 @@
 """What a cluster's coordinator costs for each image: `make bench-cluster`.
 
-The model is trivial and the pictures are tiny, so the workers flood it. Its own processor time is the measure,
+The model is trivial and the images are tiny, so the workers flood it. Its own processor time is the measure,
 because on a small machine the workers take most of the wall time.
 """
 
@@ -59,14 +59,14 @@ def main(work: Path) -> None:
     (work / "m.cfg").write_text(CFG)
     network = parse(read_cfg(work / "m.cfg"))
     write_weights(work / "m.weights", network, random_weights(network))
-    picture = cv2.imencode(".jpg", np.full((32, 32, 3), 128, np.uint8))[1].tobytes()
+    image = cv2.imencode(".jpg", np.full((32, 32, 3), 128, np.uint8))[1].tobytes()
     print("| Images | Objects in each | Images a second | For each second of its processor time | Peak memory |")
     print("|---|---|---|---|---|", flush=True)
     with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
         for count in (10_000, 100_000):
             (folder := work / str(count)).mkdir()
             for number in range(count):
-                (folder / f"{number:06d}.jpg").write_bytes(picture)
+                (folder / f"{number:06d}.jpg").write_bytes(image)
             subprocess.run(
                 [sys.executable, "-m", "benchmarks.coordinator", cluster.scheduler_address, work, folder], check=True
             )

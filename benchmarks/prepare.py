@@ -10,7 +10,7 @@ from pathlib import Path
 import yoloconv
 from tests.helpers.checkpoints import save_h5, save_pt, state_dict
 from yoloconv.darknet.weights import write_weights
-from yoloconv.importing.loading import import_model
+from yoloconv.importing.loader import import_model
 
 
 def yolov3(folder: Path) -> None:
@@ -33,17 +33,17 @@ def images(folder: Path, data: str, count: str) -> None:
 
 
 def journals(folder: Path) -> None:
-    """From two machines, with eight objects in a picture. The second lists them in another order."""
+    """From two machines, with eight objects in an image. The second lists them in another order."""
     for name, root, order in (("a", "/data/set", 1), ("b", "D:/photos", -1)):
         numbers = random.Random(0)
         with (folder / f"{name}.jsonl").open("w") as file:
-            for picture in range(100_000):
+            for image in range(100_000):
                 objects = []
                 for _ in range(8):
                     x, y = numbers.uniform(0, 500), numbers.uniform(0, 400)
                     box = [round(value, 2) for value in (x, y, x + 90, y + 70)]
                     objects.append({"class_id": numbers.randrange(80), "score": numbers.uniform(0.3, 1), "box": box})
-                record = {"image": f"{root}/{picture // 1000}/{picture}.jpg", "detections": objects[::order]}
+                record = {"image": f"{root}/{image // 1000}/{image}.jpg", "detections": objects[::order]}
                 file.write(json.dumps(record) + "\n")
 
 

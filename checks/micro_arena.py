@@ -1,6 +1,6 @@
 """Compare the RAM that `inspect` gives with the arena that TFLite Micro takes.
 
-Usage: python -m checks.micro_arena PYTHON_WITH_TFLITE_MICRO PICTURES WEIGHTS...
+Usage: python -m checks.micro_arena PYTHON_WITH_TFLITE_MICRO IMAGES WEIGHTS...
 """
 
 import re
@@ -31,9 +31,9 @@ def arena_bytes(python: str, model: Path, room_bytes: int) -> int:
     return int(found[1])
 
 
-def main(python: str, pictures: str, *models: str) -> None:
+def main(python: str, images: str, *models: str) -> None:
     warnings.simplefilter("ignore", yoloconv.YoloconvWarning)
-    calibration = sorted(Path(pictures).glob("*.jpg"))[:2]
+    calibration = sorted(Path(images).glob("*.jpg"))[:2]
     with tempfile.TemporaryDirectory() as folder:
         for weights, size, is_int8 in product(models, SIZES, (True, False)):
             path = Path(folder, "m.tflite")

@@ -20,6 +20,7 @@ _LOOKS = {
     "the page scrolls sideways": "document.documentElement.scrollWidth > innerWidth",
     "a chart does not load": "[...document.images].some(image => !image.naturalWidth)",
     "it has no chart": "!document.images.length",
+    "the verdict is not at the top": "document.querySelector('.verdict').getBoundingClientRect().top > 250",
     "a name is cut": "[...document.querySelectorAll('th span')].some(e => e.scrollWidth > e.clientWidth + 3)",
     "a figure is out of sight": """[...document.querySelectorAll('table:not(.matrix)')].some(table =>
         table.parentNode.scrollHeight > table.parentNode.clientHeight + 1 ||
@@ -27,7 +28,7 @@ _LOOKS = {
     "it has too many tab stops": """[...document.querySelectorAll('a, input, summary, [tabindex="0"]')]
         .filter(e => e.checkVisibility()).length > 40""",
     "the number of a box is hidden, or names another": """
-        [...document.querySelectorAll('.picture:has(:checked) .tag')].some(tag => {
+        [...document.querySelectorAll('.image:has(:checked) .tag')].some(tag => {
         tag.scrollIntoView({block: 'center'});
         const {x, y, width, height} = tag.getBoundingClientRect();
         return document.elementFromPoint(x + width / 2, y + height / 2) !== tag })""",
@@ -45,13 +46,13 @@ def on_screen(page: Any, report: Path) -> Iterator[str]:
     yield from (fault for fault, test in _LOOKS.items() if page.evaluate(test))
     if "failed" in report.stem and not page.locator("tr", has_text="Failed: ").is_visible():
         yield "the failed checkpoint is not listed"
-    for picture in page.locator(".picture").all()[:2]:
-        box, entry = picture.locator("g").last, picture.locator("li a").last
-        picture.locator("input").uncheck()
+    for image in page.locator(".image").all()[:2]:
+        box, entry = image.locator("g").last, image.locator("li a").last
+        image.locator("input").uncheck()
         if box.locator(".tag").is_visible():
             yield "the numbers cannot be hidden"
-        picture.locator("input").check()
-        picture.locator("summary").click()
+        image.locator("input").check()
+        image.locator("summary").click()
         box.locator(".tag").hover()
         if not box.locator(".said").is_visible() or box.locator(".said").text_content() not in entry.text_content():
             yield "pointing at a box does not name it"
@@ -59,7 +60,7 @@ def on_screen(page: Any, report: Path) -> Iterator[str]:
         entry.press("Enter")
         if not box.locator(".lit").is_visible():
             yield "the keyboard does not light a box"
-        if picture.locator("g").evaluate_all("all => all.filter(g => getComputedStyle(g).opacity > 0).length") != 1:
+        if image.locator("g").evaluate_all("all => all.filter(g => getComputedStyle(g).opacity > 0).length") != 1:
             yield "other numbers may hide the chosen box"
 
 
@@ -74,8 +75,10 @@ def on_paper(page: Any, report: Path) -> Iterator[str]:
     page.emulate_media(media="print")
     if page.evaluate("[...document.querySelectorAll('table')].some(t => t.getBoundingClientRect().right > innerWidth)"):
         yield "a table is wider than the paper"
-    if page.evaluate("getComputedStyle(document.querySelector('.matrix')).printColorAdjust") != "exact":
+    if page.evaluate("getComputedStyle(document.querySelector('.verdict')).printColorAdjust") != "exact":
         yield "the colours are not printed"
+    if page.evaluate("[...document.querySelectorAll('.tag')].some(e => getComputedStyle(e).visibility != 'visible')"):
+        yield "the paper lacks the numbers of some boxes"
 
 
 def main(chromium: str, *reports: str) -> None:

@@ -24,14 +24,17 @@ def assert_same_rows(found: Any, wanted: Any) -> None:
 
 def assert_alike(found: Any, wanted: Any) -> None:
     """Objectness after rounding to int8: high where Darknet's is high, and nowhere else."""
-    assert found.shape == wanted.shape and wanted.max() > 0.5
-    assert np.corrcoef(found, wanted)[0, 1] > 0.99 and found[wanted.argmax()] > 0.5
+    assert found.shape == wanted.shape
+    assert wanted.max() > 0.5
+    assert np.corrcoef(found, wanted)[0, 1] > 0.99
+    assert found[wanted.argmax()] > 0.5
 
 
 def assert_among_rows(outputs: list[Any], corners: Any, scores: Any) -> None:
     """Each object is a row of Darknet's, and the best row is the first."""
     (boxes,), (classes,), (found,), (count,) = outputs
-    assert count > 0 and abs(found[0] - scores.max()) < 1e-4
+    assert count > 0
+    assert abs(found[0] - scores.max()) < 1e-4
     for number in range(int(count)):
         row = np.abs(corners - boxes[number, [1, 0, 3, 2]]).max(axis=1).argmin()
         np.testing.assert_allclose(boxes[number, [1, 0, 3, 2]], corners[row], atol=1e-4)

@@ -1,6 +1,6 @@
 """Load the results of `detect --format voc dataset` in supervision, and compare their boxes with the journal's.
 
-Usage: python -m checks.supervision_loads PICTURES RESULTS
+Usage: python -m checks.supervision_loads IMAGES RESULTS
 """
 
 import json
@@ -11,12 +11,12 @@ import numpy as np
 from supervision import DetectionDataset
 
 
-def main(pictures: str, results: str) -> None:
+def main(images: str, results: str) -> None:
     lines = Path(results, "detections.jsonl").read_text().splitlines()
     wanted = {record["output_name"]: record["detections"] for record in map(json.loads, lines)}
     own = f"{results}/dataset"
     for form, dataset in (
-        ("voc", DetectionDataset.from_pascal_voc(pictures, f"{results}/voc")),
+        ("voc", DetectionDataset.from_pascal_voc(images, f"{results}/voc")),
         ("dataset", DetectionDataset.from_yolo(f"{own}/images", f"{own}/labels", f"{own}/data.yaml")),
     ):
         assert len(dataset) == len(wanted) > 0

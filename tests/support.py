@@ -18,6 +18,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import yoloconv
+from yoloconv.commands.verify.check import open_exactly
 from yoloconv.darknet.parser import parse
 from yoloconv.darknet.sections import read_cfg
 from yoloconv.darknet.weights import write_weights
@@ -25,7 +26,6 @@ from yoloconv.engines.table import engine_for_file
 from yoloconv.importing.identify import open_export
 from yoloconv.models.model import Model, ModelSpec
 from yoloconv.reference.synthetic import random_weights
-from yoloconv.verification.check import open_exactly
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT / "tests" / "data"
@@ -37,12 +37,14 @@ SHARED = Path(os.environ.get("YOLOCONV_TEST_DATA", ROOT.parent / "shared"))
 SUFFIXES = (".pb", ".tflite", ".onnx")
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=f"other people's models and photos are not in {SHARED}")
+on_windows = pytest.mark.skipif(sys.platform != "win32", reason="it needs Windows (`make check-windows`)")
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux")
 
 # What the probes `lexing` and `conv_defaults` are made to provoke.
 ODD_PROBES = ("is unknown to Darknet", "is repeated", "has no activation", "which Darknet reads as", "the unknown key")
 
 # Darknet's recorded outputs are for the cfg beside the official yolov3-tiny, whose mask is not that of its training.
-TINYS_MASK = "Change the line to mask=1,2,3|the boxes of head 1 .anchor 37,58"
+TINYS_MASK = "has another mask than|the boxes of head 1 .anchor 37,58"
 NET = "[net]\nwidth=48\nheight=32\nchannels=3\n"
 CONV = "[convolutional]\nfilters=8\nsize=3\nstride=2\npad=1\nbatch_normalize=1\nactivation=leaky\n"
 
@@ -120,15 +122,17 @@ def assert_matches_darknet(values, golden, slack=1):
 
 def python(code, *arguments, cwd=None):
     """Run code in a new process, and return what it printed."""
-    done = subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True, cwd=cwd)
+    command = [sys.executable, "-c", code, *map(str, arguments)]
+    environment = os.environ | {"PYTHONIOENCODING": "utf-8"}
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", cwd=cwd, env=environment)
     assert done.returncode == 0, done.stderr[-3000:]
     return done.stdout
 
 
-def copies(folder, *names, picture=SAMPLES / "scene-1.jpg"):
+def copies(folder, *names, image=SAMPLES / "scene-1.jpg"):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(picture, folder / name)
+        shutil.copy(image, folder / name)
     return folder
 
 

@@ -16,7 +16,7 @@ STATUSES = {"convert trained.h5 --names": 2, "printed.jsonl": 1}  # of those tha
 def furnished(tmp_path_factory):
     scenes = write_scenes(tmp_path_factory.mktemp("scenes"), 32, TESTING)
     names = ["person", "dog", "car", "cat", "bird", "boat"]
-    return manual.furnish(tmp_path_factory.mktemp("manual"), DEMO, names, scenes, 256)
+    return manual.furnish(tmp_path_factory.mktemp("manual"), DEMO, names, scenes, 320)
 
 
 @expects_warnings("names are assumed")

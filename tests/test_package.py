@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import pytest
 
 import yoloconv
 from tests.support import DEMO, ROOT, SAMPLES, TINY, make_model, python
-from yoloconv.cli.commands import COMMANDS
+from yoloconv.cli.commands import COMMANDS, parser_for
 
 PAGES = {"download": "convert.md", "demo": "install.md", "example": "deployment.md"}  # or the command's own name
 PAGES |= dict.fromkeys(("inspect", "optimize"), "other-tools.md")
@@ -22,9 +23,8 @@ STATUS_AND_MODULES = "import sys, yoloconv.cli as c; print([c.main(a.split('|'))
 
 def test_help_loads_no_library():
     printed = python(STATUS_AND_MODULES, "--help", *(f"{command}|--help" for command in COMMANDS)).splitlines()[-1]
-    assert printed.startswith(str([0] * (1 + len(COMMANDS)))) and not {"numpy", "tensorflow", "cv2"}.intersection(
-        printed.split()
-    )
+    assert printed.startswith(str([0] * (1 + len(COMMANDS))))
+    assert not {"numpy", "tensorflow", "cv2"}.intersection(printed.split())
 
 
 def test_errors_and_tflite_come_without_tensorflow(tmp_path, demo_exports):
@@ -44,7 +44,8 @@ def test_errors_and_tflite_come_without_tensorflow(tmp_path, demo_exports):
     working = [f"convert|{weights}|-o|m.tflite|-o|m.onnx", "inspect|m.tflite", f"detect|m.tflite|{SAMPLES}"]
     working += [f"convert|{weights}|-o|m.pb|-o|m|--format|savedmodel|--no-verify", "inspect|m.pb", "inspect|m"]
     printed = python(STATUS_AND_MODULES, *failing, *working, cwd=tmp_path).splitlines()[-1]
-    assert printed.startswith(str([2] * 8 + [0] * 6)) and "tensorflow" not in printed.split()
+    assert printed.startswith(str([2] * 8 + [0] * 6))
+    assert "tensorflow" not in printed.split()
 
 
 def test_the_light_install_is_the_usual_one_without_tensorflow():
@@ -62,7 +63,8 @@ def test_the_main_jobs_work_in_a_light_install(missing, suffix, tmp_path):
     jobs += [f"convert|{DEMO}|-o|m.pb|--no-verify", f"convert|{DEMO}|-o|checked.pb"]
     printed = python(code + "sys.stderr = sys.stdout\n" + STATUS_AND_MODULES, *jobs, cwd=tmp_path)
     assert str([0] * 8 + [2]) in printed
-    assert "or add --no-verify" in printed and not (tmp_path / "checked.pb").exists()
+    assert "or add --no-verify" in printed
+    assert not (tmp_path / "checked.pb").exists()
 
 
 def test_a_missing_extra_is_named(tmp_path):
@@ -70,13 +72,16 @@ def test_a_missing_extra_is_named(tmp_path):
         "import sys; sys.modules.update(onnxruntime=None, jinja2=None); sys.stderr = sys.stdout\n" + STATUS_AND_MODULES
     )
     printed = python(code, f"convert|{DEMO}|-o|m.onnx", f"eval|{DEMO}|{SAMPLES}|--report|r.html", cwd=tmp_path)
-    assert "[onnx] extra" in printed and "[eval] extra" in printed and "[2, 2]" in printed
+    assert "[onnx] extra" in printed
+    assert "[eval] extra" in printed
+    assert "[2, 2]" in printed
 
 
 def test_the_public_api_loads_and_is_documented():
     page = (ROOT / "docs" / "python.md").read_text()
     for name in yoloconv.__all__:
-        assert getattr(yoloconv, name) and f"`{name}" in page, name
+        assert getattr(yoloconv, name), name
+        assert f"`{name}" in page, name
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -84,19 +89,34 @@ def test_every_option_is_documented_on_its_commands_page(command, cli):
     page = (ROOT / "docs" / PAGES.get(command, f"{command}.md")).read_text()
     if command == "compare":  # it refers to the model options of `detect`
         page += (ROOT / "docs/detect.md").read_text()
-    assert options_in(cli(command, "--help").out) - options_in(page) <= {"--help", "--output"}
+    assert options_in(cli(command, "--help").out) - options_in(page) <= {"--help", "--output", "--quiet", "--verbose"}
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_the_short_help_fits_a_screen(command, cli):
     status, out, _ = cli(command, "-h")
-    assert status == 0 and len(out.splitlines()) <= 24 and out.count(f"\n  yoloconv {command}") == 3
+    assert status == 0
+    assert len(out.splitlines()) <= 24
+    for flag in COMMANDS[command].common.split():
+        assert re.search(f"(?m)^  {'-o' if flag == '--output' else flag} ", out)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_examples_in_the_help_are_accepted(command, cli):
+    examples = re.findall(f"(?m)^  yoloconv {command}(.*)", cli(command, "-h").out)
+    assert examples
+    for example in examples:
+        parser_for(command).parse(shlex.split(example))
+    with pytest.raises(yoloconv.UsageError):
+        parser_for(command).parse([*shlex.split(examples[0]), "--no-such-option"])
 
 
 @pytest.mark.parametrize(("words", "near"), [("detect m a --treshold 0.5", "--threshold"), ("covert m", "convert")])
-def test_a_usage_error_is_one_line_with_the_nearest_word(words, near, cli):
+def test_a_usage_error_is_short_and_has_the_nearest_word(words, near, cli):
     status, _, err = cli(*words.split())
-    assert status == 2 and err.count("\n") == 1 and err.endswith(f"Did you mean {near}?\n")
+    assert status == 2
+    assert err.count("\n") == 2
+    assert err.endswith(f"Did you mean {near}?\n")
 
 
 def test_bars_only_on_a_terminal_and_for_each_stage(cli, tmp_path):
@@ -144,7 +164,9 @@ def test_the_command_hides_the_engines_notices_but_not_its_own(demo_exports, tmp
 
     (tmp_path / "empty.jpg").touch()
     quiet = errors()
-    assert "is empty" in quiet and "XNNPACK" not in quiet and "XNNPACK" in errors(YOLOCONV_NATIVE_LOG="1")
+    assert "is empty" in quiet
+    assert "XNNPACK" not in quiet
+    assert "XNNPACK" in errors(YOLOCONV_NATIVE_LOG="1")
 
 
 def test_the_wheel_runs_the_demo_in_another_folder(tmp_path):
@@ -161,11 +183,12 @@ def test_the_wheel_runs_the_demo_in_another_folder(tmp_path):
     code += f"c.main(['compare', 'yoloconv-demo', {str(DEMO)!r}]) or "
     code += "c.main(['example', 'yoloconv-demo/shapes.pb', '-o', 'a']))"
     printed = run("-c", code, cwd=tmp_path)
-    assert (
-        printed.count("$ yoloconv ") == 3 and "all 10647 boxes" in printed and "site/yoloconv/data/weights" in printed
-    )
+    assert printed.count("$ yoloconv ") == 3
+    assert "all 10647 boxes" in printed
+    assert "site/yoloconv/data/weights" in printed
     assert len(list((tmp_path / "yoloconv-demo" / "pictures").iterdir())) == 8
-    assert (site / "yoloconv" / "py.typed").exists() and (site / "bin" / "yoloconv").exists()
+    assert (site / "yoloconv" / "py.typed").exists()
+    assert (site / "bin" / "yoloconv").exists()
 
 
 def test_the_notebook_runs(tmp_path):
@@ -183,4 +206,6 @@ def test_the_fine_tuning_notebook_runs_and_teaches_the_model(tmp_path):
     printed = "".join(output.get("text", "") for cell in notebook.cells for output in cell.get("outputs", ()))
     before, after = map(float, re.findall(r"mAP50 \w+: ([\d.]+)", printed))
     print(before, after)
-    assert before < 0.5 and after > 0.9 and printed.count("Verified") == 2
+    assert before < 0.5
+    assert after > 0.9
+    assert printed.count("Verified") == 2

@@ -21,6 +21,8 @@ def accepts_the_same_calls(old, new):
     required = {name for name, _, default in old if default is None}
     new = [[name, kind, None if name in required else default] for name, kind, default in new]  # it may gain a default
     positional = [parameter for parameter in old if parameter[1] != "KEYWORD_ONLY"]
+    by_keyword = {name for name, kind, _ in old if kind == "KEYWORD_ONLY"}  # it may gain a position
+    new = [[name, "KEYWORD_ONLY" if name in by_keyword else kind, default] for name, kind, default in new]
     added = [parameter for parameter in new if parameter not in old]
     kept = new[: len(positional)] == positional and all(parameter in new for parameter in old)
     return kept and all(default is not None for _, _, default in added)
@@ -51,3 +53,8 @@ def test_flags(command, today):
         assert new | {"choices": None} == old | {"choices": None}, flag
         assert new["choices"] is None or set(old["choices"]) <= set(new["choices"]), flag
     assert not any(new["required"] for flag, new in new_flags.items() if flag not in old_flags)
+
+
+def test_the_list_has_every_command_of_the_release():
+    assert {"convert", "verify", "detect", "eval", "compare", "example"} <= set(RELEASED["commands"])
+    assert {"compare", "Comparison", "rank"} <= set(RELEASED["names"])

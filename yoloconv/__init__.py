@@ -1,11 +1,10 @@
 """Convert Darknet models to TensorFlow, TFLite and ONNX, verify every box, and run them.
 
 The names below are the public API; the modules are not. Each loads on first use, so that
-importing yoloconv costs nothing.
+importing yoloconv costs nothing. Editors and type checkers read `__init__.pyi`, which `make stub` writes.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from yoloconv.errors import (
     CfgError,
@@ -22,69 +21,47 @@ from yoloconv.errors import (
     YoloconvError,
     YoloconvWarning,
 )
+from yoloconv.libraries import library_errors
 from yoloconv.version import __version__
 
-if TYPE_CHECKING:
-    from yoloconv.batch.job import DetectionRun, detect
-    from yoloconv.batch.stream import Result, stream
-    from yoloconv.bundled import DEMO_FOLDER
-    from yoloconv.comparison.job import compare
-    from yoloconv.comparison.verdict import Comparison
-    from yoloconv.contract.detections import Detection, Detections
-    from yoloconv.conversion.export import Export
-    from yoloconv.conversion.job import convert
-    from yoloconv.detection.detector import Detector
-    from yoloconv.detection.drawing import draw
-    from yoloconv.evaluation.checkpoints import find_checkpoints
-    from yoloconv.evaluation.figures import Evaluation
-    from yoloconv.evaluation.job import evaluate
-    from yoloconv.evaluation.ranking import Ranking, rank
-    from yoloconv.evaluation.report import Report
-    from yoloconv.examples.job import Example, example
-    from yoloconv.formats.summary import Summary
-    from yoloconv.importing.downloading import download
-    from yoloconv.inspection.job import inspect
-    from yoloconv.optimization.job import Optimization, optimize
-    from yoloconv.options.converting import Suppression
-    from yoloconv.sources.some import some_pictures
-    from yoloconv.verification.job import verify
-    from yoloconv.verification.report import Verification
-else:
-    _HOMES = {
-        "conversion.export": ("Export",),
-        "conversion.job": ("convert",),
-        "comparison.job": ("compare",),
-        "comparison.verdict": ("Comparison",),
-        "bundled": ("DEMO_FOLDER",),
-        "contract.detections": ("Detection", "Detections"),
-        "detection.drawing": ("draw",),
-        "batch.job": ("DetectionRun", "detect"),
-        "batch.stream": ("Result", "stream"),
-        "sources.some": ("some_pictures",),
-        "evaluation.checkpoints": ("find_checkpoints",),
-        "evaluation.figures": ("Evaluation",),
-        "evaluation.job": ("evaluate",),
-        "evaluation.report": ("Report",),
-        "examples.job": ("Example", "example"),
-        "formats.summary": ("Summary",),
-        "options.converting": ("Suppression",),
-        "evaluation.ranking": ("Ranking", "rank"),
-        "inspection.job": ("inspect",),
-        "detection.detector": ("Detector",),
-        "optimization.job": ("Optimization", "optimize"),
-        "verification.job": ("verify",),
-        "verification.report": ("Verification",),
-        "importing.downloading": ("download",),
-    }
+_HOMES = {
+    "boxes.detections": ("Detection", "Detections"),
+    "bundled": ("DEMO_FOLDER",),
+    "commands.compare.job": ("compare",),
+    "commands.compare.result": ("Comparison",),
+    "commands.convert.export": ("Export",),
+    "commands.convert.job": ("convert",),
+    "commands.convert.options": ("Suppression",),
+    "commands.detect.job": ("DetectionRun", "detect"),
+    "commands.eval.checkpoints": ("find_checkpoints",),
+    "commands.eval.figures": ("Evaluation",),
+    "commands.eval.job": ("evaluate",),
+    "commands.eval.ranking": ("Ranking", "rank"),
+    "commands.eval.report": ("Report",),
+    "commands.example.job": ("Example", "example"),
+    "commands.inspect.job": ("inspect",),
+    "commands.optimize.job": ("Optimization", "optimize"),
+    "commands.verify.job": ("verify",),
+    "commands.verify.result": ("Verification",),
+    "detection.detector": ("Detector",),
+    "detection.drawing": ("draw",),
+    "detection.stream": ("Result", "stream"),
+    "formats.summary": ("Summary",),
+    "images.image_set": ("some_pictures",),
+    "importing.downloads": ("download",),
+}
 
-    def __getattr__(name: str) -> object:
-        for module, names in _HOMES.items():
-            if name in names:
+
+def __getattr__(name: str) -> object:
+    for module, names in _HOMES.items():
+        if name in names:
+            with library_errors():
                 return getattr(import_module(f"yoloconv.{module}"), name)
-        raise AttributeError(f"module 'yoloconv' has no attribute {name!r}")
+    raise AttributeError(f"module 'yoloconv' has no attribute {name!r}")
 
-    def __dir__() -> list[str]:
-        return __all__
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 __all__ = [

@@ -12,6 +12,7 @@ _ROOT = _PACKAGE / "data" if (_PACKAGE / "data").is_dir() else _PACKAGE.parent
 CFG_FOLDER = _ROOT / "cfg"
 DEMO_FOLDER = _ROOT / "weights"
 EXAMPLES_FOLDER = _ROOT / "examples"
+CONSTRAINTS = _ROOT / "constraints.txt"
 COCO_NAMES = CFG_FOLDER / "coco.names"
 ARCHITECTURES: tuple[str, ...] = get_args(Architecture)
 

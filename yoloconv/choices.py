@@ -2,7 +2,8 @@
 
 from typing import Any, Final, Literal, get_args
 
-Architecture = Literal["yolov3", "yolov3-tiny", "yolov3-spp", "yolov4", "yolov4-tiny"]
+Official = Literal["yolov3", "yolov3-tiny", "yolov3-spp", "yolov4", "yolov4-tiny"]  # whose weights can be downloaded
+Architecture = Literal[Official, "yolov4-tiny-3l", "yolov7-tiny", "yolo-fastest-1.1", "yolo-fastest-1.1-xl"]
 FormatName = Literal["pb", "savedmodel", "tflite", "onnx", "keras"]
 Trainer = Literal[
     "darknet",
@@ -20,6 +21,7 @@ Trainer = Literal[
     "mystic123",
     "david8862",
     "experiencor",
+    "experiencor-one-file",
     "imageai",
     "tianxiaomo",
     "pythonlessons",
@@ -29,13 +31,15 @@ Target = Literal["opencv", "opencv-model", "yolov5", "yolov8", "frigate", "deeps
 InputType = Literal["float32", "uint8", "int8", "encoded"]
 Layout = Literal["nhwc", "nchw"]
 InputRange = Literal[255, 1]
-ForeignRange = Literal[InputRange, -1, -128]  # -1 stands for -1 to 1, and -128 for (pixel - 128) / 255
+# -1 stands for -1 to 1, -128 for (pixel - 128) / 255, and "imagenet" for that data set's mean and deviation.
+ForeignRange = Literal[InputRange, -1, -128, "imagenet"]
 ChannelOrder = Literal["rgb", "bgr"]
 AnySize = Literal["any"]
 Quantize = Literal["fp16", "int8"]
 Precision = Literal["float32", Quantize]
 Arithmetic = Literal["float32", "bf16"]
-ResizeMode = Literal["stretch", "letterbox", "crop"]
+ResizeMode = Literal["stretch", "letterbox", "crop"]  # that an export can record
+ImageFit = Literal[ResizeMode, "top-left"]  # with YOLOX's
 NmsKind = Literal["default", "greedynms", "diounms"]
 EngineName = Literal["litert", "onnxruntime", "openvino", "tensorflow", "opencv", "keras"]
 ResultFormat = Literal["darknet", "coco", "yolo", "csv", "voc", "dataset"]
@@ -54,7 +58,7 @@ LARGE_TILE_OVERLAP: Final = 0.25  # for a model whose size is free, and whose ti
 LARGE_TILE_FACTOR: Final = 3
 MAX_PIXELS: Final = 80_000_000
 RECONNECT_SECONDS: Final = 60
-CALIBRATION_PICTURES: Final = 50
+CALIBRATION_IMAGES: Final = 50
 TOP_CLASSES: Final = 5
 MOST_WORKERS: Final = 8  # each LiteRT worker holds a copy of the weights; further cores go to its threads
 SCORE_TOLERANCE: Final = 5e-4

@@ -10,28 +10,12 @@ _FILES_A_REPORT = 1000
 
 
 @runtime_checkable
-class Staged(Protocol):
+class StagedProgress(Protocol):
     """A `Progress` that also wants to know what is being counted."""
 
     def __call__(self, done: int, total: int, /) -> None: ...
 
     def begin(self, stage: str, unit: str) -> None: ...
-
-
-def begin(progress: Progress | None, stage: str, unit: str) -> None:
-    if isinstance(progress, Staged):
-        progress.begin(stage, unit)
-
-
-def counted(files: Iterable[_T], progress: Progress | None, stage: str, total: int = 0) -> Iterator[_T]:
-    """A stage before the job's own count, shown only if it is long. A plain callback hears nothing of it."""
-    for count, file in enumerate(files, 1):
-        if count >= _FILES_A_REPORT and (count % _FILES_A_REPORT == 0 or count == total):
-            if count == _FILES_A_REPORT:
-                begin(progress, stage, "file")
-            if isinstance(progress, Staged):
-                progress(count, total)
-        yield file
 
 
 @dataclass(frozen=True)
@@ -48,11 +32,26 @@ class LabelledProgress:
         begin(self.progress, f"{self.label} {stage}".strip(), unit)
 
 
-def shown(items: Iterable[_T], total: int, progress: Progress | None, stage: str, unit: str) -> Iterator[_T]:
-    """A stage of its own. A plain callback hears nothing of it."""
-    if total:
-        begin(progress, stage, unit)
+def begin(progress: Progress | None, stage: str, unit: str) -> None:
+    if isinstance(progress, StagedProgress):
+        progress.begin(stage, unit)
+
+
+def if_staged(progress: Progress | None) -> StagedProgress | None:
+    """For work beside the job's own count. A plain callback could not tell the two apart, so it hears nothing."""
+    return progress if isinstance(progress, StagedProgress) else None
+
+
+def tracked(items: Iterable[_T], progress: Progress | None, stage: str, unit: str, total: int = 0) -> Iterator[_T]:
+    """The items, counted as a stage of their own. Files go by in thousands, so a few of them show no stage."""
+    staged = if_staged(progress)
+    if staged is None or total == 1:
+        yield from items
+        return
+    step = _FILES_A_REPORT if unit == "file" else 1
     for count, item in enumerate(items, 1):
-        if isinstance(progress, Staged):
-            progress(count, total)
+        if count == step:
+            staged.begin(stage, unit)
+        if count % step == 0 or step < count == total:
+            staged(count, total)
         yield item

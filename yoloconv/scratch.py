@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from yoloconv.errors import UsageError
+from yoloconv.files import explain_windows_error
 
 _PREFIX = ".yoloconv."
 _PATTERN = _PREFIX + "[0-9a-f]" * 16
@@ -23,7 +24,7 @@ def staged(target: Path) -> Iterator[Path]:
     """
     target = Path(os.path.realpath(target))
     if target.exists() and not target.is_file():
-        raise UsageError(f"{target}: exists and is not a file. Choose another output.")
+        raise UsageError(f"{target} exists and is not a file.", "Choose another output.")
     with scratch_beside(target) as scratch:
         yield scratch / target.name
         os.replace(scratch / target.name, target)
@@ -38,10 +39,14 @@ def scratch_beside(target: Path) -> Iterator[Path]:
         # Not owner-only: on Windows, that would pass to the result.
         scratch = _made_in(target.parent, mode=0o777)
     except OSError as cause:
-        raise UsageError(f"{target}: cannot be written ({cause.strerror}). Choose another output.") from None
+        explain_windows_error(cause)
+        raise UsageError(f"{target} cannot be written ({cause.strerror}).", "Choose another output.") from None
     try:
         with _held(scratch) as inner:
             yield inner
+    except OSError as cause:
+        explain_windows_error(cause)
+        raise
     finally:
         for folder in created:
             with suppress(OSError):  # not empty, so in use

@@ -2,6 +2,8 @@
 
 import re
 
+from yoloconv.errors import Message
+
 
 def is_tflite(start: bytes) -> bool:
     return start[4:8] == b"TFL3"
@@ -45,15 +47,25 @@ def is_graph_def(start: bytes) -> bool:
     return start[:1] == b"\x0a" and b"\x12" in start[:512] and not is_meta_graph(start)
 
 
-def identify_impostor(start: bytes) -> str | None:
-    """What a file really is, with the remedy, if its first bytes show a common mix-up."""
+def identify_impostor(start: bytes) -> Message | None:
+    """What a file really is, if its first bytes show a common mix-up. Its path goes before the problem."""
     text = start.removeprefix(b"\xef\xbb\xbf").lstrip().lower()
     if not start:
-        return "is empty (0 bytes). Copy or download it again"
+        return Message("is empty (0 bytes).", "Copy or download it again.")
+    if re.match(rb"(<\?xml[^>]*>\s*)?<net\s", text):
+        return Message(
+            "is an OpenVINO model, which is not read.", "Give the file that it was made from, such as its .onnx."
+        )
+    if text.startswith(b"<?xml") and b"<error>" in text:
+        return Message(
+            "is a server's error message, saved in place of the file.", "Download it again from a direct link."
+        )
+    if text.startswith(b"<?xml") and b"html" not in text:
+        return Message("is an XML file.", "Check the order of the arguments.")
     if text.startswith((b"<!doctype", b"<html", b"<head", b"<?xml", b"<!--")):
-        return "is an HTML page, saved in place of the file. Download it again from a direct link"
+        return Message("is an HTML page, saved in place of the file.", "Download it again from a direct link.")
     if text.startswith(b"version https://git-lfs"):
-        return "is a Git LFS pointer, not the file itself. Run `git lfs pull` in its repository"
+        return Message("is a Git LFS pointer, not the file itself.", "Run `git lfs pull` in its repository.")
     for matches, kind in (
         (is_tflite, "a TFLite model"),
         (is_onnx, "an ONNX model"),
@@ -66,13 +78,16 @@ def identify_impostor(start: bytes) -> str | None:
         (is_meta_graph, "the graph of a TensorFlow checkpoint"),
     ):
         if matches(start):
-            return f"is {kind}, not a Darknet file. Check the order of the arguments; `yoloconv inspect` takes this one"
+            return Message(
+                f"is {kind}, not a Darknet file.",
+                "Check the order of the arguments; `yoloconv inspect` takes this one.",
+            )
     if start.startswith(b"PK\x03\x04"):
-        return "is a zip archive. Unpack it and give the file inside"
+        return Message("is a zip archive.", "Unpack it and give the file inside.")
     if start.startswith(b"\x1f\x8b\x08"):
-        return "is a gzip archive. Unpack it and give the file inside"
+        return Message("is a gzip archive.", "Unpack it and give the file inside.")
     if start.startswith((b"\xff\xd8\xff", b"\x89PNG")):
-        return "is an image. Check the order of the arguments"
+        return Message("is an image.", "Check the order of the arguments.")
     return None
 
 

@@ -1,4 +1,4 @@
-// Find objects in pictures, and print a line of JSON for each. Usage: detect IMAGE...
+// Find objects in images, and print a line of JSON for each. Usage: detect IMAGE...
 
 #include <onnxruntime_cxx_api.h>
 
@@ -38,11 +38,11 @@ struct Object {
   int class_id;
 };
 
-// The size of the picture in the network's input.
-cv::Size fitted_size([[maybe_unused]] cv::Size picture) {
+// The size of the image in the network's input.
+cv::Size fitted_size([[maybe_unused]] cv::Size image) {
   return {kWidth, kHeight};  // @ stretch
   // @if !stretch
-  int width = 1LL * picture.width * kHeight / picture.height, height = 1LL * picture.height * kWidth / picture.width;
+  int width = 1LL * image.width * kHeight / image.height, height = 1LL * image.height * kWidth / image.width;
   return {std::clamp(width, 1, kWidth), std::clamp(height, 1, kHeight)};  // @ letterbox
   return {std::max(width, kWidth), std::max(height, kHeight)};  // @ crop
   // @end
@@ -198,7 +198,7 @@ std::vector<Object> suppress(std::vector<Object> found) {
 }
 
 // @end
-// In fractions of the picture, best first.
+// In fractions of the image, best first.
 std::vector<Object> detect(Ort::Session& session, const cv::Mat& bgr) {
   const std::vector<float> pixels = resize(bgr);
   std::vector<int64_t> shape = {kBatch, kHeight, kWidth, kChannels};
@@ -278,7 +278,7 @@ int main(int argc, char** argv) try {
     if (const cv::Mat bgr = cv::imread(argv[n]); !bgr.empty()) {
       print(argv[n], bgr.size(), detect(session, bgr));
     } else {
-      std::fprintf(stderr, "%s: cannot be read as a picture\n", argv[n]);
+      std::fprintf(stderr, "%s: cannot be read as an image\n", argv[n]);
       status = 1;
     }
   }

@@ -23,7 +23,7 @@ static const int kZeroPoints[YOLO_HEADS] = {0};  // @= zero_points
 
 static int least(int a, int b) { return a < b ? a : b; }
 
-// The length of one side of the picture in the network's input.
+// The length of one side of the image in the network's input.
 static int fitted(int side, int other_side, int input_side, int other_input_side) {
   // @if stretch
   (void)side, (void)other_side, (void)other_input_side;
@@ -37,7 +37,7 @@ static int fitted(int side, int other_side, int input_side, int other_input_side
 }
 
 // As Darknet does. Another way of resizing can move a score by more than 0.1.
-void yolo_resize(const uint8_t* picture, int width, int height, void* input) {
+void yolo_resize(const uint8_t* image, int width, int height, void* input) {
   const int across = fitted(width, height, YOLO_WIDTH, YOLO_HEIGHT), down = fitted(height, width, YOLO_HEIGHT, YOLO_WIDTH);
   const float step_x = (float)(width - 1) / (across > 1 ? across - 1 : 1);
   const float step_y = (float)(height - 1) / (down > 1 ? down - 1 : 1);
@@ -51,7 +51,7 @@ void yolo_resize(const uint8_t* picture, int width, int height, void* input) {
       const float lower = y == down - 1 ? 0 : at_y - top;  // Darknet's last row has no lower term
       float columns[2];
       for (int side = 0; side < 2; side++) {
-        const uint8_t* column = picture + least(left + side, width - 1) * YOLO_CHANNELS + n % YOLO_CHANNELS;
+        const uint8_t* column = image + least(left + side, width - 1) * YOLO_CHANNELS + n % YOLO_CHANNELS;
         columns[side] = column[least(top, height - 1) * width * YOLO_CHANNELS] * (1 - (at_y - top)) +
                         column[least(top + 1, height - 1) * width * YOLO_CHANNELS] * lower;
       }
@@ -130,7 +130,7 @@ int yolo_decode(const int8_t* const heads[YOLO_HEADS], int width, int height, Yo
       if (objectness <= kThreshold) continue;
       const float in_cells_x = box / slots % columns + 0.5f + (squashed(values[0], head) - 0.5f) * kScalesXY[head];
       const float in_cells_y = box / slots / columns + 0.5f + (squashed(values[1], head) - 0.5f) * kScalesXY[head];
-      // In fractions of the picture:
+      // In fractions of the image:
       const float x = (in_cells_x / columns - 0.5f) * YOLO_WIDTH / across + 0.5f;
       const float y = (in_cells_y / rows - 0.5f) * YOLO_HEIGHT / down + 0.5f;
       const float half_x = in_anchors(values[2], head) * kAnchors[head][box % slots][0] / across / 2;

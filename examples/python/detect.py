@@ -1,5 +1,6 @@
-"""Find objects in pictures, and print a line of JSON for each. Usage: python detect.py IMAGE..."""
+"""Find objects in images, and print a line of JSON for each. Usage: python detect.py IMAGE..."""
 
+import glob
 import json
 import os  # @ onnxruntime
 import sys
@@ -116,7 +117,7 @@ def resize(image, width, height):
 # @end
 # @if !stretch
 def fitted_size(width, height):
-    """Of the picture in the network's input, with its proportions kept."""
+    """Of the image in the network's input, with its proportions kept."""
     # @if letterbox
     return min(max(width * HEIGHT // height, 1), WIDTH), min(max(height * WIDTH // width, 1), HEIGHT)
     # @end
@@ -264,7 +265,7 @@ def detect(run, path):
     # @end
     image = cv2.imdecode(np.frombuffer(data or b" ", np.uint8), cv2.IMREAD_UNCHANGED)  # @ alpha
     if image is None:
-        raise OSError("it is no picture in a known format")
+        raise OSError("it is no image in a known format")
     height, width = image.shape[:2]
     outputs = run(prepare(image))  # @ !encoded
     outputs = run(np.array([data], object))  # the model decodes and resizes it  # @ encoded !batch
@@ -295,11 +296,18 @@ def detect(run, path):
     return {"image": path, "width": width, "height": height, "detections": detections}
 
 
+def expanded(paths):
+    """No shell expands *.jpg on Windows."""
+    for path in paths:
+        matches = [] if Path(path).exists() else sorted(glob.glob(path))
+        yield from matches or [path]
+
+
 def main(paths):
     if not paths:
         return __doc__
     run, status = load(), 0
-    for path in paths:
+    for path in expanded(paths):
         try:
             print(json.dumps(detect(run, path)), flush=True)
         except OSError as error:

@@ -1,6 +1,7 @@
-// From a picture's pixels to its objects.
+// From an image's pixels to its objects.
 
-const NAMES = ["cat", "dog"];  // @= names
+const MODEL_CHECKSUM = 1;  // @= checksum Adler-32, of the file that these constants are for.
+export const NAMES = ["cat", "dog"];  // @= names
 const WIDTH = 416;  // @= width
 const HEIGHT = 416;  // @= height
 const CHANNELS = 3;  // @= channels
@@ -21,9 +22,21 @@ const SCALES_X_Y = [1];  // @= scales
 // @end
 
 async function fetched(path, remedy) {
-  const response = await fetch(path).catch(() => undefined);
-  if (!response?.ok) throw new Error(`${path} is missing. ${remedy}`);
-  return new Uint8Array(await response.arrayBuffer());
+  const lost = () => Promise.reject(new Error(`The connection was lost while ${path} was loading. Load the page again.`));
+  const response = await fetch(path).catch(lost);
+  if (response.status === 404) throw new Error(`${path} is missing. ${remedy}`);
+  if (!response.ok) throw new Error(`${path} is refused by the server, with the status ${response.status}. Check its log.`);
+  return new Uint8Array(await response.arrayBuffer().catch(lost));
+}
+
+/** A browser's own digests need https. */
+function adler32(bytes) {
+  let low = 1, high = 0;
+  for (let n = 0; n < bytes.length; n++) {
+    low = (low + bytes[n]) % 65521;
+    high = (high + low) % 65521;
+  }
+  return high * 65536 + low;
 }
 
 /** A function from an ImageData to the model's outputs. */
@@ -37,8 +50,11 @@ export async function load() {
   const session = await ort.InferenceSession.create(model).catch((error) => {
     throw new Error(`model.onnx is damaged or cut off. Copy it again. (${error.message})`);
   });
-  return async (picture) => {
-    let values = resize(picture), shape;
+  if (adler32(model) !== MODEL_CHECKSUM) {
+    throw new Error("model.onnx is another model than this page was written for. Run yoloconv example again for it.");
+  }
+  return async (image) => {
+    let values = resize(image), shape;
     values = values.map((value) => value / 255);  // @ to_1
     values = Uint8ClampedArray.from(values);  // @ uint8
     shape = [BATCH, HEIGHT, WIDTH, CHANNELS];  // @ !nchw
@@ -48,12 +64,12 @@ export async function load() {
   };
 }
 
-/** Best first. A box is x0, y0, x1, y1 in the picture's pixels. */
-export function objectsIn(outputs, picture, threshold) {
-  const sides = [picture.width, picture.height];
+/** Best first. A box is x0, y0, x1, y1 in the image's pixels. */
+export function objectsIn(outputs, image, threshold) {
+  const sides = [image.width, image.height];
   let found = candidates(outputs, threshold).sort((a, b) => b.score - a.score);
   // @if !stretch
-  const stretch = fittedSize(picture).map((side, axis) => [WIDTH, HEIGHT][axis] / side);
+  const stretch = fittedSize(image).map((side, axis) => [WIDTH, HEIGHT][axis] / side);
   found = found.map((object) => ({ ...object, box: object.box.map((x, n) => (x - 0.5) * stretch[n % 2] + 0.5) }));
   // @end
   found = suppress(found);  // @ suppress
@@ -63,7 +79,7 @@ export function objectsIn(outputs, picture, threshold) {
   ));
 }
 
-/** The size of the picture in the network's input. */
+/** The size of the image in the network's input. */
 function fittedSize({ width, height }) {
   return [WIDTH, HEIGHT];  // @ stretch
   // @if !stretch
@@ -74,11 +90,11 @@ function fittedSize({ width, height }) {
 }
 
 /** As Darknet does. A canvas samples elsewhere, which can move a score by more than 0.1. */
-function resize(picture) {
-  const [width, height] = fittedSize(picture), { data } = picture, { fround } = Math;
-  const stepX = fround((picture.width - 1) / (width - 1 || 1)), stepY = fround((picture.height - 1) / (height - 1 || 1));
+function resize(image) {
+  const [width, height] = fittedSize(image), { data } = image, { fround } = Math;
+  const stepX = fround((image.width - 1) / (width - 1 || 1)), stepY = fround((image.height - 1) / (height - 1 || 1));
   const pixel = (y, x, channel) => {
-    const at = 4 * (Math.min(y, picture.height - 1) * picture.width + Math.min(x, picture.width - 1));
+    const at = 4 * (Math.min(y, image.height - 1) * image.width + Math.min(x, image.width - 1));
     return data[at + channel];  // @ colour
     return (data[at] * 9798 + data[at + 1] * 19235 + data[at + 2] * 3735 + 16384) >> 15;  // @ gray
   };
@@ -87,7 +103,7 @@ function resize(picture) {
     for (let column = 0; column < WIDTH; column++) {
       const y = row - Math.trunc((HEIGHT - height) / 2), x = column - Math.trunc((WIDTH - width) / 2);
       if (y < 0 || x < 0 || y >= height || x >= width) continue;  // @ letterbox
-      const atY = fround(y * stepY), atX = x === width - 1 ? picture.width - 1 : fround(x * stepX);
+      const atY = fround(y * stepY), atX = x === width - 1 ? image.width - 1 : fround(x * stepX);
       const top = Math.floor(atY), left = Math.floor(atX), across = atX - left;
       const upper = fround(1 - (atY - top));
       const lower = y === height - 1 ? 0 : atY - top; // Darknet's last row has no lower term

@@ -1,11 +1,25 @@
-// A picture with a labelled box around each object. The objects come best first.
+// An image with a labelled box around each object. The objects come best first.
 
 const colourOf = (object) => `hsl(${object.class_id * 137} 90% 65%)`;
 
 /** The marks keep a right-to-left name from mixing with its score. */
 export const labelOf = ({ name, score }) => `\u2068${name}\u2069 ${score.toFixed(2)}`;
 
-export function draw(canvas, bitmap, objects) {
+/** Long names often differ only at their end, so the middle goes. The list has them whole. */
+function shortened(name) {
+  const letters = [...new Intl.Segmenter().segment(name)].map(({ segment }) => segment);
+  return letters.length > 16 ? `${letters.slice(0, 7).join("")}…${letters.slice(-8).join("")}` : name;
+}
+
+/** A copy that is no larger than the screen, so that drawing it again is quick. */
+export async function forTheScreen(bitmap) {
+  const scale = Math.min(1, (devicePixelRatio * Math.max(screen.width, screen.height)) / Math.max(bitmap.width, bitmap.height));
+  const [resizeWidth, resizeHeight] = [bitmap.width, bitmap.height].map((side) => Math.ceil(side * scale));
+  return { bitmap: await createImageBitmap(bitmap, { resizeWidth, resizeHeight, resizeQuality: "medium" }), scale };
+}
+
+export function draw(canvas, { bitmap, scale }, found) {
+  const objects = found.map((object) => ({ ...object, name: shortened(object.name), box: object.box.map((x) => x * scale) }));
   canvas.width = bitmap.width;
   canvas.height = bitmap.height;
   const context = canvas.getContext("2d");
@@ -30,7 +44,7 @@ export function draw(canvas, bitmap, objects) {
   }
 }
 
-/** Above the box, inside it or below it, within the picture and clear of the better labels. */
+/** Above the box, inside it or below it, within the image and clear of the better labels. */
 function freePlace([x0, y0, , y1], width, height, canvas, taken) {
   const left = Math.min(x0, canvas.width - width);
   const isFree = (top) => taken.every((other) => (

@@ -1,20 +1,20 @@
 // The controls. `state` holds all that the page shows, and only `update` changes it.
-import { CLASS_THRESHOLDS, LOWEST_THRESHOLD, MOST_OBJECTS, THRESHOLD } from "./detector.js";
-import { draw, labelOf } from "./draw.js";
+import { CLASS_THRESHOLDS, LOWEST_THRESHOLD, MOST_OBJECTS, NAMES, THRESHOLD } from "./detector.js";
+import { draw, forTheScreen, labelOf } from "./draw.js";
 
 const $ = (id) => document.getElementById(id);
 const ownThresholds = new Map(CLASS_THRESHOLDS);
 const state = {
   isReady: false,
-  source: undefined, // the picture or camera that was chosen last. Work on any other is dropped.
-  result: undefined, // the last that came: its source, its bitmap and its objects
+  source: undefined, // the image or camera that was chosen last. Work on any other is dropped.
+  result: undefined, // the last that came: its source, its image for the screen, and its objects
   threshold: THRESHOLD,
   error: "",
 };
 
 function update(changes) {
   if ("source" in changes) stop(state.source?.stream);
-  if ("result" in changes) state.result?.bitmap.close();
+  if ("result" in changes) state.result?.shown.bitmap.close();
   Object.assign(state, changes);
   render();
 }
@@ -28,7 +28,7 @@ function render() {
   $("shown").value = threshold.toFixed(2);
   $("view").hidden = !result;
   $("hint").hidden = Boolean(result);
-  if (result) draw($("view"), result.bitmap, objects);
+  if (result) draw($("view"), result.shown, objects);
   $("objects").replaceChildren(...objects.map((object) => {
     const item = document.createElement("li");
     item.textContent = labelOf(object);
@@ -55,7 +55,7 @@ const answer = () => new Promise((resolve, reject) => {
   worker.onerror = () => reject(new Error("worker.js is missing or does not start."));
 });
 const loading = answer();
-let queue = loading; // the model takes one picture at a time
+let queue = loading; // the model takes one image at a time
 
 function look(source, bitmap) {
   queue = queue.catch(() => {}).then(async () => {
@@ -63,8 +63,10 @@ function look(source, bitmap) {
     if (source !== state.source) return bitmap.close();
     worker.postMessage(bitmap);
     const objects = await answer();
-    if (source !== state.source) return bitmap.close();
-    update({ result: { source, bitmap, objects } });
+    const shown = await forTheScreen(bitmap);
+    bitmap.close();
+    if (source !== state.source) return shown.bitmap.close();
+    update({ result: { source, shown, objects } });
     if (!source.isCamera) console.log(JSON.stringify({ image: source.name, detections: passing(objects) }));
   });
   return queue;
@@ -119,6 +121,14 @@ $("camera").onclick = () => {
 Object.assign($("threshold"), { min: LOWEST_THRESHOLD, value: THRESHOLD });
 $("threshold").oninput = () => update({ threshold: Math.max(Number($("threshold").valueAsNumber.toFixed(2)), LOWEST_THRESHOLD) });
 $("limit").textContent = MOST_OBJECTS ? `This model gives at most ${MOST_OBJECTS} objects, with scores above ${LOWEST_THRESHOLD}.` : "";
+if (ownThresholds.size) {
+  const listed = CLASS_THRESHOLDS.map(([id, score]) => labelOf({ name: NAMES[id], score })).join(", ");
+  const isForAll = ownThresholds.size === NAMES.length;
+  $("threshold").parentElement.hidden = isForAll;
+  $("own").textContent = isForAll
+    ? `Each class has a threshold of its own: ${listed}.`
+    : `These classes have thresholds of their own, which the slider does not move: ${listed}.`;
+}
 ondragover = (event) => event.preventDefault();
 ondrop = (event) => {
   event.preventDefault();

@@ -1,4 +1,4 @@
-// Runs the model, so that the page stays responsive. It says when it is ready, and answers each picture once.
+// Runs the model, so that the page stays responsive. It says when it is ready, and answers each image once.
 import { load, LOWEST_THRESHOLD, objectsIn } from "./detector.js";
 
 function pixelsOf(bitmap) {
@@ -11,8 +11,8 @@ try {
   const run = await load();
   onmessage = async ({ data: bitmap }) => {
     try {
-      const picture = pixelsOf(bitmap);
-      postMessage({ objects: objectsIn(await run(picture), picture, LOWEST_THRESHOLD) });
+      const image = pixelsOf(bitmap);
+      postMessage({ objects: objectsIn(await run(image), image, LOWEST_THRESHOLD) });
     } catch (error) {
       postMessage({ error: error.message });
     } finally {

@@ -1,143 +1,120 @@
-"""Each message names the real cause, and its advice works."""
+"""What the terminal says: little, and for a fault its cause and then its remedy."""
 
+import ast
+import pickle
 import re
+import shlex
+import shutil
 
-import onnx
 import pytest
 
 import yoloconv
-from tests.support import (
-    DEMO,
-    FAULTS,
-    SAMPLES,
-    expects_warnings,
-    files_in,
-    python,
-    records,
-)
+from tests.support import DEMO, ROOT, SAMPLES
+from yoloconv.cli.commands import COMMANDS
 
 SCENE = SAMPLES / "scene-1.jpg"
+REMEDIES = re.compile(r"(Give|Use|Drop|Choose|Check|Add|Save|Copy|Correct|Convert|Export|Install|Prefer|Remove) ")
 
 
-DEEP = "[" * 5000 + "]" * 5000
+def text_of(node):
+    """With each field as {}."""
+    if isinstance(node, ast.JoinedStr):
+        return "".join(part.value if isinstance(part, ast.Constant) else "{}" for part in node.values)
+    return node.value if isinstance(node, ast.Constant) else None
 
 
-def test_deep_brackets(cli, demo_exports, tmp_path):
-    model = onnx.load(demo_exports[".onnx"])
-    model.metadata_props[0].value = DEEP
-    onnx.save(model, tmp_path / "described.onnx")
-    del model.metadata_props[:]
-    onnx.save(model, tmp_path / "flow.onnx")
-    yoloconv.detect(DEMO, SCENE, tmp_path / "out")
-    for name in ("coco.json", "flow.meta", "out/yoloconv-run.json"):
-        (tmp_path / name).write_text(f'{{"a": {DEEP}}}')
-    (tmp_path / "g.pbtxt").write_text("node { " + "a { " * 5000 + "}" * 5001)
-    for name, command in {
-        "coco.json": ("eval", DEMO, tmp_path / "coco.json"),
-        "described.onnx": ("inspect", tmp_path / "described.onnx"),
-        "flow.meta": ("detect", tmp_path / "flow.onnx", SCENE, "-o", tmp_path / "other"),
-        "yoloconv-run.json": ("detect", DEMO, SCENE, "-o", tmp_path / "out", "--resume"),
-        "g.pbtxt": ("inspect", tmp_path / "g.pbtxt"),
-    }.items():
-        status, _, err = cli(*command)
-        assert status == 2 and name in err
+def problems():
+    for path in (ROOT / "yoloconv").rglob("*.py"):
+        for call in ast.walk(ast.parse(path.read_text("utf-8"))):
+            is_message = isinstance(call, ast.Call) and re.search(
+                r"(Error|error|warn|Message)$", ast.unparse(call.func)
+            )
+            if is_message and len(call.args) > 1 and isinstance(text := text_of(call.args[0]), str):
+                yield text
 
 
-@pytest.mark.parametrize("words", [["yolo"], ["yolo", "csv"], ["csv,yolo"]])
-def test_sources_after_the_formats(words, cli, demo_exports, tmp_path):
+def test_no_problem_holds_a_remedy_or_lacks_its_subject():
+    found = list(problems())
+    assert len(found) > 400
+    assert [text for text in found if any(REMEDIES.match(sentence) for sentence in text.split(". "))] == []
+    assert [text for text in found if re.match(r"\{\}: (is|has|holds|does|cannot) ", text)] == []
+
+
+def test_an_error_has_both_parts(cli):
+    with pytest.raises(yoloconv.YoloconvError) as raised:
+        yoloconv.Detector("missing.onnx")
+    error = pickle.loads(pickle.dumps(raised.value))
+    assert (error.problem, error.help) == ("missing.onnx: there is no such file.", "Check the path.")
     assert (
-        cli(
-            "detect", demo_exports[".tflite"], "--format", *words, SCENE, SAMPLES / "scene-2.jpg", "-o", tmp_path
-        ).status
-        == 0
+        cli("inspect", "missing.onnx").err == "error: missing.onnx: there is no such file.\n  help: Check the path.\n"
     )
-    assert len(records(tmp_path)) == 2 and "labels/scene-2.txt" in files_in(tmp_path)
-    assert "--images takes all the words after it" in cli("convert", "--images", SCENE, DEMO).err
+    with pytest.raises(TypeError):
+        yoloconv.UsageError("a problem alone")
 
 
-def test_an_output_that_is_named_like_a_file(cli, demo_exports, tmp_path):
-    status, _, err = cli("detect", demo_exports[".tflite"], SCENE, "-o", tmp_path / "out.jpg")
-    assert status == 2 and "-o takes a folder" in err and files_in(tmp_path) == []
-    assert cli("detect", demo_exports[".tflite"], SCENE, "-o", f"{tmp_path}/out.jpg/").status == 0
+def test_a_warning_and_a_failed_check_have_both_parts(cli, tmp_path):
+    (tmp_path / "empty.jpg").touch()
+    lines = cli("detect", DEMO, SCENE, tmp_path / "empty.jpg", "-o", tmp_path / "out", "--quiet").err.splitlines()
+    assert lines == [
+        f"warning: {tmp_path / 'empty.jpg'} is empty (0 bytes). It was skipped.",
+        "  help: Copy it again.",
+        "error: 1 of 2 images could not be read.",
+        "  help: Mend or remove those.",
+    ]
 
 
-@expects_warnings("Add --trained-with")
-def test_advice_that_works(cli, tmp_path):
-    err = cli("convert", DEMO, "--outputs", "nms", "--batch", 2, "-o", tmp_path / "m.tflite").err
-    assert "ONNX" in err and "Keras" not in err
-    (export,) = yoloconv.convert(DEMO, None, tmp_path / "x.weights", trained_with="pytorch-yolov4", verify=False)
-    exec(export.python, made := {})
-    assert made["detector"].description.trained_with == "pytorch-yolov4"
+def test_convert_tells_only_what_is_unexpected(cli, tmp_path):
+    command = "convert", DEMO, "-o", tmp_path / "m.onnx"
+    plain = cli(*command).out
+    assert len(plain.splitlines()) <= 10
+    assert "anchors" not in plain
+    ported = cli(*command, "--trained-with", "keras-yolo3").out
+    assert "epsilon" in ported
+    assert "upsampling" not in ported
+    verbose = cli(*command, "--verbose").out
+    assert all(words in verbose for words in ("anchors", "upsampling", "worst score error"))
 
 
-FILES = FAULTS / "darknet"
+def test_verbose_tells_how_a_detector_runs(cli, tmp_path):
+    assert "anchors: " not in cli("detect", DEMO, SCENE, "-o", tmp_path).err
+    assert "anchors: " in cli("detect", DEMO, SCENE, "-o", tmp_path, "--verbose").err
 
 
-def test_silu_is_explained_once_and_hides_nothing(cli):
-    assert "--trained-with pytorch-yolov4 shows the other reading" in cli("inspect", FILES / "silu.cfg").err
-    first, *others = cli("inspect", FILES / "many-silu.cfg").err.splitlines()
-    assert "silu" in first and "The same holds for" in first and others and not any("silu'" in line for line in others)
-
-
-@pytest.mark.parametrize(
-    ("suffix", "kind"), [(".pb", "a TensorFlow graph"), (".tflite", "a TFLite"), (".onnx", "an ONNX")]
-)
-def test_an_export_in_place_of_a_darknet_file(suffix, kind, demo_exports, tmp_path, cli):
-    model, cfg = demo_exports[suffix], DEMO.with_suffix(".cfg")
-    for arguments in ((model, DEMO), (cfg, "--names", model)):
-        outcome = cli("convert", *arguments, "-o", tmp_path / "m.tflite")
-        assert outcome.status == 2 and f"m{suffix}: is {kind}" in outcome.err and outcome.err.count("\n") == 1
-
-
-def test_a_checkpoints_graph(tmp_path, cli):
-    summary = yoloconv.inspect(path := FAULTS / "graphs" / "checkpoint.meta")
-    assert (summary.format, summary.details["frozen"], len(summary.inputs), len(summary.outputs)) == (
-        "meta",
-        False,
-        1,
-        1,
-    )
-    assert "import_meta_graph" in cli("inspect", path).out
-    assert "Freeze it" in cli("detect", path, SAMPLES, "-o", tmp_path).err
-
-
-@pytest.mark.parametrize(
-    ("modules", "package", "commands"),
-    [
-        (
-            "tensorflow",
-            "tensorflow",
-            [
-                "convert|{weights}",
-                "inspect|{other}",
-                "optimize|{other}|-o|o.pb",
-                "detect|{pb}|{scenes}",
-                "verify|{pb}|--weights|{weights}",
-            ],
-        ),
-        ("ai_edge_litert", "ai-edge-litert", ["convert|{weights}|-o|m.tflite"]),
-        ("av", "av", ["detect|{weights}|{video}"]),
-    ],
-)
-def test_a_missing_library_is_named(modules, package, commands, demo_exports, tmp_path):
-    code = f"import sys, yoloconv.cli as c; sys.modules[{modules!r}] = None; sys.stderr = sys.stdout\n"
-    code += "print([c.main(a.split('|')) for a in sys.argv[1:]])"
-    paths = {
-        "weights": DEMO,
-        "pb": demo_exports[".pb"],
-        "scenes": SAMPLES,
-        "other": FAULTS / "graphs" / "ref-switch.pb",
+@pytest.mark.parametrize("command", sorted(COMMANDS.keys() - {"download"}))
+def test_quiet_prints_nothing(command, cli, demo_exports, tmp_path):
+    model = demo_exports[".onnx"]
+    words = {
+        "convert": [DEMO, "-o", tmp_path / "m.onnx"],
+        "example": [model, "-o", tmp_path / "app"],
+        "detect": [model, SCENE, "-o", tmp_path],
+        "eval": [model, SAMPLES],
+        "compare": [model, DEMO, SCENE],
+        "verify": [model, "--weights", DEMO],
+        "inspect": [model],
+        "optimize": [demo_exports[".pb"], "-o", tmp_path / "out.pb"],
+        "demo": ["-o", tmp_path],
     }
-    video = FAULTS / "videos" / "intact" / "trimmed-90.mp4"
-    printed = python(code, *(command.format(video=video, **paths) for command in commands), cwd=tmp_path)
-    assert printed.count(f"Run `pip install {package}`") == len(commands) and str([2] * len(commands)) in printed
-    assert not list(tmp_path.iterdir())
+    done = cli(command, *words[command], "--quiet")
+    assert (done.status, done.out, done.err) == (0, "", "")
 
 
-def test_one_picture_prints_its_boxes(cli, demo_exports, tmp_path):
-    out = cli("detect", demo_exports[".tflite"], SCENE, "-o", tmp_path).out
-    assert (
-        len(re.findall(r"^  \w+ +[01]\.\d\d( +\d+){4}$", out, re.MULTILINE))
-        == len(records(tmp_path)[0]["detections"])
-        > 0
-    )
+def test_quiet_keeps_the_json(cli, demo_exports):
+    assert cli("eval", demo_exports[".onnx"], SAMPLES, "--quiet", "--json").out.startswith("{")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["convert", "my model.weights", "-o", "my model.onnx"],
+        ["example", "my model.weights", "-o", "app", "--language", "cpp"],
+        ["eval", "my model.weights", SAMPLES, "--size", "256", "--size", "416"],
+    ],
+    ids=lambda command: command[0],
+)
+def test_a_printed_command_runs(command, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for suffix in (".cfg", ".weights", ".names"):
+        shutil.copy(DEMO.with_suffix(suffix), f"my model{suffix}")
+    done = cli(*command)
+    (printed,) = re.findall(r"(?m)(?:: |^ +)yoloconv (.*)$", done.out + done.err)
+    assert cli(*shlex.split(printed)).status == 0

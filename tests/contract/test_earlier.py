@@ -45,7 +45,8 @@ def test_a_result_folder_resumes(tmp_path):
     folder = shutil.copytree(FOLDER / "results", tmp_path / "results")
     detector = yoloconv.Detector(FOLDER / "yolov8.onnx", threshold=0.42, iou_threshold=0.05, classes=1)
     yoloconv.detect(detector, SAMPLES / "scene-1.jpg", folder, scores=False, resume=True)
-    assert records(folder)[:1] == records(FOLDER / "results") and len(records(folder)) == 2
+    assert records(folder)[:1] == records(FOLDER / "results")
+    assert len(records(folder)) == 2
     assert set(files_in(folder)) == {
         *files_in(FOLDER / "results"),
         "earlier/1/detections.csv",
@@ -83,7 +84,8 @@ def test_results_of_format_version_1_still_resume(tmp_path):
         pictures=False,
         resume=True,
     )
-    assert run.images == 1 and (folder / "darknet.json").read_text().count("frame_id") == 2
+    assert run.images == 1
+    assert (folder / "darknet.json").read_text().count("frame_id") == 2
 
 
 def test_a_later_or_damaged_description_is_explained():
@@ -108,7 +110,8 @@ def test_an_export_from_a_checkpoint(name, tmp_path):
     assert {fact.origin for fact in description.recipe.facts.values()} == {"unknown"}
     assert (description.recipe.trainer.value, description.recipe.anchors.value) == ("keras-yolo3", ((5, 7), (14, 11)))
     result = yoloconv.verify(RELEASE_3 / name, RELEASE_3 / "model.cfg", RELEASE_3 / "trained.h5", anchors=ANCHORS)
-    assert result.passed and "other" not in str(result)
+    assert result.passed
+    assert "other" not in str(result)
     (again,) = yoloconv.convert(RELEASE_3 / "model.cfg", RELEASE_3 / name, tmp_path / "again.onnx", anchors=ANCHORS)
     assert (again.description.heads, again.description.resize) == (description.heads, "letterbox")
 
@@ -123,7 +126,8 @@ def resumed(name, detector, tmp_path, **options):
     folder = shutil.copytree(RELEASE_3 / name, tmp_path / name)
     before = records(folder)
     yoloconv.detect(detector, SAMPLES / "scene-1.jpg", folder, resume=True, **options)
-    assert records(folder)[:-1] == before and before[0]["detections"]
+    assert records(folder)[:-1] == before
+    assert before[0]["detections"]
     return folder
 
 

@@ -68,7 +68,8 @@ def test_each_layout_on_each_probe(name, tmp_path):
     golden = np.load(PROBES / f"{name}.npz")
     for target in TARGETS:
         (export,) = yoloconv.convert(*probe(name), tmp_path / "m.onnx", target=target)
-        assert export.verification.boxes == len(golden["rows"]) and export.description.format_version == 2
+        assert export.verification.boxes == len(golden["rows"])
+        assert export.description.format_version == 2
         assert export.verification.engine == ("OpenCV" if target.startswith("opencv") else "ONNX Runtime")
         assert_has_the_layout(export.path, target, golden)
 
@@ -92,11 +93,13 @@ def test_each_layout_on_yolov3(target, tmp_path):
 def test_every_command_reads_it_with_no_options(target, tmp_path, demo_detector, cli, monkeypatch):
     monkeypatch.chdir(tmp_path)
     outcome = cli("convert", DEMO, "--for", target)
-    assert outcome.status == 0 and "all 10647 boxes" in outcome.out
+    assert outcome.status == 0
+    assert "all 10647 boxes" in outcome.out
     found, wanted = yoloconv.Detector("shapes.onnx")(SCENE), demo_detector(SCENE)
     assert sorted(found.names) == sorted(wanted.names)
     np.testing.assert_allclose(np.sort(found.boxes_xyxy, axis=0), np.sort(wanted.boxes_xyxy, axis=0), atol=0.01)
-    assert yoloconv.evaluate("shapes.onnx", SAMPLES).map50 > 0.9 and yoloconv.verify("shapes.onnx", weights=DEMO).passed
+    assert yoloconv.evaluate("shapes.onnx", SAMPLES).map50 > 0.9
+    assert yoloconv.verify("shapes.onnx", weights=DEMO).passed
     assert "RGB, 0 to 1, channels first" in cli("inspect", "shapes.onnx").out
     if target != "opencv-model" or cv2.__version__ >= "5":
         exec(printed_lines(cli, "shapes.onnx"), scope := {})
@@ -160,7 +163,8 @@ def test_a_program_that_counts_layers_from_one_finds_the_output(tmp_path):
     counted = [net.getLayerNames()[number - 1] for number in net.getUnconnectedOutLayers()]
     net.setInput(cv2.dnn.blobFromImage(cv2.imread(str(SCENE)), 1 / 255, (416, 416), swapRB=True))
     (rows,), (named,) = net.forward(counted), net.forward(net.getUnconnectedOutLayersNames())
-    assert rows.shape == (10647, 11) and np.array_equal(rows, named)
+    assert rows.shape == (10647, 11)
+    assert np.array_equal(rows, named)
 
 
 def test_the_keys_that_the_programs_read(tmp_path):
@@ -175,4 +179,5 @@ def test_the_keys_that_the_programs_read(tmp_path):
         made_for("deepstream").instructions.splitlines()
     )
     frigate = made_for("frigate")
-    assert "0.16" in frigate.instructions and frigate.companions[0].read_text().startswith("0 motorcycle\n")
+    assert "0.16" in frigate.instructions
+    assert frigate.companions[0].read_text().startswith("0 motorcycle\n")

@@ -45,14 +45,20 @@ def test_saved_another_way_is_the_same_network_without_warnings(data, tmp_path):
         (
             "activation=leaky",
             "activation=leaky # x",
-            r":11: layer 0 .*uses relu.*no inline comments",
+            r"(?s):11: layer 0 .*uses relu.*no inline comments",
             "activation",
             "relu",
         ),
         ("activation=leaky", "activation=silu", r":11: .*'silu' is unknown", "activation", "relu"),
         ("activation=leaky", "", r":5: layer 0 .*has no activation", "activation", "logistic"),
         ("size=3", "size=3\nsize=5", r":8: .*size is repeated.*'3' on line 7", "size", 3),
-        ("batch_normalize=1", "batch_normalise=1", r":10: .*Did you mean batch_normalize", "batch_normalize", False),
+        (
+            "batch_normalize=1",
+            "batch_normalise=1",
+            r"(?s):10: .*Did you mean batch_normalize",
+            "batch_normalize",
+            False,
+        ),
         ("batch_normalize=1", "batch_normalize=true", r":10: .*reads as 0", "batch_normalize", False),
         (
             "batch_normalize=1",
@@ -103,7 +109,7 @@ def test_a_refusal_lists_everything_with_its_line(tmp_path):
     text += "[conv]\nantialiasing=1\nstride=2\n[route]\nlayers=-1\n[softmax]\ntree=a\n[yolo]\nmask=1\n"
     with pytest.raises(UnsupportedError) as caught:
         network_of(tmp_path, text)
-    lines = str(caught.value).splitlines()[1:]
+    lines = caught.value.problem.splitlines()[1:]
     assert [int(line.split("model.cfg:")[1].split(":")[0]) for line in lines] == [
         5,
         7,
@@ -126,7 +132,7 @@ def test_a_refusal_lists_everything_with_its_line(tmp_path):
     [
         ("", "is empty"),
         ("<!DOCTYPE html><html>", "HTML page"),
-        ("classes=3\nnames=a.names\n", r"is this a \.data file"),
+        ("classes=3\nnames=a.names\n", r"may be a \.data file"),
         ("dog\ncat\n", r"has no \[net\]"),
         (CONV, r"first section must be \[net\]"),
         (NET, "has no layers"),

@@ -30,7 +30,7 @@ def test_big_endian_utf16_is_known_by_its_mark(tmp_path):
 @pytest.mark.parametrize("encoding", ["cp1252", "gb18030", "utf-16-le", "utf-32"])
 def test_names_in_another_encoding_are_never_guessed(encoding, tmp_path):
     (tmp_path / "a.names").write_bytes("Auto\nFußgänger\n".encode(encoding))
-    with pytest.raises(NamesError, match=r"a.names: .*[Ss]ave it as UTF-8"):
+    with pytest.raises(NamesError, match=r"(?s)a.names .*[Ss]ave it as UTF-8"):
         read_names(tmp_path / "a.names", 2)
 
 

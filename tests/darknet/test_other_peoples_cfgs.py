@@ -43,4 +43,5 @@ def test_is_refused_by_name(name, tmp_path):
 
 def test_short_anchors_are_reported(tmp_path, cli):
     outcome = cli("inspect", SHARED / "wild" / "road-damage-short-anchors.cfg")
-    assert outcome.status == 0 and "cfg:840: layer 115 [yolo]: too few anchors: 10 values" in outcome.err
+    assert outcome.status == 0
+    assert "cfg:840: layer 115 [yolo]: there are too few anchors: 10 values" in outcome.err

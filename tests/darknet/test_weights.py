@@ -26,7 +26,7 @@ from tests.support import (
 from yoloconv import CfgError, WeightsError
 from yoloconv.darknet.layers import Shape
 from yoloconv.darknet.weights import read_weights
-from yoloconv.importing.loading import import_model
+from yoloconv.importing.loader import import_model
 from yoloconv.reference.synthetic import builtin_image
 
 IMAGE = builtin_image(Shape(3, 32, 48))
@@ -99,10 +99,12 @@ def test_a_slightly_negative_variance(tmp_path):
     assert_converts_like("tiny-negative-variance.npz", "base.cfg", "tiny-negative-variance.weights", tmp_path)
 
 
-def test_weights_that_overflow_on_a_lively_picture(tmp_path):
+def test_weights_that_overflow_on_a_lively_image(tmp_path):
     assert_converts_like("overflow.npz", "overflow.cfg", "overflow.weights", tmp_path)
     result = yoloconv.verify(tmp_path / "m.onnx", FILES / "overflow.cfg", images=SAMPLES)
-    assert result.passed and result.overflows > 0 and "only the finite values are compared" in str(result)
+    assert result.passed
+    assert result.overflows > 0
+    assert "only the finite values are compared" in str(result)
 
 
 def zipped(name):
@@ -125,7 +127,7 @@ def blank_weights(path, size):
         (zipped("archive/data.pkl"), "PyTorch checkpoint is damaged"),
         (zipped("yolov3.weights"), "zip archive"),
         (b"\x80\x02\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19.", "PyTorch"),
-        (TINY.encode("utf-16"), "Are the two swapped"),
+        (TINY.encode("utf-16"), "whether the two are swapped"),
         (b"\0\0\0", "less than a header"),
         (b"Quota exceeded for this file, try later", "does not start like a Darknet weights file"),
     ],
@@ -140,19 +142,19 @@ def test_other_files_named_weights(data, message, tmp_path):
 
 def test_swapped_arguments(tmp_path):
     cfg, weights = make_model(tmp_path)
-    with pytest.raises(CfgError, match="Are the two swapped"):
+    with pytest.raises(CfgError, match="whether the two are swapped"):
         import_model(weights, cfg)
 
 
 @pytest.mark.parametrize(
     ("size", "message"),
     [
-        (35434956, "too long.*\nThey fit yolov3-tiny with classes=80"),
+        (35434956, "too long.* They fit yolov3-tiny with classes=80"),
         (
             20 + 4 * (8 * 27 + 32),
-            r"ends just before layer 1 \[convolutional\] \(line 12\).\nThis is a backbone-only file",
+            r"ends just before layer 1 \[convolutional\] \(line 12\). This is a backbone-only file",
         ),
-        (1502, r"it has 1,502 bytes.* needs 4,020. The file ends inside layer 1 .*\n.*cut off"),
+        (1502, r"it has 1,502 bytes.* needs 4,020. The file ends inside layer 1 .*cut off"),
         (4020 + 4 * 8 * 9, "fit this cfg with classes=7"),
         (4020 - 4 * 8 * 18, "fit this cfg with channels=1"),
     ],

@@ -27,13 +27,13 @@ from tests.support import (
     trained,
 )
 from training.scenes import TESTING, make_scene
-from yoloconv.contract.boxes import Candidates, corners, iou
-from yoloconv.contract.description import Description
-from yoloconv.contract.readings import Rows
-from yoloconv.contract.scoring import score_rows, suppress
+from yoloconv.boxes.geometry import Candidates, corners, iou
+from yoloconv.boxes.nms import suppress
+from yoloconv.contract.decoding import score_rows
+from yoloconv.contract.predictions import Rows
 from yoloconv.darknet.layers import Shape
-from yoloconv.pictures.fitting import Placement, fit
-from yoloconv.pictures.reading import read_image
+from yoloconv.images.image_files import read_image
+from yoloconv.images.resize import Placement, fit
 
 SCENE = SAMPLES / "scene-1.jpg"
 
@@ -52,7 +52,8 @@ def test_detections_equal_darknets(name, mode):
             row[:] = (
                 (ours.class_ids == entry["class_id"]) & (np.abs(ours.scores - entry["score"]) < 1e-3) & (overlap > 0.99)
             )
-        assert alike.any(axis=1).all() and alike.any(axis=0).all(), photo
+        assert alike.any(axis=1).all(), photo
+        assert alike.any(axis=0).all(), photo
 
 
 @needs_shared
@@ -66,7 +67,9 @@ def test_the_published_dog():
 @needs_shared
 def test_a_classifier_prints_its_top_classes(tmp_path, cli):
     outcome = cli("detect", trained("tiny-darknet"), SHARED / "photos" / "dog.jpg", "-o", tmp_path, "--top", 2)
-    assert outcome.status == 0 and "dog.jpg: dogsled 45.1%, malamute" in outcome.out and outcome.out.count("%") == 2
+    assert outcome.status == 0
+    assert "dog.jpg: dogsled 45.1%, malamute" in outcome.out
+    assert outcome.out.count("%") == 2
 
 
 def test_the_demonstration_model_finds_fresh_objects(demo_detector):
@@ -79,7 +82,8 @@ def test_the_demonstration_model_finds_fresh_objects(demo_detector):
             free[np.flatnonzero(free & (found.class_ids == class_id) & (iou(box, found.boxes_xyxy) >= 0.5))[:1]] = False
         hits, objects, reported = hits + (~free).sum(), objects + len(scene.class_ids), reported + len(found)
     print(f"recall {hits / objects:.3f}, precision {hits / reported:.3f}, {objects} objects")
-    assert hits / objects >= 0.9 and hits / reported >= 0.9
+    assert hits / objects >= 0.9
+    assert hits / reported >= 0.9
     assert DEMO.stat().st_size < 2_000_000
 
 
@@ -111,7 +115,8 @@ def test_letterbox_and_crop():
     image = np.random.default_rng(0).integers(0, 256, (30, 70, 3), np.uint8)
     boxed, placement = fit(image, Shape(3, 32, 32), "letterbox")
     np.testing.assert_allclose(boxed[9:22], slow_resize(image, 32, 13), atol=1e-3)
-    assert (boxed[:9] == 127.5).all() and (boxed[22:] == 127.5).all()
+    assert (boxed[:9] == 127.5).all()
+    assert (boxed[22:] == 127.5).all()
     np.testing.assert_allclose(placement.to_fractions(np.array([[16, 16, 32, 13]])), [[0.5, 0.5, 1, 1]])
     np.testing.assert_allclose(fit(image, Shape(3, 32, 32), "crop")[0], slow_resize(image, 74, 32)[:, 21:53], atol=1e-3)
 
@@ -127,7 +132,7 @@ def test_suppression_measures(kind, beta, kept):
 
 
 def test_scores_are_products_strictly_above_the_threshold():
-    found = score_rows(np.array([[1, 1, 1, 1, 0.5, 1, 0.75, 0.5]]), 0.25, Description(8, 8, 3, ("a", "b", "c")))
+    found = score_rows(np.array([[1, 1, 1, 1, 0.5, 1, 0.75, 0.5]]), 0.25, ())
     assert (found.scores.tolist(), found.class_ids.tolist()) == ([0.5, 0.375], [0, 1])
 
 
@@ -162,8 +167,10 @@ def test_settings_come_from_the_model_unless_given(tmp_path):
 
 def test_the_detections_type(demo_detector):
     found, from_array = demo_detector.detect_batch([SCENE, read_image(SCENE).astype(float)])
-    assert list(found) == list(from_array) and (np.diff(found.scores) <= 0).all()
-    assert found[found.class_ids == 3].names == ["star", "star"] and len(found[:2]) == 2
+    assert list(found) == list(from_array)
+    assert (np.diff(found.scores) <= 0).all()
+    assert found[found.class_ids == 3].names == ["star", "star"]
+    assert len(found[:2]) == 2
     empty = demo_detector(np.zeros((20, 30), np.uint8))
     assert (list(empty), empty.boxes_xyxy.shape, empty.image_wh) == ([], (0, 4), (30, 20))
     for array, message in (
@@ -175,7 +182,7 @@ def test_the_detections_type(demo_detector):
             demo_detector(array)
 
 
-def test_kinds_of_picture(tmp_path):
+def test_kinds_of_image(tmp_path):
     rgb = read_image(SCENE)[:60, :90]
     assert (read_image(SCENE) == cv2.imread(str(SCENE))[..., ::-1]).all()
     gray = rgb[..., :1].repeat(3, axis=2)
@@ -196,7 +203,7 @@ def test_kinds_of_picture(tmp_path):
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("side", [9_000, 12_000, 100_000])
-def test_a_huge_picture_is_refused_from_its_header(side, tmp_path):
+def test_a_huge_image_is_refused_from_its_header(side, tmp_path):
     def chunk(kind, data):
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
 
@@ -226,4 +233,10 @@ def test_gray_model_takes_gray_and_colour_images(tmp_path):
     red = np.zeros((32, 48, 3), np.uint8)
     red[8:20, 10:30, 0] = 255
     from_colour, from_gray = detector(red), detector(np.where(red[..., 0], 76, 0).astype(np.uint8))
-    assert len(from_gray) > 0 and list(from_colour) == list(from_gray)
+    assert len(from_gray) > 0
+    assert list(from_colour) == list(from_gray)
+
+
+def test_a_setting_cannot_be_assigned(demo_detector):
+    with pytest.raises(AttributeError, match=r"Detector\(model, threshold=...\)"):
+        demo_detector.threshold = 0.99

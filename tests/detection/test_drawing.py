@@ -27,11 +27,9 @@ def test_drawing(name):
     )
     image = np.zeros((100, 200, 3), np.uint8)
     drawn = yoloconv.draw(image, found)
-    assert (
-        tuple(drawn[50, 50]) == tuple(drawn[75, 100]) == class_colour(1)
-        and not drawn[50, 100].any()
-        and not image.any()
-    )
+    assert tuple(drawn[50, 50]) == tuple(drawn[75, 100]) == class_colour(1)
+    assert not drawn[50, 100].any()
+    assert not image.any()
     assert len(np.unique(drawn[10:24].reshape(-1, 3), axis=0)) > 10  # lettering above the box
     assert yoloconv.draw(image[:3, :3], found[:0]).shape == (3, 3, 3)
 
@@ -75,7 +73,8 @@ def test_other_scripts_are_lettered_by_a_font_that_has_them(tmp_path, monkeypatc
     python(DRAW, tmp_path / "out.npz", "я", "星", "ש", "class 1")
     narrow, wide, unspelt, numbered = np.load(tmp_path / "out.npz").values()
     np.testing.assert_array_equal(unspelt, numbered)
-    assert not np.array_equal(narrow, numbered) and not np.array_equal(wide, numbered)
+    assert not np.array_equal(narrow, numbered)
+    assert not np.array_equal(wide, numbered)
     assert wide.astype(int).sum() < narrow.astype(int).sum()  # the same label, with more black ink
 
 
@@ -91,7 +90,7 @@ def label_area(found, **style):
     return (yoloconv.draw(black, found, **style) != yoloconv.draw(black, found, labels=False)).any(axis=2).mean()
 
 
-def test_labels_leave_a_crowded_picture_visible():
+def test_labels_leave_a_crowded_image_visible():
     assert 0.04 < label_area(crowd(3000, 40)) < 0.09
 
 
@@ -110,7 +109,7 @@ def test_labels_on_one_box_do_not_bury_each_other():
     assert label_area(three) == pytest.approx(3 * label_area(one), rel=0.1)
 
 
-def test_the_options_reach_the_pictures(cli, demo_exports, demo_detector, tmp_path):
+def test_the_options_reach_the_images(cli, demo_exports, demo_detector, tmp_path):
     cv2.imwrite(str(scene := tmp_path / "scene.png"), cv2.imread(str(SAMPLES / "scene-1.jpg")))
     write_font(font := tmp_path / "blocks.ttf", dict.fromkeys("abcdefghijklmnopqrstuvwxyz", 800))
     run, seen = ("detect", demo_exports[".tflite"], scene, "-o", tmp_path / "out"), set()

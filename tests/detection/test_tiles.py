@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 import yoloconv
 from tests.support import DEMO, SAMPLES, SHARED, examples, expects_warnings, needs_shared, records, trained
-from yoloconv.contract.boxes import Candidates
+from yoloconv.boxes.geometry import Candidates
 from yoloconv.detection import tiles
-from yoloconv.pictures.reading import read_image
+from yoloconv.images.image_files import read_image
 
 SCENES = sorted(SAMPLES.glob("*.jpg"))
 
@@ -66,13 +66,14 @@ def test_objects_larger_than_a_tile_are_found_once(scale, demo_detector, demo_ex
 
 @examples(60)
 @given(st.integers(1, 9000), st.integers(1, 9000), st.integers(200, 900), st.floats(0, 0.6))
-def test_each_level_covers_the_picture_with_its_overlap(width, height, side, overlap):
+def test_each_level_covers_the_image_with_its_overlap(width, height, side, overlap):
     planned = tiles.plan((width, height), tiles.Tiling((side, side), overlap, True), (416, 416), (416, 416))
     assert planned[-1][:4] == (0, 0, width, height)
     for size in {tile.width for tile in planned[:-1]}:
         for axis, length in enumerate((width, height)):
             starts = sorted({tile[axis] for tile in planned[:-1] if tile.width == size})
-            assert starts[0] == 0 and starts[-1] + size >= length
+            assert starts[0] == 0
+            assert starts[-1] + size >= length
             assert (np.diff(starts) <= size * (1 - overlap) + 1).all()
 
 
@@ -91,7 +92,8 @@ def test_the_pixel_limit(cli, demo_exports, tmp_path):
     cv2.imwrite(str(path := tmp_path / "wide.png"), np.zeros((9000, 20500), np.uint8))  # past Pillow's own limit too
     run = "detect", demo_exports[".tflite"], path, "-o", tmp_path / "out", "--no-pictures"
     refused = cli(*run)
-    assert refused.status == 1 and "--max-pixels" in refused.err
+    assert refused.status == 1
+    assert "--max-pixels" in refused.err
     assert cli(*run, "--max-pixels", 200_000_000).status == 0
     assert records(tmp_path / "out")[0]["width"] == 20500
 
@@ -104,9 +106,8 @@ def test_classes(cli, demo_exports, demo_detector, tmp_path):
     assert [found["name"] for found in records(tmp_path)[0]["detections"]] == wanted.names != everything.names
     whole, part = (yoloconv.evaluate(yoloconv.Detector(model, classes=c), SAMPLES) for c in (None, first))
     assert list(part.classes) == [entry for entry in whole.classes if entry.class_id == first]
-    assert (
-        "no class 'stra'" in (error := cli("detect", model, SCENES[0], "--classes", "stra").err) and "'star'" in error
-    )
+    assert "no class 'stra'" in (error := cli("detect", model, SCENES[0], "--classes", "stra").err)
+    assert "'star'" in error
 
 
 def test_agnostic_suppression_leaves_one_class_to_a_box(demo_exports):
@@ -148,7 +149,7 @@ def test_parts_and_cut_boxes_rank_below_whole_ones():
 
 def test_sightings_of_one_object_are_averaged_by_their_scores():
     sightings = candidates((0.5, 0.5, 0.2, 0.2, 0.9), (0.54, 0.5, 0.2, 0.2, 0.3), (0.1, 0.1, 0.1, 0.1, 0.5))
-    assert tiles.averaged(sightings.take([0, 2]), sightings).boxes[:, 0] == pytest.approx([0.51, 0.1])
+    assert tiles.averaged(sightings.take([0, 2]), sightings).boxes_cxcywh[:, 0] == pytest.approx([0.51, 0.1])
 
 
 @needs_shared
@@ -165,4 +166,5 @@ def test_tiles_lose_little_against_one_run_over_a_whole_mosaic(name, tmp_path):
         for model, options in ways
     )
     print(f"{name}: plain {plain}, tiles of an export and of Darknet files {tiled}, one run {whole}")
-    assert plain < 0.05 and min(tiled) > whole - 0.04
+    assert plain < 0.05
+    assert min(tiled) > whole - 0.04

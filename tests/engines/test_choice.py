@@ -27,10 +27,10 @@ from tests.support import (
     trained,
     write_seeded_weights,
 )
-from yoloconv.contract.scoring import score_rows
+from yoloconv.contract.decoding import score_rows
 from yoloconv.detection.detector import pipeline_of
 from yoloconv.engines.table import ENGINES
-from yoloconv.importing.loading import import_model
+from yoloconv.importing.loader import import_model
 from yoloconv.reference.forward import run
 
 ALL_PROBES = sorted(path.stem for path in PROBES.glob("*.npz"))
@@ -102,8 +102,8 @@ def test_testing_objectness_first_loses_no_box(name):
     rows = rows_in(model, image)
     scores = np.sort((rows[:, 5:] * rows[:, 4:5]).max(axis=1))
     for threshold in (0, float(scores[len(scores) // 2]) * 0.99, float(scores[-1]) * 0.99, 1):
-        few = score_rows(next(model.read_above([image], threshold)).values, threshold, model.description)
-        for found, wanted in zip(few, score_rows(rows, threshold, model.description), strict=True):
+        few = score_rows(next(model.read_above([image], threshold)).values, threshold, model.description.heads)
+        for found, wanted in zip(few, score_rows(rows, threshold, model.description.heads), strict=True):
             np.testing.assert_allclose(found, wanted, rtol=1e-5, atol=1e-4)
 
 
@@ -139,7 +139,8 @@ def test_the_network_alone_decides_the_engine(groups, engine, tmp_path, monkeypa
     _, weights = make_model(tmp_path, NET + CONV + CONV + f"groups={groups}\n" + head())
     detector = yoloconv.Detector(weights)
     yoloconv.detect(detector, SAMPLES, tmp_path / "out", pictures=False)
-    assert detector.engine == engine and not (tmp_path / "cache").exists()
+    assert detector.engine == engine
+    assert not (tmp_path / "cache").exists()
     assert yoloconv.Detector(weights, engine="tensorflow").engine == "TensorFlow"
 
 
@@ -152,7 +153,8 @@ def test_an_onnx_file_is_loaded_once(demo_exports, tmp_path, monkeypatch):
 
 def test_an_engine_that_cannot_run_the_file_is_refused(demo_exports, cli, tmp_path):
     outcome = cli("detect", demo_exports[".tflite"], SAMPLES, "-o", tmp_path / "out", "--engine", "onnxruntime")
-    assert outcome.status == 2 and "Use --engine litert" in outcome.err
+    assert outcome.status == 2
+    assert "Use --engine litert" in outcome.err
 
 
 @needs_openvino
@@ -188,7 +190,8 @@ def test_bf16_is_close_and_is_part_of_the_resume_key(demo_exports, demo_detector
             assert "no bf16 instructions" in str(error)
             pytest.skip("this processor has no bf16")
         result = yoloconv.compare(demo_detector, detector, SAMPLES, score_tolerance=0.05, pixel_tolerance=3, allow=10)
-        assert result.passed and result.max_score_difference > 1e-4
+        assert result.passed
+        assert result.max_score_difference > 1e-4
     yoloconv.detect(demo_exports[".onnx"], SAMPLES, tmp_path, pictures=False)
     with pytest.raises(yoloconv.UsageError, match="differed in: precision"):
         yoloconv.detect(detector, SAMPLES, tmp_path, pictures=False, resume=True)
@@ -197,4 +200,5 @@ def test_bf16_is_close_and_is_part_of_the_resume_key(demo_exports, demo_detector
 def test_bf16_is_refused_where_it_cannot_run(demo_exports, cli, tmp_path):
     for more in ((demo_exports[".tflite"],), (DEMO, "--engine", "litert")):
         done = cli("detect", *more, SAMPLES, "-o", tmp_path, "--precision", "bf16")
-        assert done.status == 2 and "--precision bf16" in done.err
+        assert done.status == 2
+        assert "--precision bf16" in done.err

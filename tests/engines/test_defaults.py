@@ -12,10 +12,10 @@ import yoloconv
 from tests.support import DEMO, SAMPLES
 from yoloconv.engines.runner import EngineOptions
 from yoloconv.engines.table import open_runner
+from yoloconv.images.image_files import read_image
+from yoloconv.images.resize import fit
 from yoloconv.importing.identify import open_export
-from yoloconv.models import converted
-from yoloconv.pictures.fitting import fit
-from yoloconv.pictures.reading import read_image
+from yoloconv.models import in_memory
 
 SCENE = SAMPLES / "scene-1.jpg"
 KINDS = [{}, {"outputs": "raw"}, {"outputs": "nms"}, {"size": "any"}, {"input_type": "uint8"}, {"layout": "nchw"}]
@@ -49,23 +49,23 @@ def test_each_kind_of_export(name, options, tmp_path):
 
 
 @pytest.mark.parametrize("resize", ["stretch", "letterbox", "crop"])
-def test_encoded_pictures_of_any_height(resize, tmp_path):
+def test_encoded_images_of_any_height(resize, tmp_path):
     """Whether Darknet's last row is black hangs on the last bit of a division."""
     options = {"size": (256, 160), "resize": resize, "verify": False}
     yoloconv.convert(DEMO, None, tmp_path / "e.pb", input_type="encoded", **options)
     plain = yoloconv.convert(DEMO, None, tmp_path / "m.tflite", **options)[0]
-    pictures = [cv2.resize(read_image(SCENE), (400, height)) for height in (*range(295, 305), *range(160, 330, 9))]
-    inputs = [fit(picture, plain.description.input_shape, resize)[0] for picture in pictures]
+    images = [cv2.resize(read_image(SCENE), (400, height)) for height in (*range(295, 305), *range(160, 330, 9))]
+    inputs = [fit(image, plain.description.input_shape, resize)[0] for image in images]
     runner = open_runner(open_export(plain.path), EngineOptions(1))
     wanted = np.concatenate([runner.run(pixels[None], ["detections"])["detections"] for pixels in inputs])
-    files = np.array([cv2.imencode(".png", picture[..., ::-1])[1].tobytes() for picture in pictures], object)
+    files = np.array([cv2.imencode(".png", image[..., ::-1])[1].tobytes() for image in images], object)
     for found in next(under_both(tmp_path / "e.pb", files)):
         np.testing.assert_allclose(found[..., 4:], wanted[..., 4:], atol=1e-4)
 
 
 def test_a_large_model_waits_in_a_file_that_goes_with_it(monkeypatch, tmp_path):
     wanted = yoloconv.Detector(DEMO, engine="onnxruntime")(SCENE).scores
-    monkeypatch.setattr(converted, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(in_memory, "_LARGE_BYTES", 0)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     detector = yoloconv.Detector(DEMO, engine="onnxruntime")
     assert len(list(tmp_path.rglob("model"))) == 1

@@ -79,7 +79,9 @@ def test_a_pickled_detector_needs_no_file(name, tmp_path):
     python(code, SCENES[1], cwd=tmp_path)
     returned, found = pickle.loads((tmp_path / "out").read_bytes())
     same(found, wanted)
-    assert returned.description == detector.description and len(found) > 0 and set(found.names) <= set("abcdef")
+    assert returned.description == detector.description
+    assert len(found) > 0
+    assert set(found.names) <= set("abcdef")
 
 
 def test_a_file_that_was_replaced_is_not_pickled_as_the_old_one(tmp_path):

@@ -60,9 +60,8 @@ def test_each_ending_on_a_trained_model(end, raw, facts, tmp_path):
         assert_same_objects(yoloconv.Detector(path, resize="stretch", **options)(SCENE), wanted)
         assert "takes RGB from 0 to 1" in facts()
     result = yoloconv.verify(path, CFG, DEMO, images=SCENE if end.layout == "filtered" else None)  # thousands of rows
-    assert result.passed and ("weaker check" in str(result)) == (end.layout in ("filtered", "objects", "indices")), (
-        result
-    )
+    assert result.passed, result
+    assert ("weaker check" in str(result)) == (end.layout in ("filtered", "objects", "indices")), result
 
 
 @needs_shared
@@ -71,8 +70,10 @@ def test_each_ending_on_a_trained_model(end, raw, facts, tmp_path):
 def test_each_ending_on_photographs(end, cli, tmp_path):
     weights, photo = trained("yolov4-tiny"), SHARED / "photos/dog.jpg"
     path = with_ending(raw_export((weights, None), tmp_path / "raw.onnx"), end, tmp_path / "m.onnx")
-    for model, more in ((path, ("--cfg", weights.with_suffix(".cfg"))), (weights, ())):
-        assert cli("detect", model, photo, "-o", tmp_path / model.stem, "--nms-kind", "default", *more).status == 0
+    plain = "--nms-kind", "default"
+    theirs = "--cfg", weights.with_suffix(".cfg"), *(() if end.layout == "objects" else plain)
+    for model, more in ((path, theirs), (weights, plain)):
+        assert cli("detect", model, photo, "-o", tmp_path / model.stem, *more).status == 0
     found, wanted = (
         [[x["score"], *x["box"]] for x in records(tmp_path / m.stem)[0]["detections"]] for m in (path, weights)
     )
@@ -135,7 +136,9 @@ def test_other_weights_are_named_and_no_cause_is_made_up(end, tmp_path):
     )
     shifted = make_model(tmp_path, text, lambda w: w[0]["bias"].__iadd__(1), "shifted")
     result = yoloconv.verify(path, *shifted)
-    assert not result.passed and result.layer is None and "anchors" not in result.failure
+    assert not result.passed
+    assert result.layer is None
+    assert "anchors" not in result.failure
 
 
 LAYOUTS = ("rows", "cells", "anchors", "nchw", "each", "apart", "unbatched", "filtered", "objects", "indices")
@@ -154,10 +157,13 @@ def test_no_reading_is_wrong_without_a_refusal(data, raw, tmp_path_factory):
     path = with_ending(raw, end, tmp_path_factory.mktemp("end") / "m.onnx")
     anchors = sorted((pair for own in raw.description.heads for pair in own.anchors_wh), key=np.prod)
     options = data.draw(st.sampled_from([{"cfg": CFG}, {"anchors": anchors}]))
+    if end.stage == "decoded" and "anchors" in options:  # it has them built in
+        options = {}
     try:
         with warnings.catch_warnings(action="ignore"):
             detector = yoloconv.Detector(path, resize="stretch", **options)
     except yoloconv.ModelError as error:
-        assert "do not tell how to read it" in str(error) and ("cfg" not in options or end.stage != "decoded")
+        assert "do not tell how to read it" in str(error)
+        assert "cfg" not in options or end.stage != "decoded"
     else:
         assert_same_objects(detector(SCENE), yoloconv.Detector(raw.path)(SCENE))

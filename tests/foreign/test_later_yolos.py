@@ -10,7 +10,7 @@ import yoloconv
 from tests.foreign.test_endings import SCENE, assert_same_objects
 from tests.helpers.endings import End, Graph, raw_export, with_ending
 from tests.support import DEMO, SAMPLES, SHARED, needs_shared, trained
-from yoloconv.contract.boxes import corners, iou
+from yoloconv.boxes.geometry import corners, iou
 
 NAMES = ("circle", "square", "triangle", "star", "cross", "moon")
 SURE = {"threshold": 0.5}  # below it, a box counts for a second class, which some layouts cannot hold
@@ -90,11 +90,13 @@ WITH_METADATA = {
 @pytest.mark.parametrize("kind", WITH_METADATA)
 def test_ultralytics_exports_need_no_option(kind, raw, facts, tmp_path):
     end, outputs_of, metadata, left_out = WITH_METADATA[kind]
-    detector = yoloconv.Detector(rewritten(raw, end, tmp_path / "m.onnx", outputs_of, **metadata), **SURE)
+    path = rewritten(raw, end, tmp_path / "m.onnx", outputs_of, **metadata)
+    detector = yoloconv.Detector(path, agnostic=kind == "26", **SURE)  # a real one has learnt to give no duplicates
     assert (detector.names, detector.description.resize) == (NAMES, "letterbox")
     assert_same_objects(detector(SCENE), yoloconv.Detector(raw.path, resize="letterbox", **SURE)(SCENE))
     said = facts()
-    assert "by its metadata" in said and (f"its {left_out} are left out" in said) == bool(left_out)
+    assert "by its metadata" in said
+    assert (f"its {left_out} are left out" in said) == bool(left_out)
 
 
 @pytest.mark.parametrize("task", ["obb", "classify"])
@@ -118,16 +120,19 @@ def test_an_output_that_nothing_explains_is_refused(raw, tmp_path):
 
 def test_example_takes_only_our_exports(raw, cli, tmp_path):
     done = cli("example", rewritten(raw, FINAL, tmp_path / "m.onnx", columns, **stored()), "-o", tmp_path / "app")
-    assert done.status == 2 and "only" in done.err and "yoloconv convert" not in done.err
+    assert done.status == 2
+    assert "only" in done.err
+    assert "yoloconv convert" not in done.err
 
 
 @needs_shared
 @pytest.mark.parametrize("name", ["with-metadata", "pose", "end-to-end", "anchor-free"])
 def test_files_that_others_wrote(name, cli, tmp_path):
-    done = cli("detect", SHARED / f"faults/exports/{name}.onnx", SCENE, "-o", tmp_path, "--json")
+    done = cli("detect", SHARED / f"faults/exports/{name}.onnx", SCENE, "-o", tmp_path, "--json", "--agnostic")
     found = np.array([each["box"] for each in json.loads(done.out)["detections"]])
     wanted = corners(np.loadtxt(SAMPLES / "scene-1.txt")[:, 1:]) * 416
-    assert len(found) == 7 and iou(found[:, None], wanted).max(axis=0).min() > 0.6
+    assert len(found) == 7
+    assert iou(found[:, None], wanted).max(axis=0).min() > 0.6
 
 
 @needs_shared
@@ -138,8 +143,10 @@ def test_real_tflite_files(pattern, cli):
     (path,) = (SHARED / "graphs").glob(pattern)
     done = cli("eval", path, SHARED / "coco/images", "--json")
     result = json.loads(done.out)
-    assert result["map50"] > 0.58 and result["classes"][0]["name"] == "person"
-    assert "warning" not in done.err and "drops some boxes" not in done.err
+    assert result["map50"] > 0.58
+    assert result["classes"][0]["name"] == "person"
+    assert "warning" not in done.err
+    assert "drops some boxes" not in done.err
 
 
 @needs_shared
@@ -154,3 +161,37 @@ def test_one_photograph_gives_the_right_range_or_a_question(photo, tmp_path):
         assert [question.fact for question in error.questions] == ["range"]
     else:
         assert_same_objects(found[:1], yoloconv.Detector(raw.path)(photo)[:1])
+
+
+def rows_file(path, rows, **metadata):
+    """A file that always gives these rows."""
+    graph = onnx.helper.make_graph(
+        [], "rows", [onnx.helper.make_tensor_value_info("images", 1, [1, 3, SIDE, SIDE])], []
+    )
+    g = Graph(graph)
+    table = np.zeros((1, 300, 6))
+    table[0, : len(rows)] = rows
+    graph.output.add(name=g("Add", g("Mul", g("ReduceMax", "images", keepdims=0), 0.0), table))
+    model = onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 13)], ir_version=8)
+    onnx.helper.set_model_props(model, {key: str(value) for key, value in stored(**metadata).items()})
+    onnx.save(model, path)
+    return path
+
+
+NEIGHBOURS = [(100, 100, 200, 300, 0.9, 0), (130, 100, 230, 300, 0.8, 0)]
+
+
+def test_end_to_end_rows_are_final(tmp_path):
+    assert len(yoloconv.Detector(rows_file(tmp_path / "m.onnx", NEIGHBOURS, end2end=True))(SCENE)) == 2
+
+
+@pytest.mark.parametrize("options", [{"threshold": 0.05}, {"iou_threshold": 0.1}])
+def test_options_that_ultralytics_nms_overrules_are_refused(options, tmp_path):
+    path = rows_file(tmp_path / "m.onnx", NEIGHBOURS, args={"nms": True})
+    with pytest.raises(yoloconv.UsageError, match="built in"):
+        yoloconv.Detector(path, **options)
+
+
+def test_a_lower_threshold_is_taken_where_the_rows_show_one(tmp_path):
+    path = rows_file(tmp_path / "m.onnx", [*NEIGHBOURS, (0, 0, 50, 50, 0.1, 1)], args={"nms": True})
+    assert len(yoloconv.Detector(path, threshold=0.05)(SCENE)) == 3

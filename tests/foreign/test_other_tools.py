@@ -8,6 +8,7 @@ import onnx
 import pytest
 
 import yoloconv
+from tests.commands.verify.test_verify import as_foreign
 from tests.helpers import stand_ins
 from tests.helpers.stand_ins import Habits, darknet_files
 from tests.support import (
@@ -20,7 +21,6 @@ from tests.support import (
     make_model,
     needs_shared,
 )
-from tests.verification.test_verify import as_foreign
 
 SCENE = SAMPLES / "scene-1.jpg"
 PIXELS = np.random.default_rng(0).integers(0, 256, (32, 48, 3), np.uint8)  # a resize would leave fractions
@@ -59,7 +59,8 @@ def assert_same_objects(detector, weights, best_only=False):
 def test_a_right_file_passes_and_detects(name, habits, files, facts, tmp_path):
     path, order = stand_ins.write(tmp_path / name, files[1], habits), "bgr" if habits.bgr else "rgb"
     result = yoloconv.verify(path, *files)
-    assert result.passed and result.boxes == 240, result
+    assert result.passed, result
+    assert result.boxes == 240, result
     assert (result.found.input_range, result.found.channel_order) == (habits.pixels, order)
     assert f"{order.upper()} from {habits.pixels[0]:.3g} to {habits.pixels[1]:.3g}" in str(result)
     detector = yoloconv.Detector(path, cfg=files[0], weights=files[1])
@@ -91,20 +92,24 @@ def test_a_mistake_fails_and_is_named(name, habits, named, files, tmp_path, cli)
     path = stand_ins.write(tmp_path / name, files[1], habits)
     done = cli("verify", path, "--cfg", files[0], "--weights", files[1], "--json")
     result = json.loads(done.out)
-    assert done.status == 1 and len(result["mistakes"]) == len(named), result
+    assert done.status == 1, result
+    assert len(result["mistakes"]) == len(named), result
     assert all(
         text in mistake and text in result["failure"] for text, mistake in zip(named, result["mistakes"], strict=True)
     )
-    assert result["layer"] is None and result["found"]["input"]
+    assert result["layer"] is None
+    assert result["found"]["input"]
 
 
 def test_a_quantized_file_is_judged_as_one(files, tmp_path):
     path = stand_ins.write(tmp_path / "m.tflite", files[1], Habits(), int8=True)
     result = yoloconv.verify(path, *files)
-    assert result.passed and result.agreement and result.found.input_range == (0, 1), result
+    assert result.passed, result
+    assert result.agreement, result
+    assert result.found.input_range == (0, 1), result
     other = make_model(tmp_path, stand_ins.CFG, lambda weights: weights[1]["kernel"].__imul__(-1), name="other")
     assert not yoloconv.verify(path, *other).passed
-    with pytest.warns(yoloconv.YoloconvWarning, match="differs from .*other.weights"):
+    with pytest.raises(yoloconv.ModelError, match="differs from .*other.weights"):
         yoloconv.Detector(path, cfg=other[0], weights=other[1])
 
 
@@ -113,13 +118,15 @@ def test_how_it_is_read_is_said_and_what_is_missing_is_named(files, tmp_path, cl
     assert "Give --cfg" in cli("detect", path, SCENE, "-o", out).err
     assert "'y3' [1, 16, 52, 52]" in cli("detect", path, SCENE, "--cfg", "yolov3-tiny", "-o", out).err
     done = cli("detect", path, SCENE, "--cfg", files[0], "-o", out)
-    assert done.status == 2 and "Which value is white" in done.err  # untrained weights find no objects to go by
+    assert done.status == 2
+    assert "In which range" in done.err
     done = cli("detect", path, SCENE, "--cfg", files[0], "-o", out, "--input-range", 1)
-    assert done.status == 0 and "takes RGB from 0 to 1, channels first, by --input-range" in done.err
+    assert done.status == 0
+    assert "takes RGB from 0 to 1, channels first, by --input-range" in done.err
     assert (
         "cannot resume" in cli("detect", path, SCENE, "--cfg", files[0], "-o", out, "--resume", "--input-range", -1).err
     )
-    assert "needs no --channel-order" in cli("detect", files[1], SCENE, "--channel-order", "bgr").err
+    assert "--channel-order applies only to" in cli("detect", files[1], SCENE, "--channel-order", "bgr").err
     assert (
         "cannot be compared" in yoloconv.verify(path, *make_model(tmp_path, NET + CONV + head(), name="other")).failure
     )
@@ -138,7 +145,7 @@ def test_darkflows_meta_file(tmp_path):
     assert yoloconv.Detector(path).names == ("cat", "dog")
     assert_same_objects(yoloconv.Detector(path), weights)
     (tmp_path / "flow.meta").write_text(json.dumps(meta))
-    with pytest.raises(yoloconv.ModelError, match="flow.meta: is not a .meta file of darkflow"):
+    with pytest.raises(yoloconv.ModelError, match="flow.meta is not a .meta file of darkflow"):
         yoloconv.Detector(path)
 
 

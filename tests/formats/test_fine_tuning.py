@@ -19,13 +19,14 @@ from training.loss import targets
 from training.scenes import SAMPLES as OTHER_SCENES
 from training.scenes import write_scenes
 from yoloconv.darknet.parser import with_classes
-from yoloconv.importing.loading import import_model
+from yoloconv.importing.loader import import_model
 
 
 def test_no_object_is_trained_as_background(demo_detector):
     for labels in ([2, 0.5, 0.5, 0.9, 0.01], [0, 1, 1, 0.002, 0.002], [5, 0.3, 0.3, 0.2, 0.2]):
         wanted = targets(demo_detector.description, np.array(labels))
-        assert wanted[:, 5 + labels[0]].sum() == wanted[:, 4].sum() >= 1 and wanted[wanted[:, 4] > 0, -1].all()
+        assert wanted[:, 5 + labels[0]].sum() == wanted[:, 4].sum() >= 1
+        assert wanted[wanted[:, 4] > 0, -1].all()
 
 
 def fine_tuned(folder, **settings):
@@ -41,7 +42,7 @@ def fine_tuned(folder, **settings):
 def test_the_recipe_does_no_harm(tmp_path):
     weights = trained("yolo-fastest-1.1").absolute()
     for number, path in enumerate(sorted((SHARED / "coco/images/val").glob("*.jpg"))):
-        copies(tmp_path / "ab"[number % 2], path.name, picture=path)
+        copies(tmp_path / "ab"[number % 2], path.name, image=path)
         if (labels := SHARED / f"coco/labels/val/{path.stem}.txt").exists():
             shutil.copy(labels, tmp_path / "ab"[number % 2])
     files = {"CFG": str(weights.with_suffix(".cfg")), "WEIGHTS": str(weights), "NAMES": "coco"}

@@ -102,7 +102,7 @@ def test_a_file_of_a_later_keras_asks_for_that(tmp_path):
         new.writestr("metadata.json", '{"keras_version": "3.100.0"}')
         new.writestr("config.json", old.read("config.json").replace(b'"filters":', b'"novelty": 1, "filters":'))
         new.writestr("model.weights.h5", old.read("model.weights.h5"))
-    with pytest.raises(yoloconv.ModelError, match=r"saved by Keras 3\.100\.0.*upgrade keras"):
+    with pytest.raises(yoloconv.ModelError, match=r"(?s)saved by Keras 3\.100\.0.*upgrade keras"):
         yoloconv.inspect(tmp_path / "later.keras")
 
 
@@ -128,7 +128,8 @@ def test_a_tuned_model_reaches_other_formats(options, tmp_path, cli):
     assert not yoloconv.verify(export.path, cfg, weights).passed
     assert yoloconv.verify(export.path, cfg, tmp_path / "tuned.keras").passed
     done = cli("convert", cfg, tmp_path / "tuned.keras", "-o", tmp_path / "t.weights")
-    assert done.status == 0 and "Verified" in done.out
+    assert done.status == 0
+    assert "Verified" in done.out
     assert yoloconv.verify(export.path, cfg, tmp_path / "t.weights").passed
     assert cli("detect", tmp_path / "tuned.keras", SAMPLES, "--cfg", cfg, "-o", tmp_path / "out").status == 0
     assert "Give the cfg" in cli("detect", tmp_path / "tuned.keras", SAMPLES).err
@@ -181,7 +182,8 @@ def test_bad_files_and_options(tmp_path, cli):
         ((weights, "-o", "x.keras", "--rename", "inputs=a/b"), "a slash in --rename"),
     ):
         done = cli("convert", cfg, *arguments)
-        assert done.status == 2 and message in done.err, done.err
+        assert done.status == 2, done.err
+        assert message in done.err, done.err
 
 
 @pytest.mark.sweep

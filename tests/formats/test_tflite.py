@@ -24,12 +24,12 @@ from tests.support import (
     probe,
     trained,
 )
+from yoloconv.commands.convert import job as conversion
 from yoloconv.contract.description import Description
-from yoloconv.conversion import job as conversion
 from yoloconv.formats.tflite import suppression
 from yoloconv.formats.tflite.writer import to_flatbuffer
 from yoloconv.graph import ops
-from yoloconv.pictures.reading import read_image
+from yoloconv.images.image_files import read_image
 
 SCENE = SAMPLES / "scene-1.jpg"
 ALL_PROBES = sorted(path.stem for path in PROBES.glob("*.npz"))
@@ -106,7 +106,8 @@ def test_outputs_have_one_order_by_name_position_and_index(tmp_path):
             == names
         )
         served = interpreter.get_signature_list()["serving_default"]
-        assert served["inputs"] == ["inputs"] and sorted(served["outputs"]) == sorted(names)
+        assert served["inputs"] == ["inputs"]
+        assert sorted(served["outputs"]) == sorted(names)
 
 
 @pytest.mark.parametrize(
@@ -144,7 +145,8 @@ def test_all_convolutions_run_on_xnnpack(model, tmp_path):
     delegates = [operator for operator in operators if operator["op_name"] == "DELEGATE"]
     absorbed = {index for delegate in delegates for index in delegate["inputs"]}
     kernels = {operator["inputs"][1] for operator in operators if "CONV" in operator["op_name"]}
-    assert len(kernels) >= 75 and kernels <= absorbed
+    assert len(kernels) >= 75
+    assert kernels <= absorbed
     path.unlink()
 
 
@@ -156,7 +158,8 @@ def test_prelu_equals_leaky(quantize, tolerance, tmp_path):
         for on in (False, True)
     )
     report = contents(prelu)
-    assert "LEAKY_RELU" not in report["ops"] and report["ops"]["PRELU"] == contents(leaky)["ops"]["LEAKY_RELU"]
+    assert "LEAKY_RELU" not in report["ops"]
+    assert report["ops"]["PRELU"] == contents(leaky)["ops"]["LEAKY_RELU"]
     assert all(len(tensor["shape"]) == 1 for tensor in report["tensors"] if tensor["name"].endswith("/slopes"))
     image = read_image(SCENE)[:160, 100:260]
     np.testing.assert_allclose(
@@ -176,7 +179,8 @@ def test_nms_export_gives_the_same_objects_and_survives_a_blank_image(quantize, 
     found, blank = outputs_of(path, read_image(SCENE), np.zeros((416, 416, 3)))
     assert not any(values.any() for values in blank.values())
     wanted = demo_detector(SCENE)
-    assert found["count"] == len(wanted) and (np.diff(found["scores"]) <= 0).all()
+    assert found["count"] == len(wanted)
+    assert (np.diff(found["scores"]) <= 0).all()
     for box, class_id in zip(wanted.boxes_xyxy, wanted.class_ids, strict=True):
         errors = np.abs(found["boxes"][found["classes"] == class_id][:, [1, 0, 3, 2]] * 416 - box).max(axis=1)
         assert errors.min() < (12 if quantize else 0.01)

@@ -74,7 +74,7 @@ SECTIONS = st.one_of(
         ]
     ),
 )
-ENDINGS = (
+OUTPUT_LAYOUTS = (
     head(),
     head(1, extra="scale_x_y=1.2\n"),
     "[conv]\nfilters=12\n[yolo]\nclasses=1\nnum=2\nanchors=3,4,5,6\nnew_coords=1\n",
@@ -91,7 +91,7 @@ def networks(draw):
     for candidate in draw(st.lists(SECTIONS, min_size=3, max_size=12)):
         network = try_parse(split_sections(text + candidate, "drawn"))
         text += candidate if network and network.layers[-1].shape.size < 30_000 else ""
-    text += draw(st.sampled_from(ENDINGS))
+    text += draw(st.sampled_from(OUTPUT_LAYOUTS))
     assume(try_parse(split_sections(text, "drawn")))
     return text
 
@@ -115,7 +115,10 @@ def converts_or_explains(cfg, weights, random_weights=False):
         try:
             yoloconv.convert(folder / "m.cfg", None, folder / "m.tflite", random_weights=random_weights)
         except yoloconv.YoloconvError as error:
-            assert name in str(error) and not (folder / "m.tflite").exists()
+            # A wrong conversion is our fault, and no explanation. Only weights that overflow cannot be verified.
+            assert not isinstance(error, yoloconv.VerificationError) or "The reference itself gives NaN" in str(error)
+            assert name in str(error)
+            assert not (folder / "m.tflite").exists()
         else:
             assert (folder / "m.tflite").exists()
 

@@ -5,12 +5,11 @@ import dataclasses
 import inspect
 import json
 import re
-from importlib import import_module
 from pathlib import Path
 
 import yoloconv
+from yoloconv.cli.commands import COMMANDS, parser_for
 
-COMMANDS = ("convert", "verify", "detect", "eval", "inspect", "optimize", "download", "demo", "example")
 MANUAL = " ".join(path.read_text() for path in Path(yoloconv.__file__).parents[1].glob("docs/*.md"))
 SHOWN = set(re.findall(r"[`.]([a-z]\w*)", MANUAL))
 MADE_BY_CALLERS = ("Detector", "Report")
@@ -43,8 +42,7 @@ def entry(value, shown):
 
 
 def flags(command):
-    parser = argparse.ArgumentParser()
-    import_module(f"yoloconv.cli.{command}").add_arguments(parser)
+    parser = parser_for(command)
     return {
         flag: {
             "repeats": isinstance(action, argparse._AppendAction),

@@ -18,7 +18,7 @@ SCENE = SAMPLES / "scene-1.jpg"
 
 
 class Camera(socketserver.ThreadingTCPServer):
-    """It shows one scene. After `frames` it hangs up. `files` are served whole, by their paths."""
+    """It shows one scene. After `frames` it hangs up. `files` are served whole, by their paths, or redirect."""
 
     allow_reuse_address = daemon_threads = True
 
@@ -75,6 +75,8 @@ class _Http(_Handler):
         path = request.split()[1][1:].partition("?")[0]
         if not allowed:
             self.send("401 Unauthorized", 'WWW-Authenticate: Basic realm="camera"', "Connection: close")
+        elif isinstance(self.server.files.get(path), str):
+            self.send("302 Found", f"Location: {self.server.files[path]}", "Content-Length: 0")
         elif path in self.server.files:
             self.send("200 OK", f"Content-Length: {len(self.server.files[path])}", body=self.server.files[path])
         elif path != "live":

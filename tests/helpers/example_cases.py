@@ -1,11 +1,13 @@
-"""Models and pictures on which the example programs are compared with `detect`."""
+"""Models and images on which the example programs are compared with `detect`."""
 
 import cv2
 
 import yoloconv
 from tests.support import CONV, DEMO, NET, SAMPLES, SHARED, head, make_model, trained
-from yoloconv.contract.matching import Found, Tolerance, match
-from yoloconv.contract.thresholds import Thresholds
+from yoloconv.boxes.detections import in_pixels
+from yoloconv.boxes.geometry import Candidates
+from yoloconv.boxes.matching import Tolerance, match
+from yoloconv.boxes.thresholds import Thresholds
 
 BODY = NET + CONV * 3
 REGION = "[convolutional]\nfilters=16\nactivation=linear\n[region]\nclasses=3\nnum=2\nanchors=1,2,3,2.5\nsoftmax=1\n"
@@ -38,7 +40,7 @@ ONNX_CASES = {
 NAMES = ['a "b" \\ ??/', "猫 </script>\u2028", "{0} %s # @ raw"]
 
 
-def pictures(folder):
+def images(folder):
     """The 64 photographs of the outside data, or else the samples in other proportions."""
     if SHARED.is_dir():
         return sorted((SHARED / "coco/calibration").glob("*.jpg"))
@@ -58,13 +60,14 @@ def exported(case, path):
 
 
 def assert_same_as_detect(records, model, paths):
-    """On all pictures but one in 64."""
+    """On all images but one in 64."""
     wanted = list(map(yoloconv.Detector(model), paths))
     same = 0
     for record, own in zip(records, wanted, strict=True):
         found = record["detections"]
-        matching = match(Found.listed(found), Found.of(own), Tolerance(), Thresholds())
+        matching = match(Candidates.from_json(found), in_pixels(own), Tolerance(), Thresholds())
         are_named = all(each["name"] == own.class_names[each["class_id"]] for each in found)
         same += are_named and len(matching.same) == len(found) == len(own)
-    print(f"{same} of {len(paths)} pictures agree, with {sum(map(len, wanted))} objects")
-    assert same >= len(paths) - len(paths) // 64 and sum(map(len, wanted)) >= len(paths)
+    print(f"{same} of {len(paths)} images agree, with {sum(map(len, wanted))} objects")
+    assert same >= len(paths) - len(paths) // 64
+    assert sum(map(len, wanted)) >= len(paths)

@@ -12,8 +12,8 @@ import yoloconv
 from tests.helpers.checkpoints import save_h5, save_pt, state_dict
 from tests.helpers.programs import write_output
 from tests.support import copies
-from yoloconv.importing.cutting import with_only
-from yoloconv.importing.loading import import_model
+from yoloconv.importing.class_subset import with_only
+from yoloconv.importing.loader import import_model
 
 # They need a network, a camera, a training or another program.
 _ELSEWHERE = re.compile(r"download|://|\.onnx 0 |tuned\.keras|^yoloconv demo")
@@ -36,7 +36,7 @@ def furnish(folder, weights, names, photos, size):
         shutil.copy(weights, folder / name)
     shutil.copytree(photos, folder / "photos")
     images = sorted((folder / "photos").glob("*.jpg"))
-    copies(folder / "survey", "a.jpg", picture=images[0])
+    copies(folder / "survey", "a.jpg", image=images[0])
     (folder / "data.yaml").write_text("val: photos\n")
     (folder / "valid.txt").write_text("".join(f"photos/{path.name}\n" for path in images))
     (folder / "obj.data").write_text("valid=valid.txt\nnames=my.names\n")

@@ -21,14 +21,14 @@ def darknets_resize(image, width, height):
     return image
 
 
-def write_output(model, pictures, path, *habits, threshold=0.25, iou=0.45):
+def write_output(model, images, path, *habits, threshold=0.25, iou=0.45):
     session = onnxruntime.InferenceSession(model)
     side = session.get_inputs()[0].shape[1]
     with path.open("w") as file:
-        for picture in pictures:
-            image = cv2.imread(str(picture), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION * ("exif" in habits))
+        for image_path in images:
+            image = cv2.imread(str(image_path), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION * ("exif" in habits))
             found = list(objects_in(session, side, image, habits, threshold, iou))
-            print(json.dumps({"image": f"C:\\app\\photos\\{picture.name}", "detections": found}), file=file)
+            print(json.dumps({"image": f"C:\\app\\photos\\{image_path.name}", "detections": found}), file=file)
     return path
 
 
@@ -54,7 +54,9 @@ def objects_in(session, side, image, habits, threshold, iou):
     if "bars" in habits:
         left, top, inner = 0, 0, np.array([side, side])
     boxes = (rows[numbers, :4] - [left, top, 0, 0]) * np.tile([width, height] / inner, 2)
-    boxes[:, :2] -= boxes[:, 2:] / 2
+    cut = np.trunc if "int" in habits else np.asarray
+    boxes = cut(boxes)
+    boxes[:, :2] = cut(boxes[:, :2] - boxes[:, 2:] / 2)
     groups = classes * ("agnostic" not in habits)
     for group in set(groups):
         own = np.flatnonzero(groups == group)

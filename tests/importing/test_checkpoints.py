@@ -26,13 +26,14 @@ from tests.support import (
     python,
     trained,
 )
+from yoloconv.boxes.geometry import Candidates, centres
+from yoloconv.boxes.nms import suppress
 from yoloconv.bundled import bundled_cfg
-from yoloconv.contract.boxes import Candidates, centres
-from yoloconv.contract.scoring import score_rows, suppress
+from yoloconv.contract.decoding import score_rows
 from yoloconv.darknet.parser import parse, with_classes
 from yoloconv.darknet.sections import read_cfg
-from yoloconv.importing.loading import import_model
-from yoloconv.options.reading import ReadingOptions
+from yoloconv.importing.loader import import_model
+from yoloconv.options.weights import ImportOptions
 from yoloconv.reference.forward import run
 from yoloconv.reference.synthetic import builtin_image
 
@@ -118,6 +119,16 @@ def test_what_the_port_computed(name, unpacked, tmp_path):
         assert_matches_darknet(outputs_of(export.path, expected["image"])[0]["detections"], expected, slack=5)
 
 
+@needs_shared
+@pytest.mark.parametrize("name", [QUICK[-1], *swept([*EXPORTS, *CHECKPOINTS[:2]])])
+def test_a_ports_graph_needs_no_bundled_cfg(name, unpacked, monkeypatch, tmp_path):
+    path, source, expected = unpacked(name)
+    monkeypatch.setattr("yoloconv.importing.stock.ARCHITECTURES", ())
+    options = {"size": 96, "anchors": source / "anchors.txt"}
+    (export,) = yoloconv.convert(path, None, tmp_path / "out.onnx", **options)
+    assert_matches_darknet(outputs_of(export.path, expected["image"])[0]["detections"], expected, slack=5)
+
+
 @expects_warnings("most of its boxes score above")
 @needs_shared
 @pytest.mark.parametrize("name", [QUICK[-1], *swept(EXPORTS)])
@@ -125,8 +136,8 @@ def test_an_export_gives_its_ports_boxes(name, unpacked):
     path, source, expected = unpacked(name)
     is_raw = name.startswith(("qqwweee", "bubbliiiing"))
     detector = yoloconv.Detector(path, size=96, anchors=source / "anchors.txt" if is_raw else None)
-    wanted = score_rows(expected["rows"], 0.25, detector.description)
-    wanted = suppress(wanted._replace(boxes=wanted.boxes / 96), 0.45)
+    wanted = score_rows(expected["rows"], 0.25, detector.description.heads)
+    wanted = suppress(wanted._replace(boxes_cxcywh=wanted.boxes_cxcywh / 96), 0.45)
     if "nms_count" in expected:
         kept = (
             expected[f"nms_{key}"].reshape(100, -1)[: expected["nms_count"].item()].squeeze()
@@ -135,14 +146,14 @@ def test_an_export_gives_its_ports_boxes(name, unpacked):
         wanted = Candidates(centres(next(kept)), *kept)
     found = detector(expected["image"])
     np.testing.assert_allclose(found.scores, wanted.scores, atol=5e-4)
-    assert np.abs(found.relative_boxes[:, None] / wanted.boxes - 1).max(axis=2).min(axis=0).max() < 5e-3
+    assert np.abs(found.relative_boxes[:, None] / wanted.boxes_cxcywh - 1).max(axis=2).min(axis=0).max() < 5e-3
 
 
 @needs_shared
 @pytest.mark.sweep
 def test_shadows_attention_and_int8(unpacked, tmp_path):
     path, _, expected = unpacked("yunyang1994-full/checkpoint")
-    model = import_model(path, None, ReadingOptions(trained_with="yunyang1994-ema"), size=96)
+    model = import_model(path, None, ImportOptions(trained_with="yunyang1994-ema"), size=96)
     assert_matches_darknet(
         run(model.network, model.weights, expected["image"]), {"rows": expected["rows_ema"]}, slack=5
     )
@@ -162,7 +173,7 @@ def test_back_to_darknet(unpacked, cli, tmp_path):
     assert_matches_darknet(run(model.network, model.weights, expected["image"]), expected, slack=5)
     command = *command, unpacked("hunglc007-v4-tiny/checkpoints")[0], "--anchors", "default"
     assert "--trained-with hunglc007-nearest" in cli(*command).err
-    assert "No cfg can say its bilinear upsampling" in cli(*command, "--trained-with", "hunglc007").err
+    assert "no cfg can say its bilinear upsampling" in cli(*command, "--trained-with", "hunglc007").err
 
 
 @needs_shared
@@ -183,7 +194,8 @@ def test_a_trained_model_comes_back_with_its_own_map(tmp_path):
         yoloconv.evaluate(yoloconv.Detector(path, cfg=cfg, threshold=0.005, resize="stretch"), images).map50
         for path in (weights, *paths)
     )
-    assert own > 0.45 and others == pytest.approx([own] * 2, abs=1e-3)
+    assert own > 0.45
+    assert others == pytest.approx([own] * 2, abs=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -215,7 +227,7 @@ def test_stock_architectures_are_recognised(stock, classes, size, tmp_path):
     recovered = import_model(export.path, None)
     assert_matches_darknet(run(recovered.network, recovered.weights, image), wanted, slack=5)
     if classes == 1:
-        model = import_model(tmp_path / "m.h5", None, ReadingOptions(trained_with="yolov3-tf2"), size=size)
+        model = import_model(tmp_path / "m.h5", None, ImportOptions(trained_with="yolov3-tf2"), size=size)
         assert (run(model.network, model.weights, image)[:, 5] == 1).all()
 
 
@@ -229,9 +241,8 @@ def saved(tmp_path):
 
 def test_every_command_takes_a_checkpoint(saved, cli, demo_detector, tmp_path):
     for path, port in zip(saved, ("keras-yolo3", "ultralytics"), strict=True):
-        assert (
-            json.loads(cli("inspect", path, "--json").out)["trained_with"] == port and port in cli("inspect", path).out
-        )
+        assert json.loads(cli("inspect", path, "--json").out)["trained_with"] == port
+        assert port in cli("inspect", path).out
         found = yoloconv.Detector(path, cfg=CFG, resize="stretch")(SAMPLES / "scene-1.jpg")
         np.testing.assert_allclose(
             np.sort(found.scores), np.sort(demo_detector(SAMPLES / "scene-1.jpg").scores), atol=1e-4
@@ -241,7 +252,8 @@ def test_every_command_takes_a_checkpoint(saved, cli, demo_detector, tmp_path):
             assert yoloconv.verify(tmp_path / "m.onnx", CFG, weights).passed
     assert {"m.cfg", "m.names"} <= set(files_in(tmp_path))
     scored = json.loads(cli("eval", tmp_path / "logs", SAMPLES, "--cfg", CFG, "--json").out)
-    assert [entry["model"] for entry in scored] == list(map(str, saved)) and scored[1]["map50"] > 0.9
+    assert [entry["model"] for entry in scored] == list(map(str, saved))
+    assert scored[1]["map50"] > 0.9
     code = "import sys, yoloconv; [yoloconv.inspect(path) for path in sys.argv[1:]]; print(*sys.modules)"
     assert not {"tensorflow", "keras", "torch"} & set(python(code, *saved).split())
 

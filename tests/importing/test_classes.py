@@ -17,9 +17,9 @@ from tests.support import (
     outputs_of,
     trained,
 )
-from yoloconv.importing import cutting
-from yoloconv.importing.loading import import_model
-from yoloconv.pictures.reading import read_image
+from yoloconv.images.image_files import read_image
+from yoloconv.importing import class_subset
+from yoloconv.importing.loader import import_model
 
 CFG, SCENE = DEMO.with_suffix(".cfg"), SAMPLES / "scene-1.jpg"
 
@@ -35,9 +35,8 @@ def test_kept_classes_keep_their_scores(demo_exports, tmp_path):
         np.testing.assert_allclose(
             outputs_of(export.path, read_image(SCENE))[0]["detections"][:, 4:], whole[:, [4, 10, 6]], atol=1e-4
         )
-        assert (
-            yoloconv.verify(export.path, CFG, DEMO).passed and yoloconv.verify(export.path, None, weights.path).passed
-        )
+        assert yoloconv.verify(export.path, CFG, DEMO).passed
+        assert yoloconv.verify(export.path, None, weights.path).passed
     assert yoloconv.Detector(weights.path).names == ("moon", "square")
     chosen = yoloconv.evaluate(yoloconv.Detector(DEMO, classes="moon,square", threshold=0.005), SAMPLES)
     assert yoloconv.evaluate(models[0].path, SAMPLES).map == pytest.approx(chosen.map)
@@ -50,7 +49,8 @@ def test_a_wrong_cut_is_caught_and_a_softmax_refused(tmp_path, monkeypatch):
     with pytest.raises(yoloconv.UsageError, match="softmax"):
         yoloconv.convert(*make_model(tmp_path, NET + CONV + region), tmp_path / "m.onnx", classes=0)
     monkeypatch.setattr(
-        "yoloconv.conversion.job.with_only", lambda m, ids: cutting.replace(cutting.with_only(m, [1]), kept=ids)
+        "yoloconv.commands.convert.job.with_only",
+        lambda m, ids: class_subset.replace(class_subset.with_only(m, [1]), kept=ids),
     )
     with pytest.raises(yoloconv.VerificationError):
         yoloconv.convert(*make_model(tmp_path), tmp_path / "m.onnx", classes=0)
@@ -76,7 +76,8 @@ def test_partial_weights(layers, fresh, cli, tmp_path):
     (start := tmp_path / "start.conv.1").write_bytes(old.files[1].read_bytes()[:size])
     assert "--partial" in cli("convert", cfg, start, "-o", tmp_path / "new.weights").err
     done = cli("convert", cfg, start, "--partial", "-o", tmp_path / "new.weights")
-    assert done.status == 0 and f"these layers start afresh: {fresh}." in done.err
+    assert done.status == 0
+    assert f"these layers start afresh: {fresh}." in done.err
     np.testing.assert_array_equal(
         import_model(cfg, tmp_path / "new.weights").weights[0]["kernel"], old.weights[0]["kernel"]
     )

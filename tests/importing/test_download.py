@@ -2,16 +2,19 @@
 
 import hashlib
 import http.server
+import ssl
 import threading
 
+import certifi
 import numpy as np
 import pytest
+import trustme
 
 import yoloconv
+from tests.helpers.cameras import Camera
 from tests.support import DATA, expects_warnings, needs_shared, trained, write_seeded_weights
-from yoloconv.bundled import ARCHITECTURES
 from yoloconv.files import sha256_of
-from yoloconv.importing import downloading
+from yoloconv.importing import downloads
 
 BODY = bytes(range(256)) * 3000
 
@@ -52,15 +55,30 @@ def serve(tmp_path, monkeypatch):
         server.body, server.asked = body, []
         folders = tuple(f"http://127.0.0.1:{server.server_port}/{kind}/" for kind in kinds)
         monkeypatch.setitem(
-            downloading.OFFICIAL,
+            downloads.OFFICIAL,
             "yolov4-tiny",
-            downloading.Official(len(body), hashlib.sha256(body).hexdigest(), folders),
+            downloads.OfficialFile(len(body), hashlib.sha256(body).hexdigest(), folders),
         )
         return server.asked
 
     yield configure
     server.shutdown()
     server.server_close()
+
+
+def test_a_python_without_root_certificates_trusts_certifis(serve, tmp_path, monkeypatch):
+    """As python.org's on macOS."""
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(tmp_path / "certifi.pem")
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "missing.pem"))
+    serve()
+    with Camera("http", files={"yolov4-tiny.weights": BODY}, tls=context) as server:
+        with pytest.raises(yoloconv.DownloadError, match="CERTIFICATE_VERIFY_FAILED"):
+            yoloconv.download("yolov4-tiny", mirror=server.url(""))
+        monkeypatch.setattr(certifi, "where", lambda: str(tmp_path / "certifi.pem"))
+        assert yoloconv.download("yolov4-tiny", mirror=server.url("")).read_bytes() == BODY
 
 
 def test_mirrors_are_tried_in_turn_and_the_cache_is_used(serve, tmp_path, cli):
@@ -90,29 +108,33 @@ def test_a_damaged_cache_is_replaced_but_a_users_file_is_not(serve, tmp_path):
     path.write_bytes(b"mine")
     with pytest.raises(yoloconv.UsageError, match="is not the official file"):
         yoloconv.download("yolov4-tiny", folder=path.parent)
-    assert path.read_bytes() == b"mine" and yoloconv.download("yolov4-tiny").read_bytes() == BODY
+    assert path.read_bytes() == b"mine"
+    assert yoloconv.download("yolov4-tiny").read_bytes() == BODY
 
 
 def test_a_bare_name_is_the_whole_job(serve, tmp_path, monkeypatch, cli):
     serve("good", body=write_seeded_weights(np.load(DATA / "stock" / "yolov4-tiny.npz"), tmp_path / "w").read_bytes())
     monkeypatch.chdir(tmp_path)
     outcome = cli("convert", "yolov4-tiny", on_terminal=True)
-    assert outcome.status == 0 and "all 2535 boxes" in outcome.out and "B/s" in outcome.err
+    assert outcome.status == 0
+    assert "all 2535 boxes" in outcome.out
+    assert "B/s" in outcome.err
     assert yoloconv.Detector("yolov4-tiny.pb").names[16] == "dog"
 
 
 def test_offline_it_says_what_to_get_and_where_to_put_it(cli):
     outcome = cli("convert", "yolov3")
-    assert outcome.status == 2 and "Get yolov3.weights (248,007,048 bytes" in outcome.err
-    assert f"save it as {downloading.cache_folder() / 'yolov3.weights'}" in outcome.err
+    assert outcome.status == 2
+    assert "Get yolov3.weights (248,007,048 bytes" in outcome.err
+    assert f"save it as {downloads.cache_folder() / 'yolov3.weights'}" in outcome.err
 
 
-@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("name", downloads.OFFICIAL)
 def test_official_sizes_fit_the_bundled_cfgs(name):
-    assert downloading.OFFICIAL[name].size_bytes == yoloconv.inspect(name).details["weights_bytes"]
+    assert downloads.OFFICIAL[name].size_bytes == yoloconv.inspect(name).details["weights_bytes"]
 
 
 @needs_shared
 @pytest.mark.parametrize("name", ["yolov3-tiny", "yolov4-tiny"])
 def test_checksums_fit_the_real_files(name):
-    assert sha256_of(trained(name)) == downloading.OFFICIAL[name].sha256
+    assert sha256_of(trained(name)) == downloads.OFFICIAL[name].sha256

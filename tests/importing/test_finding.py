@@ -8,7 +8,7 @@ import pytest
 import yoloconv
 from tests.support import CONV, DATA, NET, head, make_model, write_seeded_weights
 from yoloconv import WeightsError, YoloconvWarning
-from yoloconv.importing.loading import import_model
+from yoloconv.importing.loader import import_model
 
 
 def blank_weights(path, size):

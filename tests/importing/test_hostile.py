@@ -11,12 +11,12 @@ import onnx
 import pytest
 
 import yoloconv
-from tests.datasets.test_label_forms import Forms
 from tests.helpers.checkpoints import save_h5, save_pt, state_dict
+from tests.images.datasets.test_label_forms import Forms
 from tests.support import SAMPLES, expects_warnings, make_model, python
-from yoloconv.datasets.reading import read_dataset
-from yoloconv.importing.containers import pytorch
-from yoloconv.importing.loading import import_model
+from yoloconv.images.datasets.loader import read_dataset
+from yoloconv.importing.loader import import_model
+from yoloconv.importing.readers.containers import pytorch
 
 _LIMITED = """
 import resource, signal, sys, warnings, yoloconv

@@ -1,5 +1,6 @@
 """Each port's names and containers, on small generated files. Layers of one shape would show a wrong order."""
 
+import json
 import shutil
 from collections import Counter
 from itertools import islice
@@ -23,9 +24,9 @@ from tests.helpers.checkpoints import (
     variables,
 )
 from tests.support import CONV, FAULTS, NET, head, informs
-from yoloconv.importing.loading import import_model
-from yoloconv.importing.ports import PORTS
-from yoloconv.options.reading import ReadingOptions
+from yoloconv.importing.loader import import_model
+from yoloconv.importing.recipe.ports import PORTS
+from yoloconv.options.weights import ImportOptions
 from yoloconv.reference.forward import run
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (32, 48, 3), np.uint8)
@@ -40,7 +41,7 @@ def model_of(folder, text=CHAIN):
 
 
 def assert_reads_as(path, model, port, cfg, **options):
-    found = import_model(cfg, path, ReadingOptions(**options))
+    found = import_model(cfg, path, ImportOptions(**options))
     assert found.recipe.trainer.value == port
     wanted = run(model.network, model.weights, IMAGE)
     np.testing.assert_allclose(run(found.network, found.weights, IMAGE)[:, :5], wanted[:, :5], rtol=1e-3, atol=1e-4)
@@ -66,6 +67,7 @@ SAVERS = {  # how it saves, and the port for which such a file is taken
     "pythonlessons": (lambda model, stem: save_tf2(keras_variables(model), stem), "hunglc007"),
     "mystic123": (lambda model, stem: save_tf1(slim(model), stem), "mystic123"),
     "experiencor": (lambda model, stem: save_named_h5(numbered(model), stem), "experiencor"),
+    "experiencor-one-file": (lambda model, stem: save_named_h5(numbered(model), stem), "experiencor"),
     "imageai": (lambda model, stem: save_named_h5(numbered(model), stem), "experiencor"),
     "ultralytics": (lambda model, stem: save_pt({"model": state_dict(model)}, stem), "ultralytics"),
     "ultralytics-2019": (
@@ -93,6 +95,29 @@ def test_each_port(port, tmp_path):
     found = assert_reads_as(path, model_of(tmp_path), port, tmp_path / "net.cfg", trained_with=port)
     scores = run(found.network, found.weights, IMAGE)[:, 5:]
     assert np.allclose(scores.sum(axis=1), 1) == (port == "experiencor")
+
+
+def test_imageais_own_file_gives_anchors_and_names(tmp_path):
+    tiny = import_model("yolov3-tiny", None, random_seed=0)
+    convolutions = [layer for layer in tiny.network.layers if layer.blocks]
+    norms = [f"bnorm_{layer.index}" for layer in convolutions if layer.batch_normalize]
+    named = variables(tiny, 1e-3, [f"conv_{layer.index}/kernel" for layer in convolutions], norms)
+    path = save_named_h5(named, tmp_path / "model")
+    config = tmp_path / "detection_config.json"
+    labels = [f"c{number}" for number in range(80)]
+    config.write_text(json.dumps({"labels": labels, "anchors": [[80, 81, 90, 91, 95, 96], [10, 11, 20, 21, 30, 31]]}))
+    model = import_model(path, None, ImportOptions(trained_with="imageai", anchors=config), names=config)
+    assert model.recipe.head_anchors == (((80, 81), (90, 91), (95, 96)), ((10, 11), (20, 21), (30, 31)))
+    assert model.names == tuple(labels)
+    assert model.description.resize == "stretch"
+
+
+def test_both_of_experiencors_decoders_are_offered(tmp_path):
+    path = save_named_h5(numbered(model_of(tmp_path)), tmp_path / "saved")
+    (question,) = import_model(tmp_path / "net.cfg", path).questions
+    answers = {answer.value: answer.when for answer in question.answers}
+    assert "predict.py" in answers["experiencor"]
+    assert "yolo3_one_file" in answers["experiencor-one-file"]
 
 
 def test_bubbliiiing(tmp_path):
@@ -161,9 +186,10 @@ def test_a_torch_device_beside_the_weights(tmp_path):
 
 def test_wrapped_files_that_pytorch_wrote():
     folder = FAULTS / "checkpoints/wrapped"
-    options = ReadingOptions(trained_with="darknet")
+    options = ImportOptions(trained_with="darknet")
     net, state = (import_model(folder / "model.cfg", folder / name, options) for name in ("net.pth", "state.pth"))
-    assert net.values_sha256() == state.values_sha256() and net.weights[0]["kernel"].std() > 0
+    assert net.values_sha256() == state.values_sha256()
+    assert net.weights[0]["kernel"].std() > 0
 
 
 def test_safetensors_and_a_checkpoint_that_is_named_weights(tmp_path):
@@ -176,7 +202,7 @@ def test_it_says_which_of_two_sets_of_weights_it_took(tmp_path):
     state = state_dict(model_of(tmp_path))
     path = save_pt({"model": {name: value * 2 for name, value in state.items()}, "ema": state}, tmp_path / "m.pt")
     with informs("'model'.*--weights-key ema"):
-        import_model(tmp_path / "net.cfg", path, ReadingOptions(trained_with="ultralytics"))
+        import_model(tmp_path / "net.cfg", path, ImportOptions(trained_with="ultralytics"))
     options = {"trained_with": "ultralytics", "weights_key": "ema"}
     found = assert_reads_as(path, model_of(tmp_path), "ultralytics", tmp_path / "net.cfg", **options)
     assert found.description.sources["weights_key"] == "ema"

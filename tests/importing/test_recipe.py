@@ -21,8 +21,8 @@ from tests.support import (
     needs_shared,
     trained,
 )
-from yoloconv.importing.loading import import_model
-from yoloconv.options.reading import ReadingOptions
+from yoloconv.importing.loader import import_model
+from yoloconv.options.weights import ImportOptions
 
 CFG = DEMO.with_suffix(".cfg")
 SCENE = SAMPLES / "scene-1.jpg"
@@ -30,7 +30,8 @@ FORK = FAULTS / "checkpoints/fork"
 
 
 def assert_same_objects(found, wanted):
-    assert len(wanted) > 0 and found.names == wanted.names
+    assert len(wanted) > 0
+    assert found.names == wanted.names
     np.testing.assert_allclose(found.scores, wanted.scores, atol=1e-4)
     np.testing.assert_allclose(found.boxes_xyxy, wanted.boxes_xyxy, atol=0.05)
 
@@ -99,8 +100,8 @@ def test_source_range_says_what_another_tools_graph_does_not(tmp_path):
     cfg, weights = make_model(tmp_path)
     for white in (1, 255):
         (export,) = yoloconv.convert(cfg, weights, tmp_path / "a.onnx", input_range=white, outputs="raw")
-        with pytest.raises(yoloconv.UsageError, match=f"takes 0 to {white}.*Drop --source-range"):
-            import_model(cfg, export.path, ReadingOptions(source_range=256 - white))
+        with pytest.raises(yoloconv.UsageError, match=f"(?s)takes 0 to {white}.*Drop --source-range"):
+            import_model(cfg, export.path, ImportOptions(source_range=256 - white))
         model = onnx.load(export.path)
         del model.metadata_props[:]
         onnx.save(model, tmp_path / "theirs.onnx")
@@ -112,7 +113,7 @@ def test_source_range_says_what_another_tools_graph_does_not(tmp_path):
 def test_a_bundled_name_gives_a_checkpoint_only_its_architecture(tmp_path):
     path = save_tf2(keras_variables(import_model("yolov3-tiny", None, random_seed=0)), tmp_path / "ckpt", nested=True)
     (tmp_path / "own.names").write_text("\n".join(map(str, range(80))))
-    options = ReadingOptions(anchors="default")
+    options = ImportOptions(anchors="default")
     alone = import_model(path, None, options, size=608, names=tmp_path / "own.names")
     named = import_model("yolov3-tiny", path, options, size=608, names=tmp_path / "own.names")
     assert named.recipe.digest() == alone.recipe.digest()
@@ -137,7 +138,8 @@ def test_pytorch_yolov4_is_known_by_its_keys():
 def test_two_exports_of_one_size_are_compared_without_a_note(tmp_path):
     old, new = yoloconv.convert(CFG, DEMO, [tmp_path / "old.pb", tmp_path / "new.onnx"], size=96, verify=False)
     result = yoloconv.verify(new.path, CFG, old.path)
-    assert result.passed and "416" not in str(result)
+    assert result.passed
+    assert "416" not in str(result)
 
 
 def test_neither_onnx_data_nor_an_index_is_probed(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 import yoloconv
 from tests.helpers import keras_models
 from tests.helpers.keras_models import CFG, IMAGE
-from tests.support import FAULTS, make_model, outputs_of
+from tests.support import FAULTS, SUFFIXES, make_model, outputs_of
 
 KERAS_2 = FAULTS / "checkpoints/keras-2"
 
@@ -44,7 +44,6 @@ def test_keras_2(habit, convert):
     ("habit", "named"),
     [
         ("bicubic", "'up' .*interpolation=bicubic"),
-        ("same", "'stem' .*padding=same"),
         ("slope", "negative_slope=0.3"),
         ("lambda", "'up' .*holds Python code"),
     ],
@@ -55,9 +54,33 @@ def test_what_no_cfg_says_is_refused_by_name(habit, named, convert, tmp_path):
         convert(tmp_path / "m.h5", source_range=1)
 
 
+def test_same_padding_at_stride_2_is_a_fact_of_the_recipe(convert, tmp_path):
+    wanted = keras_models.save(tmp_path / "m.h5", "same")
+    head, recipe = convert(tmp_path / "m.h5", source_range=1)
+    np.testing.assert_allclose(head, wanted, atol=1e-4)
+    assert recipe.padding.value == "same"
+
+
+@pytest.mark.parametrize("habit", ["plain", "same", "bilinear", "nested", "rescaling"])
+def test_a_whole_model_needs_no_cfg(habit, tmp_path):
+    wanted = keras_models.save(tmp_path / "m.h5", habit)
+    options = {"anchors": "6,8,12,9", "trained_with": "darknet", "source_range": 255 if habit == "rescaling" else 1}
+    for export in yoloconv.convert(
+        tmp_path / "m.h5", None, [tmp_path / f"m{s}" for s in SUFFIXES], outputs="raw", **options
+    ):
+        np.testing.assert_allclose(outputs_of(export.path, IMAGE)[0]["head_0"], wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize(("habit", "named"), [("bicubic", "'up'"), ("slope", "an activation that Darknet does not")])
+def test_without_a_cfg_too_a_layer_is_refused_by_name(habit, named, tmp_path):
+    keras_models.save(tmp_path / "m.h5", habit)
+    with pytest.raises(yoloconv.WeightsError, match=named):
+        yoloconv.convert(tmp_path / "m.h5", None, tmp_path / "m.onnx")
+
+
 def test_the_user_may_vouch_for_a_lambda(convert, tmp_path):
     wanted = keras_models.save(tmp_path / "m.h5", "lambda")
-    head, recipe = convert(tmp_path / "m.h5", trained_with="darknet")
+    head, recipe = convert(tmp_path / "m.h5", trained_with="darknet", source_range=1)
     np.testing.assert_allclose(head, wanted, atol=1e-4)
     assert recipe.upsampling.origin == "given"
 
@@ -87,5 +110,5 @@ def test_our_own_keras_export_saved_as_h5(tmp_path):
 def test_weights_alone_are_named_with_the_remedy(convert, tmp_path):
     keras_models.save(tmp_path / "m.h5")
     keras.saving.load_model(tmp_path / "m.h5").save_weights(tmp_path / "m.weights.h5")
-    with pytest.raises(yoloconv.WeightsError, match=r"\.weights\.h5 of Keras 3.*model\.save"):
+    with pytest.raises(yoloconv.WeightsError, match=r"(?s)\.weights\.h5 of Keras 3.*model\.save"):
         convert(tmp_path / "m.weights.h5")

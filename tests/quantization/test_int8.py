@@ -1,4 +1,5 @@
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -24,13 +25,12 @@ from yoloconv.engines.table import open_runner
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.table import FORMATS
 from yoloconv.graph.lower import lower
-from yoloconv.importing.loading import import_model
-from yoloconv.pictures.inputs import network_inputs
+from yoloconv.images.image_set import ImageSet
+from yoloconv.importing.loader import import_model
 from yoloconv.quantization import int8
 from yoloconv.quantization.equalize import channel_scales, rescaled
-from yoloconv.quantization.statistics import Images, Observer
+from yoloconv.quantization.statistics import Observer
 from yoloconv.quantization.stem import stem_tensors, with_twins
-from yoloconv.sources.finding import find_images
 
 ALL_PROBES = sorted(path.stem for path in PROBES.glob("*.npz"))
 
@@ -49,7 +49,7 @@ def test_every_layer_survives_int8(name, tmp_path):
         [report["tensors"][index]["dtype"] for index in op["inputs"]] == ["int8", "int8", "int32"]
         for op in convolutions
     )
-    image = next(network_inputs(find_images(SAMPLES), export.description.input_shape, export.description.resize))
+    image = next(ImageSet.of(SAMPLES).inputs(export.description.input_shape, export.description.resize))
     exact = outputs_of(yoloconv.convert(*probe(name), tmp_path / "f.tflite")[0].path, image)[0]["detections"]
     assert np.abs(outputs_of(export.path, image)[0]["detections"] - exact)[:, 4:].mean() < 0.01
 
@@ -63,7 +63,8 @@ def test_twins_and_equalising_change_no_float_result(name):
         np.load(PROBES / f"{name}.npz")["image"],
     )
     widened = with_twins(graph, stem_tensors(graph))
-    observer = Observer(widened, Images(1, lambda: [image]), 1, io.BytesIO(), lambda share: None)
+    images = SimpleNamespace(count=1, inputs=lambda *_: [image])  # a probe may have more channels than a file can
+    observer = Observer(widened, images, 1, io.BytesIO(), lambda share: None)
     scales = channel_scales(widened, observer.channels)
     runners = (
         open_runner(ModelFile.of(each, FORMATS["tflite"]), EngineOptions(1))
@@ -99,7 +100,7 @@ def test_raw_int8_has_no_float_tensor(name, tmp_path):
 def test_twins_lower_the_error_of_a_thin_network(tmp_path, monkeypatch):
     def error(name):
         export = to_int8(*probe("conv_stride2"), tmp_path / name, verify=False)
-        images = list(network_inputs(find_images(SAMPLES), export.description.input_shape, export.description.resize))
+        images = list(ImageSet.of(SAMPLES).inputs(export.description.input_shape, export.description.resize))
         pairs = zip(outputs_of(export.path, *images), outputs_of(exact, *images), strict=True)
         return np.mean([np.abs(a["detections"] - b["detections"])[:, 4:] for a, b in pairs])
 
@@ -116,12 +117,12 @@ def test_raw_int8_refuses_a_layer_that_needs_float(tmp_path):
 
 @pytest.mark.parametrize("outputs", ["boxes", "raw"])
 def test_trained_weights_keep_their_detections(outputs, tmp_path, demo_detector):
-    scenes = find_images(SAMPLES)
+    scenes = ImageSet.of(SAMPLES).paths
     export = to_int8(DEMO, None, tmp_path / "m.tflite", scenes[:5], images=scenes[5:], outputs=outputs)
     counts = export.verification.agreement
-    assert (
-        counts.expected > 10 and counts.found >= counts.expected - 1 and "detections agree" in str(export.verification)
-    )
+    assert counts.expected > 10
+    assert counts.found >= counts.expected - 1
+    assert "detections agree" in str(export.verification)
     exact, rounded = demo_detector(scenes[7]), yoloconv.Detector(export.path)(scenes[7])
     assert sorted(rounded.names) == sorted(exact.names)
     np.testing.assert_allclose(rounded.scores, exact.scores, atol=0.1)
@@ -138,7 +139,8 @@ def test_a_model_that_lost_its_detections_fails(tmp_path, monkeypatch, cli):
     outcome = cli(
         "convert", DEMO, "-o", tmp_path / "m.tflite", "--size", 224, "--quantize", "int8", "--calibration", SAMPLES
     )
-    assert outcome.status == 1 and "has lost the reference's detections" in outcome.err
+    assert outcome.status == 1
+    assert "has lost the reference's detections" in outcome.err
     assert not list(tmp_path.iterdir())
 
 
@@ -152,7 +154,7 @@ def test_nothing_to_compare_asks_for_other_images(tmp_path):
 @needs_shared
 def test_an_int8_classifier(tmp_path):
     export = to_int8(
-        trained("tiny-darknet"), None, tmp_path / "m.tflite", find_images(SHARED / "coco" / "calibration")[:16]
+        trained("tiny-darknet"), None, tmp_path / "m.tflite", ImageSet.of(SHARED / "coco" / "calibration").paths[:16]
     )
     assert yoloconv.Detector(export.path)(SHARED / "photos" / "dog.jpg").names[0] == "dogsled"
 
@@ -162,7 +164,7 @@ def test_an_int8_classifier(tmp_path):
 @pytest.mark.parametrize("name", ["yolov3-tiny", "yolov4-tiny", "yolo-fastest-1.1-xl", "yolo-fastest-1.1"])
 @expects_warnings(TINYS_MASK)
 def test_int8_onnx_loses_at_most_a_point_on_coco(name, tmp_path):
-    export = to_int8(trained(name), None, tmp_path / "int8.onnx", SHARED / "coco" / "calibration")
+    export = to_int8(trained(name), None, tmp_path / "int8.onnx", SHARED / "coco" / "calibration", anchors="default")
     full, integer = (yoloconv.evaluate(model, SHARED / "coco" / "images") for model in (trained(name), export.path))
     assert full.map50 - integer.map50 <= 0.01
 
@@ -175,7 +177,10 @@ def test_accuracy_on_coco(name, tmp_path):
     exports = [
         yoloconv.convert(trained(name), None, tmp_path / f"{kind}.tflite", quantize=kind)[0] for kind in (None, "fp16")
     ]
-    exports.append(to_int8(trained(name), None, tmp_path / "int8.tflite", SHARED / "coco" / "calibration"))
+    exports.append(
+        to_int8(trained(name), None, tmp_path / "int8.tflite", SHARED / "coco" / "calibration", anchors="default")
+    )
     full, half, integer = (yoloconv.evaluate(export.path, SHARED / "coco" / "images") for export in exports)
-    assert full.map50 - half.map50 <= 0.002 and full.map50 - integer.map50 <= 0.015
+    assert full.map50 - half.map50 <= 0.002
+    assert full.map50 - integer.map50 <= 0.015
     assert name == "yolo-fastest-1.1" or integer.model_bytes < 0.4 * full.model_bytes

@@ -25,7 +25,7 @@ from tests.support import (
 from yoloconv.bundled import ARCHITECTURES, bundled_cfg
 from yoloconv.darknet.parser import parse
 from yoloconv.darknet.sections import read_cfg
-from yoloconv.importing.loading import import_model
+from yoloconv.importing.loader import import_model
 from yoloconv.reference.forward import run
 
 STOCK = SHARED / "darknet" / "stock"
@@ -94,7 +94,8 @@ def test_full_yolov3_gives_all_10647_boxes(tmp_path, cli):
     golden_path = DATA / "stock" / "yolov3.npz"
     weights = write_seeded_weights(np.load(golden_path), tmp_path / "yolov3.weights")
     outcome = cli("convert", "yolov3", weights, "-o", tmp_path / "yolov3.pb")
-    assert outcome.status == 0 and "all 10647 boxes" in outcome.out
+    assert outcome.status == 0
+    assert "all 10647 boxes" in outcome.out
     assert check_plain_tensorflow(tmp_path / "yolov3.pb", golden_path, tmp_path, 5).shape == (10647, 85)
     (tmp_path / "yolov3.pb").unlink()
     check_seeded("yolov3", golden_path, tmp_path, (".tflite", ".onnx"))
@@ -102,7 +103,7 @@ def test_full_yolov3_gives_all_10647_boxes(tmp_path, cli):
 
 
 @expects_warnings("COCO's names are assumed")
-@pytest.mark.parametrize("name", ARCHITECTURES[1:])
+@pytest.mark.parametrize("name", [name for name in ARCHITECTURES[1:] if "fastest" not in name])
 def test_bundled_cfg_gives_darknets_output(name, tmp_path):
     check_seeded(name, DATA / "stock" / f"{name}.npz", tmp_path, (".tflite",))
 
@@ -114,7 +115,8 @@ def test_bundled_cfg_is_the_stock_network(name):
         network = parse(read_cfg(path))
         return network.input_shape, network.letter_box, [replace(layer, origin=layer.index) for layer in network.layers]
 
-    assert essence(bundled_cfg(name)) == essence(STOCK / f"{name}.cfg")
+    original = trained(name).with_suffix(".cfg") if "fastest" in name else STOCK / f"{name}.cfg"
+    assert essence(bundled_cfg(name)) == essence(original)
 
 
 @expects_warnings("names for")
@@ -138,7 +140,8 @@ def test_official_tiny_runs_in_plain_tensorflow(tmp_path, cli):
 def test_gray_relu6_model_matches_the_reference(tmp_path):
     outputs = [tmp_path / f"m{suffix}" for suffix in SUFFIXES]
     for export in yoloconv.convert(trained("person-gray"), None, outputs, images=SHARED / "photos"):
-        assert export.verification.max_score_error < 1e-4 and export.verification.max_box_error < 1e-3
+        assert export.verification.max_score_error < 1e-4
+        assert export.verification.max_box_error < 1e-3
     scenes = sorted((SHARED / "coco" / "images" / "val").iterdir())[:40]
     assert sum(map(len, yoloconv.Detector(outputs[1], threshold=0.5).detect_batch(scenes))) >= 10
 

@@ -98,7 +98,8 @@ def test_region_with_raw_classes_and_classfix(logit, objectness, tmp_path):
 def test_every_format_agrees_with_the_reference(middle, tmp_path):
     files = make_model(tmp_path, NET + CONV + middle + head())
     for export in yoloconv.convert(*files, [tmp_path / f"m{suffix}" for suffix in SUFFIXES], batch=2):
-        assert export.verification.max_score_error < 1e-4 and export.verification.max_box_error < 1e-3
+        assert export.verification.max_score_error < 1e-4
+        assert export.verification.max_box_error < 1e-3
 
 
 def test_yolov1_with_softmax_and_no_sqrt(tmp_path):

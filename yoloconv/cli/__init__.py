@@ -1,7 +1,4 @@
-"""The command line. Nothing outside this package prints or exits.
-
-A command's module has `add_arguments` and `run`. Its flags are declared in `yoloconv.options`.
-"""
+"""The command line: a row for each command, the parser and the exit status. Nothing else exits."""
 
 from yoloconv.cli.app import main
 

@@ -10,16 +10,19 @@ import signal
 import sys
 import threading
 import warnings
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import yoloconv
 from yoloconv import OpenQuestionError, VerificationError, YoloconvError, YoloconvWarning
 from yoloconv.cli.commands import run_command
-from yoloconv.cli.questions import commands_for
-from yoloconv.cli.terminal import note
+from yoloconv.errors import Message
+from yoloconv.libraries import library_errors
+from yoloconv.shell import command_line
+from yoloconv.terminal import complain, flush, is_verbose, note
 
 _MOST_ALIKE = 3  # warnings that differ only in the file
 
@@ -27,6 +30,7 @@ _MOST_ALIKE = 3  # warnings that differ only in the file
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status 0: done. 1: a check failed, or some inputs could not be processed. 2: bad usage or a bad file."""
     if argv is None:  # the process is ours
+        _use_utf8_on_windows()
         _hide_native_notices()
         # NumPy's idle threads would spin for a tenth of a second after each product, and starve the engines.
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
@@ -35,32 +39,47 @@ def main(argv: Sequence[str] | None = None) -> int:
         atexit.register(gc.freeze)
     with _terminal_manners():
         try:
-            status = run_command(list(sys.argv[1:] if argv is None else argv))
-            sys.stdout.flush()
+            with library_errors():
+                status = run_command(list(sys.argv[1:] if argv is None else argv))
+            flush()
             return status
         except SystemExit as stop:  # from argparse
             return int(stop.code or 0)
         except OpenQuestionError as error:
-            note(f"error: {error}{commands_for(error, list(sys.argv[1:] if argv is None else argv))}")
+            remedy = help_with_commands(error, list(sys.argv[1:] if argv is None else argv))
+            complain("error", Message(error.problem, remedy))
             return 2
         except YoloconvError as error:
-            note(f"error: {error}")
+            complain("error", error.message)
             return 1 if isinstance(error, VerificationError) else 2
         except BrokenPipeError:  # as in `yoloconv inspect ... | head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
         except OSError as error:
-            note(f"error: {error}. Check the path, its permissions and the free space.")
+            complain(
+                "error", Message(f"the system refused: {error}.", "Check the path, its permissions and the free space.")
+            )
             return 2
-        except ImportError as error:  # a library that no command can do without
-            note(f"error: a library does not load ({error}). Install yoloconv again, in a new environment.")
+        except ImportError as error:  # one that a library needs, or a part of Python itself
+            complain(
+                "error", Message(f"a library does not load ({error}).", "Install yoloconv again, in a new environment.")
+            )
             return 2
         except MemoryError:
-            note("error: the machine ran out of memory. Use a smaller --size, --batch or --workers.")
+            complain("error", Message("the machine ran out of memory.", "Use a smaller --size, --batch or --workers."))
             return 2
         except KeyboardInterrupt:
             note("Interrupted.")
             return 130
+
+
+def _use_utf8_on_windows() -> None:
+    """A console has it already. A file or a pipe would get the code page, which lacks most of the world's letters."""
+    if sys.platform != "win32" or os.environ.get("PYTHONIOENCODING"):
+        return
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8")
 
 
 def _hide_native_notices() -> None:
@@ -83,16 +102,15 @@ def _terminal_manners() -> Iterator[None]:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    shown: set[str] = set()
-    alike: Counter[str] = Counter()
+    alike: dict[object, dict[Message, None]] = defaultdict(dict)
 
-    def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-        if issubclass(category, YoloconvWarning) and str(message) not in shown:
-            shown.add(str(message))
-            cause = str(message).partition(": ")[2] or str(message)  # what follows the file's name
-            alike[cause] += 1
-            if alike[cause] <= _MOST_ALIKE:
-                note(f"warning: {message}")
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if isinstance(message, YoloconvWarning):
+            own = message.message
+            others = alike[own.kind]
+            if own not in others and len(others) < _MOST_ALIKE:
+                complain("warning", own)
+            others[own] = None
 
     try:
         with warnings.catch_warnings(), _signals_as_ctrl_c(), _facts_printed():
@@ -100,9 +118,10 @@ def _terminal_manners() -> Iterator[None]:
             warnings.showwarning = show
             yield
     finally:
-        for cause, count in alike.items():
-            if count > _MOST_ALIKE:
-                note(f"warning: and {count - _MOST_ALIKE} more files: {cause}")
+        for messages in alike.values():
+            if rest := list(messages)[_MOST_ALIKE:]:
+                problem = f"{len(rest)} more like those are not shown. The last: {rest[-1].problem}"
+                complain("warning", Message(problem, rest[-1].help))
 
 
 @contextmanager
@@ -114,6 +133,8 @@ def _signals_as_ctrl_c() -> Iterator[None]:
     handlers: dict[int, Any] = {signal.SIGTERM: signal.default_int_handler}
     if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # `nohup` ignores it
         handlers[signal.SIGHUP] = hung_up
+    if hasattr(signal, "SIGBREAK"):  # Ctrl-Break, which is also how one Windows program asks another to stop
+        handlers[signal.SIGBREAK] = signal.default_int_handler
     in_main_thread = threading.current_thread() is threading.main_thread()
     previous = {number: signal.signal(number, handler) for number, handler in handlers.items() if in_main_thread}
     try:
@@ -129,7 +150,7 @@ class _Printer(logging.Handler):
         self._shown: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.getMessage() not in self._shown:
+        if record.getMessage() not in self._shown and (record.levelno >= logging.INFO or is_verbose()):
             self._shown.add(record.getMessage())
             note(record.getMessage())
 
@@ -139,7 +160,7 @@ def _facts_printed() -> Iterator[None]:
     logger = logging.getLogger("yoloconv")
     printer = _Printer()
     logger.addHandler(printer)
-    logger.setLevel(logging.INFO)
+    logger.setLevel(logging.DEBUG)
     logger.propagate = False  # a library may have given the root logger a handler
     try:
         yield
@@ -147,3 +168,33 @@ def _facts_printed() -> Iterator[None]:
         logger.removeHandler(printer)
         logger.setLevel(logging.NOTSET)
         logger.propagate = True
+
+
+def help_with_commands(error: yoloconv.OpenQuestionError, argv: list[str]) -> str:
+    """Each is whole: it varies one answer, and takes the first of every other question."""
+    choices = [
+        [(answer.option, answer.value) for answer in question.answers if not answer.is_example]
+        for question in error.questions
+    ]
+    if not all(choices):
+        return error.help
+    commands = []
+    for number, answers in enumerate(choices):
+        for answer in answers:
+            chosen = [others[0] for others in choices]
+            chosen[number] = answer
+            commands.append(command_line(["yoloconv", *_answered(argv, chosen)]))
+    lines = "\n".join(f"  {command}" for command in dict.fromkeys(commands))
+    return f"Run it again with the answers that are true, as in:\n{lines}"
+
+
+def _answered(argv: list[str], answers: list[tuple[str, str]]) -> list[str]:
+    end = argv.index("--") if "--" in argv else len(argv)
+    words = argv[:end]
+    for option, value in answers:
+        words = [word for word in words if not word.startswith(f"{option}=")]
+        if option in words:  # its answer was contradicted
+            words[words.index(option) + 1] = value
+        else:
+            words += [option, value]
+    return [*words, *argv[end:]]

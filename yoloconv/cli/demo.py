@@ -2,23 +2,26 @@
 
 import argparse
 import os
-import shlex
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Annotated
 
 import yoloconv
 from yoloconv.cli.commands import run_command
-from yoloconv.cli.terminal import say
+from yoloconv.options.declarations import Flag, Options, Scope
+from yoloconv.shell import command_line
+from yoloconv.terminal import say
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "-o",
-        "--output",
-        default="yoloconv-demo",
-        metavar="FOLDER",
-        help="where the results go (default: yoloconv-demo)",
-    )
+@dataclass(frozen=True)
+class DemoOptions(Options):
+    output: Annotated[
+        str, Flag("where the results go (default: %(default)s)", "FOLDER", "-o --output", scope=Scope.ANY)
+    ] = "yoloconv-demo"
+
+
+OPTIONS = (DemoOptions,)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -35,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
         ("detect", model, samples, "-o", folder),
     ):
         command = list(map(str, step))
-        say(f"$ yoloconv {shlex.join(command)}")
+        say(f"$ yoloconv {command_line(command)}")
         if status := run_command(command):
             return status
         say()

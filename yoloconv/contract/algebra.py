@@ -10,8 +10,8 @@ from typing import Any, Generic, Literal, Protocol, TypeVar
 
 import numpy as np
 
-from yoloconv.contract.tensors import Array, Dims
 from yoloconv.darknet.layers import Decoding
+from yoloconv.tensors import Array, Dims
 
 UnaryFunction = Literal["relu", "relu6", "logistic", "tanh", "exp", "log", "floor", "softplus"]
 BinaryFunction = Literal["add", "sub", "mul", "div", "max", "min"]

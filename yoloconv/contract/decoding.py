@@ -7,9 +7,10 @@ from typing import Generic
 
 import numpy as np
 
+from yoloconv.boxes.geometry import Candidates
 from yoloconv.contract.algebra import Algebra, Eager, FreeGrid, T
-from yoloconv.contract.tensors import Array
 from yoloconv.darknet.layers import Decoding, Shape
+from yoloconv.tensors import Array
 
 
 @dataclass(frozen=True)
@@ -131,3 +132,12 @@ def _yolov1(b: Algebra[T], x: T, head: Decoding, network_input: Shape) -> Decode
     size = b.binary("mul", size, size) if head.sqrt else size
     size = b.linear(size, np.array([[network_input.width, network_input.height]]))
     return Decoded(centre, size, b.concat([objectness, classes], axis=1))
+
+
+def score_rows(rows: Array, threshold: float, heads: Sequence[Decoding]) -> Candidates:
+    """There is no argmax: a box is reported for every class that scores above the threshold."""
+    if all(map(is_bounded_by_objectness, heads)):
+        rows = rows[rows[:, 4] > threshold]
+    scores = rows[:, 5:] * rows[:, 4:5]
+    row_ids, class_ids = np.nonzero((scores > threshold) & np.isfinite(rows[:, :4]).all(axis=1, keepdims=True))
+    return Candidates(rows[row_ids, :4], scores[row_ids, class_ids], class_ids)

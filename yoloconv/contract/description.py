@@ -5,8 +5,10 @@ import re
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, cast, get_args
 
+from yoloconv.boxes.thresholds import Thresholds
 from yoloconv.choices import (
     THRESHOLD,
+    ImageFit,
     InputRange,
     InputType,
     Layout,
@@ -27,7 +29,6 @@ from yoloconv.contract.outputs.raw import Raw
 from yoloconv.contract.recipe import Recipe
 from yoloconv.contract.suppression import BuiltInSuppression
 from yoloconv.contract.targets import TARGETS, Program
-from yoloconv.contract.thresholds import Thresholds
 from yoloconv.darknet import limits
 from yoloconv.darknet.layers import BETA_NMS, Decoding, HeadKind, Network, Shape
 from yoloconv.darknet.names import UNWRITABLE
@@ -60,7 +61,7 @@ class Description:
     channels: int
     names: tuple[str, ...]
     outputs: KindName = "boxes"
-    resize: ResizeMode = "stretch"
+    resize: ImageFit = "stretch"
     heads: tuple[Decoding, ...] = ()
     nms_kind: NmsKind = "default"
     beta_nms: float = BETA_NMS
@@ -155,7 +156,7 @@ class Description:
         if width % step or height % step or not 0 < min(size_wh) <= max(size_wh) <= limits.INPUT_SIDE:
             nearest = "x".join(str(min(max(round(side / step), 1) * step, limits.INPUT_SIDE)) for side in size_wh)
             raise UsageError(
-                f"this model takes sides in multiples of {step}, not {width}x{height}. Use --size {nearest}."
+                f"this model takes sides in multiples of {step}, not {width}x{height}.", f"Use --size {nearest}."
             )
         grids = ((h.grid_hw[0] * height // self.height, h.grid_hw[1] * width // self.width) for h in self.heads)
         heads = (replace(head, grid_hw=grid) for head, grid in zip(self.heads, grids, strict=True))
@@ -173,6 +174,8 @@ class Description:
             if key not in (*LATER_KEYS, "format_version", "recipe", "thresholds"):
                 stored[key] = value
         stored |= self._later_values()
+        if self.suppression:
+            stored["suppression"] = self.suppression.to_dict()
         if self.recipe:
             stored["recipe"] = self.recipe.to_dict()
         if self.thresholds:
@@ -191,15 +194,16 @@ class Description:
             stored = json.loads(text)
             if stored["format_version"] > FORMAT_VERSION:
                 raise ModelError(
-                    f"{path}: was written by a later yoloconv (description version "
-                    f"{stored['format_version']}). Upgrade yoloconv to use it."
+                    f"{path} was written by a later yoloconv (description version {stored['format_version']}).",
+                    "Upgrade yoloconv to use it.",
                 )
             values = _known(cls, stored)
             # Release 0.3 took any names, and its files must open.
             values["names"] = tuple(UNWRITABLE.sub(" ", str(name)) for name in stored["names"])
             values["heads"] = tuple(_head(head) for head in stored["heads"])
             if stored["suppression"] is not None:
-                values["suppression"] = BuiltInSuppression(**_known(BuiltInSuppression, stored["suppression"]))
+                built_in = BuiltInSuppression(**_known(BuiltInSuppression, stored["suppression"]))
+                values["suppression"] = replace(built_in, class_thresholds=tuple(map(float, built_in.class_thresholds)))
             if "recipe" in stored:
                 values["recipe"] = Recipe.from_dict(stored["recipe"])
             else:
@@ -213,7 +217,7 @@ class Description:
             description._check()
             description.to_json()  # fails on values that are nested too deeply to be used
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as cause:
-            raise ModelError(f"{path}: its yoloconv description is damaged ({cause!r}). Convert it again.") from None
+            raise ModelError(f"{path}: its yoloconv description is damaged ({cause!r}).", "Convert it again.") from None
         return description
 
     def _check(self) -> None:

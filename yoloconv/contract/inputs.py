@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from yoloconv.choices import InputRange, InputType, Layout
-from yoloconv.contract.tensors import Array, Dims
 from yoloconv.darknet.layers import Shape
+from yoloconv.tensors import Array, Dims
 
 InputImage = Array | bytes  # [height, width, channels] from 0 to 255, or for an encoded input also a file's bytes
 

@@ -9,20 +9,30 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Generic, Literal, TypeVar, get_args
 
-from yoloconv.choices import Trainer
+from yoloconv.choices import ChannelOrder, ForeignRange, Trainer
 from yoloconv.darknet.layers import Decoding, HeadKind
+from yoloconv.darknet.sections import Dialect
 
 T = TypeVar("T")
 
 FactOrigin = Literal[  # an earlier one wins
     "given",  # by an option, or by the user's cfg
     "stored",  # in the file, or by the only port that can have written it
-    "measured",  # on pictures
+    "measured",  # on images
     "unknown",  # recorded by a release that kept no origins
     "assumed",
 ]
 Pairs = tuple[tuple[float, float], ...]
 Masks = tuple[tuple[int, ...], ...]
+_RANGE_WORDS = {-1: "-1 to 1", -128: "(pixel - 128) / 255", "imagenet": "ImageNet's mean and deviation"}
+_DARKNETS: dict[str, tuple[object, ...]] = {
+    "trainer": ("darknet",),
+    "epsilon": (Dialect().epsilon,),
+    "upsampling": ("nearest",),
+    "pool_border": ("ignored",),
+    "padding": (),
+    "source_order": ("rgb",),
+}
 ClassScoring = Literal["logistic", "softmax", "raw", "ignored"]
 
 
@@ -59,7 +69,9 @@ class Recipe:
     epsilon: Fact[float] | None = None  # of the batch norms
     upsampling: Fact[Literal["nearest", "bilinear"]] | None = None
     pool_border: Fact[Literal["ignored", "zeros"]] | None = None  # around a pool of size 2 and stride 1
-    source_range: Fact[int] | None = None  # white, in the graph from which the weights were recovered
+    padding: Fact[Literal["same"]] | None = None  # of strided convolutions, where that is not Darknet's
+    source_range: Fact[ForeignRange] | None = None  # of the graph from which the weights were recovered
+    source_order: Fact[ChannelOrder] | None = None  # of the training, where it is not taken for granted
 
     @property
     def facts(self) -> dict[str, Fact[Any]]:
@@ -84,6 +96,18 @@ class Recipe:
             origin = f"{fact.origin}: {fact.ground}" if fact.ground else fact.origin
             rows.append((name.replace("_", " "), origin, value_text(name, fact.value)))
         return rows
+
+    def unexpected(self) -> "Recipe":
+        """The facts that were measured, or are neither the cfg's nor Darknet's."""
+        facts = {}
+        for name, fact in self.facts.items():
+            is_the_cfgs = fact.ground.startswith(("the cfg", "the bundled", "Darknet", "the export's"))
+            is_expected = fact.value in _DARKNETS[name] if name in _DARKNETS else is_the_cfgs
+            if name == "class_scores" and fact.value == "logistic":
+                is_expected = True
+            if fact.origin == "measured" or not is_expected:
+                facts[name] = fact
+        return Recipe(**facts)
 
     def to_dict(self) -> dict[str, Any]:
         return {name: asdict(fact) for name, fact in self.facts.items()}
@@ -113,7 +137,7 @@ def _value_of(name: str, stored: Any) -> Any:
         case "epsilon":
             return float(stored)
         case "source_range":
-            return int(stored)
+            return stored if stored == "imagenet" else int(stored)
     return str(stored)
 
 
@@ -128,7 +152,7 @@ def value_text(name: str, value: Any) -> str:
         case "epsilon":
             return f"{value:g}"
         case "source_range":
-            return f"0 to {value}"
+            return _RANGE_WORDS.get(value, f"0 to {value}")
     return str(value)
 
 

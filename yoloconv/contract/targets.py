@@ -22,15 +22,24 @@ class Program:
     suppression: BuiltInSuppression | None = None  # the usual settings, where it is built in
     one_image: bool = False  # of one size
     takes_int8: bool = True
+    has_one_threshold: bool = False  # for all classes
     guesses_axes: bool = False  # it takes the longer axis of the output for the boxes
 
 
 _OPENCV = """\
 In your program, give cv2.dnn.readNet this file alone, with no cfg.
-Two things differ from OpenCV 4's Darknet reader:
+Three things differ from OpenCV 4's Darknet reader:
+- {opencv_size}
 - It set scores under 0.2 to 0, and this file keeps them. For the same objects at a lower threshold, change your test
   to: confidence > max(threshold, 0.2)
 - The last layer is no longer of the type Region. Change a test such as `lastLayer.type == 'Region'` to: True"""
+_OPENCV_MODEL = """\
+In your program, give cv2.dnn_DetectionModel this file alone, with no cfg. That needs OpenCV 5.
+Its size is fixed at {width}x{height}. If your program uses another, convert again with that --size.
+Like OpenCV 4's Darknet reader, it can give fewer objects than `yoloconv detect` does with the weights:
+- It keeps only the best class of each box.
+- It suppresses by plain IoU, whatever nms_kind the cfg has."""
+
 _FRIGATE = """\
 # For the config.yml of Frigate 0.16 or later. Copy both files to /config/model_cache.
 detectors:
@@ -46,7 +55,7 @@ model:
   path: "/config/model_cache/{file:escaped}"
   labelmap_path: "/config/model_cache/{labels:escaped}"
 objects:
-  track: {first_names}"""
+  track: {first_names}{frigate_filters}"""
 
 _DEEPSTREAM = """\
 # nvinfer's configuration, for the folder of DeepStream-Yolo (November 2024 or later). Copy both files there.
@@ -71,11 +80,11 @@ custom-lib-path=nvdsinfer_custom_impl_Yolo/libnvdsinfer_custom_impl_Yolo.so
 engine-create-func-name=NvDsInferYoloCudaEngineGet
 [class-attrs-all]
 pre-cluster-threshold={threshold}
-nms-iou-threshold={iou}"""
+nms-iou-threshold={iou}{deepstream_classes}"""
 
 _ANYLABELING = """\
 # A custom model for X-AnyLabeling. Other programs find the size and the classes in the file.
-# Most of them letterbox the picture to {width}x{height}, {fitting}.
+# Most of them letterbox the image to {width}x{height}, {fitting}.
 type: {target}
 name: "{stem:plain}"
 display_name: "{stem:escaped}"
@@ -90,13 +99,13 @@ TARGETS: dict[Target, Program] = {
     "opencv": Program(OpenCv, _OPENCV),
     "opencv-model": Program(
         OpenCvModel,
-        "In your program, give cv2.dnn_DetectionModel this file alone, with no cfg. That needs OpenCV 5.",
+        _OPENCV_MODEL,
         suppression=BuiltInSuppression(OPENCV_THRESHOLD, max_detections=OPENCV_MAX_DETECTIONS),
         one_image=True,
         takes_int8=False,
     ),
-    "yolov5": Program(YoloV5, _ANYLABELING, reads_metadata=True),
-    "yolov8": Program(YoloV8, _ANYLABELING, reads_metadata=True),
+    "yolov5": Program(YoloV5, _ANYLABELING, reads_metadata=True, has_one_threshold=True),
+    "yolov8": Program(YoloV8, _ANYLABELING, reads_metadata=True, has_one_threshold=True),
     # Frigate takes a leading number for the class's, so each line gets one. DeepStream splits lines at semicolons.
     "frigate": Program(
         YoloV8,

@@ -12,16 +12,25 @@ from yoloconv.darknet.layers import BETA_NMS, Connected, Convolutional, Decoding
 
 def _anchor_pairs(cx: Context, num: int) -> list[tuple[float, float]]:
     if 2 * num > limits.LIST_ITEMS:
-        raise cx.error(f"num={num} is over the limit of {limits.LIST_ITEMS // 2} anchors.", "num")
+        raise cx.error(
+            f"num={num} is over the limit of {limits.LIST_ITEMS // 2} anchors.",
+            "Set num to the number of anchors.",
+            "num",
+        )
     values = cx.reals("anchors", ends_at_comment=cx.section.name == "yolo")
     if len(values) < 2 * num:
         cx.warn(
-            f"too few anchors: {len(values)} values, where num={num} needs {2 * num}. As in Darknet, the "
-            "missing ones are 0.5. Check num, or add the anchors that the model was trained with.",
+            f"there are too few anchors: {len(values)} values, where num={num} needs {2 * num}. As in Darknet, the "
+            "missing ones are 0.5.",
+            "Check num, or add the anchors that the model was trained with.",
             "anchors",
         )
     elif any(values[2 * num :]):
-        cx.warn(f"anchors has {len(values)} values, but num={num} uses only the first {2 * num}.", "anchors")
+        cx.warn(
+            f"anchors has {len(values)} values, but num={num} uses only the first {2 * num}.",
+            "Check num against the cfg of the training.",
+            "anchors",
+        )
     values = (values + [0.5] * (2 * num))[: 2 * num]
     return list(zip(values[::2], values[1::2], strict=True))
 
@@ -62,13 +71,14 @@ def _check_logistic(cx: Context, new_coords: bool) -> None:
         cx.warn(
             f"with new_coords={new_coords:d}, the convolution on line {before.origin.line} should have "
             f"activation={wanted}, not {before.activation}. It is converted as written.",
+            "Check both lines against the cfg of the training.",
             "new_coords",
         )
 
 
 def _check_coords(cx: Context, default: int) -> None:
     if cx.integer("coords", default) != 4:
-        raise cx.error("a box has four coordinates: set coords=4.", "coords")
+        raise cx.error("a box has four coordinates, and coords says otherwise.", "Set coords=4.", "coords")
 
 
 def _region(cx: Context) -> Layer:
@@ -78,6 +88,7 @@ def _region(cx: Context) -> Layer:
     if not softmax:
         cx.warn(
             "without softmax=1 the class values stay raw, as in AlexeyAB's Darknet. pjreddie's applies a logistic.",
+            "Check which Darknet trained it.",
             "softmax",
         )
     decoding = Decoding(
@@ -123,7 +134,7 @@ def head_faults(network: Network) -> list[str]:
             faults.append(f"{network.place(head)}: {fault}")
         elif head.decoding.classes != first[0].decoding.classes:
             faults.append(
-                f"{network.place(head)}: has classes={head.decoding.classes}, but {first[0].origin} has "
+                f"{network.place(head)} has classes={head.decoding.classes}, but {first[0].origin} has "
                 f"{first[0].decoding.classes}. Give every head the same classes."
             )
     return faults

@@ -21,7 +21,11 @@ def _windowed(cx: Context, channels: int, size: int, padding: int, stride_yx: tu
 
 def _stores_statistics(cx: Context, batch_normalize: bool) -> bool:
     if cx.flag("dontloadscales") and batch_normalize:
-        cx.warn("dontloadscales=1 leaves the variance at 0, which multiplies by about 316.", "dontloadscales")
+        cx.warn(
+            "dontloadscales=1 leaves the variance at 0, which multiplies by about 316.",
+            "Remove that line, unless the training had it.",
+            "dontloadscales",
+        )
         return False
     return batch_normalize
 
@@ -30,23 +34,37 @@ def _convolutional(cx: Context) -> Layer:
     filters = cx.integer("filters", 1, minimum=0)
     size = cx.integer("size", 1, minimum=1)
     if filters == 0:
-        cx.warn("with 0 filters this layer is empty, as in Darknet, and adds nothing to a route.", "filters")
+        cx.warn(
+            "with 0 filters this layer is empty, as in Darknet, and adds nothing to a route.",
+            "Set filters, unless the training had it so.",
+            "filters",
+        )
     groups = max(cx.integer("groups", 1), 1)
     if cx.input.channels % groups or filters % groups:
         raise cx.error(
-            f"groups={groups} must divide both the {cx.input.channels} input channels and filters={filters}.", "groups"
+            f"groups={groups} must divide both the {cx.input.channels} input channels and filters={filters}.",
+            "Correct groups or filters.",
+            "groups",
         )
     padding = cx.integer("padding", 0, minimum=0)
     if cx.flag("pad"):
         if padding not in (0, size // 2):
-            cx.warn(f"padding={padding} is overridden by pad, which means {size // 2}.", "padding")
+            cx.warn(
+                f"padding={padding} is overridden by pad, which means {size // 2}.",
+                "Remove the one that is not meant.",
+                "padding",
+            )
         padding = size // 2
     dilation = cx.integer("dilation", 1, minimum=1)
     dilation = dilation if size > 1 else 1
     cx.check_window(dilation=(size - 1) * dilation)
     for key in ("binary", "coordconv"):
         if cx.flag(key):
-            cx.warn(f"{key} acts only in Darknet's GPU build. The result follows the CPU build, without it.", key)
+            cx.warn(
+                f"{key} acts only in Darknet's GPU build. The result follows the CPU build, without it.",
+                "If it was trained on a GPU, check the result with `yoloconv eval`.",
+                key,
+            )
     batch_normalize = cx.flag("batch_normalize") | cx.flag("cbn")
     stride_yx = cx.strides_yx()
     blur = cx.integer("antialiasing", 0)
@@ -75,8 +93,9 @@ def _shared_owner(cx: Context, kernel_shape: tuple[int, ...]) -> int | None:
     owner = cx.earlier[cx.resolve("share_index", cx.integer("share_index", 0))]
     if not isinstance(owner, layers.Convolutional) or owner.kernel_shape != kernel_shape:
         raise cx.error(
-            f"share_index names {owner.origin}, which is not a convolution with the same filters, "
-            "size and input channels.",
+            f"share_index names {owner.origin}, which is not a convolution with the same filters, size and input "
+            "channels.",
+            "Correct share_index.",
             "share_index",
         )
     return owner.index if owner.share_index is None else owner.share_index
@@ -100,11 +119,15 @@ def _pool(cx: Context) -> Layer:
         channels = cx.integer("out_channels", 1, minimum=1)
         if cx.flag("maxpool_depth"):
             if channels > cx.input.channels:
-                raise cx.error(f"out_channels exceeds the {cx.input.channels} input channels.", "out_channels")
+                raise cx.error(
+                    f"out_channels exceeds the {cx.input.channels} input channels.",
+                    "Lower out_channels.",
+                    "out_channels",
+                )
             return layers.ChannelMax(cx.origin, cx.previous, cx.input._replace(channels=channels))
     if padding > 2 * (size - 1):
         raise cx.error(
-            f"padding={padding} leaves windows wholly outside the map. Use at most {2 * (size - 1)}.", "padding"
+            f"padding={padding} leaves windows wholly outside the map.", f"Use at most {2 * (size - 1)}.", "padding"
         )
     shape = _windowed(cx, cx.input.channels, size, padding, stride_yx, blur)
     return layers.Pool(cx.origin, cx.previous, shape, kind, size, stride_yx, padding, blur)
@@ -113,7 +136,7 @@ def _pool(cx: Context) -> Layer:
 def _avgpool(cx: Context) -> Layer:
     for key in ("size", "stride"):
         if cx.text(key) is not None:
-            cx.warn(f"{key} is ignored: this layer averages the whole map. Did you mean [local_avgpool]?", key)
+            cx.warn(f"{key} is ignored: this layer averages the whole map.", "Did you mean [local_avgpool]?", key)
     return layers.GlobalAverage(cx.origin, cx.previous, Shape(cx.input.channels, 1, 1))
 
 
@@ -127,9 +150,11 @@ def _shortcut(cx: Context) -> Layer:
     norm = cx.text("weights_normalization") or "none"
     for key, value, known in (("weights_type", kind, kinds), ("weights_normalization", norm, norms)):
         if value not in known:
-            raise cx.error(f"{key}={value[:60]!r} is unknown. Use one of {', '.join(known)}.", key)
+            raise cx.error(f"{key}={value[:60]!r} is unknown.", f"Use one of {', '.join(known)}.", key)
     if kind != "none" and norm == "none":
-        raise cx.error("weights_type needs weights_normalization=relu or softmax.", "weights_type")
+        raise cx.error(
+            "weights_type has no weights_normalization.", "Add weights_normalization=relu or softmax.", "weights_type"
+        )
 
     resampled = [earlier for earlier in references if cx.shape_of(earlier)[1:] != cx.input[1:]]
     for earlier in resampled:
@@ -139,7 +164,11 @@ def _shortcut(cx: Context) -> Layer:
     # Only pjreddie's Darknet loads a shortcut between sizes, and only it reads these factors.
     if not resampled and (alpha, beta) != (1, 1):
         key = "alpha" if alpha != 1 else "beta"
-        cx.warn("alpha and beta are ignored, as in AlexeyAB's Darknet. pjreddie's would apply them.", key)
+        cx.warn(
+            "alpha and beta are ignored, as in AlexeyAB's Darknet. pjreddie's would apply them.",
+            "Check which Darknet trained it.",
+            key,
+        )
         alpha = beta = 1
     activation = cx.activation("linear")
     return layers.Shortcut(
@@ -155,11 +184,12 @@ def _check_resampling(cx: Context, earlier: int, plain: bool) -> None:
         and ours.width // theirs.width == ours.height // theirs.height
     )
     if not (plain and same_ratio):
-        raise cx.size_error(f"cannot add layer {earlier} ({theirs}) to the previous layer ({ours}).", "from")
+        raise cx.size_error(f"it cannot add layer {earlier} ({theirs}) to the previous layer ({ours}).", "from")
     if theirs.width not in (2 * ours.width, 4 * ours.width):  # the usual step down in a ResNet
         cx.warn(
             f"layer {earlier} ({theirs}) differs in size from the previous layer ({ours}). It is sampled as in "
-            "pjreddie's Darknet. If that is not meant, check `from` and the input size.",
+            "pjreddie's Darknet.",
+            "If that is not meant, check `from` and the input size.",
             "from",
         )
 
@@ -171,7 +201,9 @@ def _product(cx: Context) -> Layer:
         factor = shape._replace(channels=1) if cx.flag("scale_wh") else Shape(shape.channels, 1, 1)
     if cx.input != factor:
         message = f"to multiply layer {earlier} ({shape}), the previous layer must be {factor}, not {cx.input}."
-        raise (cx.size_error if cx.input.channels == factor.channels else cx.error)(message, "from")
+        if cx.input.channels == factor.channels:
+            raise cx.size_error(message, "from")
+        raise cx.error(message, "Correct `from`, or the filters before this layer.", "from")
     return layers.Product(cx.origin, (*cx.previous, earlier), shape, cx.activation("linear"))
 
 
@@ -184,9 +216,13 @@ def _route(cx: Context) -> Layer:
     if len({shape[1:] for shape in shapes}) > 1:
         raise cx.size_error(f"the maps to join do not line up: {listed}.", "layers")
     if group_id >= groups:
-        raise cx.error(f"group_id={group_id} must be below groups={groups}.", "group_id")
+        raise cx.error(f"group_id={group_id} must be below groups={groups}.", "Count the groups from 0.", "group_id")
     if any(shape.channels % groups for shape in shapes):
-        raise cx.error(f"groups={groups} must divide the channels of every layer that it joins: {listed}.", "groups")
+        raise cx.error(
+            f"groups={groups} must divide the channels of every layer that it joins: {listed}.",
+            "Correct groups or layers.",
+            "groups",
+        )
     shape = shapes[0]._replace(channels=sum(shape.channels for shape in shapes) // groups)
     references = tuple(earlier for earlier in references if cx.shape_of(earlier).channels) or references
     return layers.Route(cx.origin, references, shape, groups, group_id)
@@ -202,7 +238,7 @@ def _upsample(cx: Context) -> Layer:
     channels, height, width = cx.input
     stride = cx.integer("stride", 2)
     if stride == 0:
-        raise cx.error("stride is 0. Use 2 to double the size.", "stride")
+        raise cx.error("stride is 0.", "Use 2 to double the size.", "stride")
     cx.check_window(stride=abs(stride))
     shape = Shape(channels, height * stride, width * stride) if stride > 0 else _blocks_of(cx, -stride, channels)
     return layers.Upsample(cx.origin, cx.previous, shape, stride, cx.real("scale", 1))
@@ -216,7 +252,11 @@ def _reorg(cx: Context) -> Layer:
         shape = _blocks_of(cx, stride, channels * stride**2)
         return layers.Reorg(cx.origin, cx.previous, shape, "space_to_depth", stride)
     if channels % stride**2:
-        raise cx.error(f"its {channels} input channels must be a multiple of stride squared ({stride**2}).", "stride")
+        raise cx.error(
+            f"its {channels} input channels must be a multiple of stride squared ({stride**2}).",
+            "Correct the stride, or the filters before it.",
+            "stride",
+        )
     if reverse:
         shape = Shape(channels // stride**2, height * stride, width * stride)
         return layers.Reorg(cx.origin, cx.previous, shape, "depth_to_space", stride)
@@ -233,18 +273,22 @@ def _softmax(cx: Context) -> Layer:
     groups = cx.integer("groups", 1, minimum=1)
     temperature = cx.real("temperature", 1)
     if cx.input.size % groups:
-        raise cx.error(f"groups={groups} must divide the {cx.input.size} inputs.", "groups")
+        raise cx.error(f"groups={groups} must divide the {cx.input.size} inputs.", "Correct groups.", "groups")
     if temperature < 1e-6:
-        raise cx.error("temperature must be positive. Remove it to use 1.", "temperature")
+        raise cx.error("temperature must be positive.", "Remove it to use 1.", "temperature")
     if cx.flag("spatial"):
-        cx.warn("spatial is ignored, as in Darknet's CPU build: the softmax is not per pixel.", "spatial")
+        cx.warn(
+            "spatial is ignored, as in Darknet's CPU build: the softmax is not per pixel.",
+            "If it was trained on a GPU, check the result with `yoloconv eval`.",
+            "spatial",
+        )
     return layers.Softmax(cx.origin, cx.previous, Shape(cx.input.size, 1, 1), groups, temperature)
 
 
 def _crop(cx: Context) -> Layer:
     height, width = cx.integer("crop_height", 1, minimum=1), cx.integer("crop_width", 1, minimum=1)
     if height > cx.input.height or width > cx.input.width:
-        raise cx.size_error(f"cannot crop {width}x{height} from {cx.input}.")
+        raise cx.size_error(f"it cannot crop {width}x{height} from {cx.input}.")
     return layers.Crop(cx.origin, cx.previous, Shape(cx.input.channels, height, width), not cx.flag("noadjust"))
 
 

@@ -87,6 +87,17 @@ class Convolutional(_Layer):
     flipped: bool
     share_index: int | None
     epsilon: float = BATCH_NORM_EPSILON
+    same_padding: bool = False  # as little border as it needs, with the larger half at the bottom and the right
+
+    def borders(self, input_hw: tuple[int, ...]) -> list[tuple[int, int]]:
+        """Before and after each axis."""
+        border = self.padding * self.dilation
+        if not self.same_padding:
+            return [(border, border)] * 2
+        totals = (
+            max(2 * border - (side - 1) % stride, 0) for side, stride in zip(input_hw, self.stride_yx, strict=True)
+        )
+        return [(total // 2, total - total // 2) for total in totals]
 
     @property
     def kernel_shape(self) -> tuple[int, int, int, int]:

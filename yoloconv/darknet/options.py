@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from yoloconv.darknet import limits
 from yoloconv.darknet.sections import Option, Section
-from yoloconv.errors import CfgError
+from yoloconv.errors import CfgError, Message
 
 _INTEGER = re.compile(r"[+-]?[0-9]+")
 _REAL = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
@@ -40,7 +40,7 @@ class SectionOptions:
 
     def __init__(self, path: str, section: Section, layer: int | None) -> None:
         self.section = section
-        self.warnings: list[str] = []
+        self.warnings: list[Message] = []
         self._path = path
         self._label = f"[{section.name}]" if layer is None else f"layer {layer} [{section.name}]"
         self._asked: set[str] = set()
@@ -53,11 +53,11 @@ class SectionOptions:
         option = self._first.get(key or "")
         return f"{self._path}:{(option or self.section).line}: {self._label}"
 
-    def error(self, message: str, key: str | None = None) -> CfgError:
-        return CfgError(f"{self.place(key)}: {message}")
+    def error(self, problem: str, help: str, key: str | None = None) -> CfgError:
+        return CfgError(f"{self.place(key)}: {problem}", help)
 
-    def warn(self, message: str, key: str | None = None) -> None:
-        self.warnings.append(f"{self.place(key)}: {message}")
+    def warn(self, problem: str, help: str, key: str | None = None) -> None:
+        self.warnings.append(Message(f"{self.place(key)}: {problem}", help))
 
     def allow(self, *keys: str) -> None:
         """Accept keys that have no effect here."""
@@ -73,7 +73,7 @@ class SectionOptions:
         value = default if text is None else int(self._number(key, text, _INTEGER))
         if value < minimum:
             found = "is missing" if text is None else f"is {value}"
-            raise self.error(f"{key} {found}. Set it to a whole number of at least {minimum}.", key)
+            raise self.error(f"{key} {found}.", f"Set it to a whole number of at least {minimum}.", key)
         return value
 
     def flag(self, key: str) -> bool:
@@ -102,8 +102,8 @@ class SectionOptions:
         if bare in known:
             advice = "A cfg has no inline comments: move the comment to a line of its own. "
         self.warn(
-            f"{key}={text[:60]!r} is unknown to Darknet, which uses {fallback}, and so does this "
-            f"conversion. {advice}Weights that Darknet trained with this very file need it left as it is.",
+            f"{key}={text[:60]!r} is unknown to Darknet, which uses {fallback}, and so does this conversion.",
+            f"{advice}Weights that Darknet trained with this very file need it left as it is.",
             key,
         )
         return fallback
@@ -111,22 +111,23 @@ class SectionOptions:
     def note_ignored_lines(self) -> None:
         """Call once every key has been asked for."""
         for option in self.section.options:
-            if problem := self._why_ignored(option):
-                self.warnings.append(f"{self._path}:{option.line}: {self._label}: {problem}")
+            if why := self._why_ignored(option):
+                self.warnings.append(Message(f"{self._path}:{option.line}: {self._label}: {why.problem}", why.help))
 
-    def _why_ignored(self, option: Option) -> str | None:
+    def _why_ignored(self, option: Option) -> Message | None:
         key = option.key[:60]
         first = self._first.get(option.key)
         if option.value is None:
             hides = f" It also hides any later {key}= in this section." if key in self._asked else ""
-            return f"the stray line {key!r} has no '=' and is ignored.{hides}"
+            return Message(f"the stray line {key!r} has no '=' and is ignored.{hides}", "Correct or delete it.")
         if key in self._asked:
             if first is None:
-                return f"{key} has no value, so its default is used."
+                return Message(f"{key} has no value, so its default is used.", "Give it that of the training.")
             if option.value and first.value is not None and first.value != option.value:
-                return (
+                return Message(
                     f"{key} is repeated with another value. As in Darknet, the first one counts "
-                    f"({first.value[:60]!r} on line {first.line}). Delete one of them."
+                    f"({first.value[:60]!r} on line {first.line}).",
+                    "Delete one of them.",
                 )
             return None
         if key in _TRAINING_KEYS:
@@ -134,8 +135,8 @@ class SectionOptions:
         # Suggestions are slow, and a file with hundreds of unknown keys is not helped by them.
         known = self._asked | _TRAINING_KEYS if len(self.warnings) < 5 else set()
         close = difflib.get_close_matches(key.lower(), sorted(known), 1, 0.75)
-        advice = f" Did you mean {close[0]}?" if close else ""
-        return f"the unknown key {key!r} is ignored, as in Darknet.{advice}"
+        advice = f"Did you mean {close[0]}?" if close else "Check whether the fork that trained it reads that key."
+        return Message(f"the unknown key {key!r} is ignored, as in Darknet.", advice)
 
     def _numbers(self, key: str, pattern: re.Pattern[str], ends_at_comment: bool) -> list[float]:
         text = self.text(key)
@@ -143,7 +144,11 @@ class SectionOptions:
             return []
         items = (text.split("#")[0] if ends_at_comment else text).split(",")
         if len(items) > limits.LIST_ITEMS:
-            raise self.error(f"{key} has {len(items):,} items, over the limit of {limits.LIST_ITEMS:,}.", key)
+            raise self.error(
+                f"{key} has {len(items):,} items, over the limit of {limits.LIST_ITEMS:,}.",
+                "Check that it is the right file.",
+                key,
+            )
         return [self._number(key, item, pattern) for item in items]
 
     def _number(self, key: str, text: str, pattern: re.Pattern[str]) -> float:
@@ -151,9 +156,13 @@ class SectionOptions:
         match = pattern.match(text)
         value = float(match[0]) if match else 0.0
         if abs(value) > _LARGEST or (pattern is _REAL and re.match("[+-]?(nan|inf|0x)", text, re.IGNORECASE)):
-            raise self.error(f"{key} has the value {text[:60]!r}, which is out of range.", key)
+            raise self.error(f"{key} has the value {text[:60]!r}, which is out of range.", "Correct it.", key)
         if not text:
-            self.warn(f"{key} has an empty item, which Darknet reads as 0. Is a comma left over?", key)
+            self.warn(
+                f"{key} has an empty item, which Darknet reads as 0.", "Remove the comma, if it is left over.", key
+            )
         elif not match or not re.fullmatch(r"(\.0*)?([#;].*)?", text[match.end() :]):
-            self.warn(f"{key} has the value {text[:60]!r}, which Darknet reads as {value:g}.", key)
+            self.warn(
+                f"{key} has the value {text[:60]!r}, which Darknet reads as {value:g}.", "Write the number alone.", key
+            )
         return value

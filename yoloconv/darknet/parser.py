@@ -12,7 +12,7 @@ from yoloconv.darknet.layers import Connected, Convolutional, Layer, Network, Po
 from yoloconv.darknet.options import SectionOptions
 from yoloconv.darknet.sections import Cfg, Dialect
 from yoloconv.darknet.support import REFUSED_FLAGS, find_unsupported
-from yoloconv.errors import CfgError, UnsupportedError, inform, warn
+from yoloconv.errors import CfgError, Message, UnsupportedError, inform, warn
 from yoloconv.options.values import SizeWH
 
 _READERS = LAYER_READERS | HEAD_READERS
@@ -25,25 +25,27 @@ def parse(cfg: Cfg, size_wh: SizeWH | None = None) -> Network:
     try:
         return _parse(cfg, size_wh, notes)
     except SizeError as error:
-        raise CfgError(f"{error} {_size_advice(cfg, size_wh)}") from None
+        sizes, advice = _size_advice(cfg, size_wh) or (" No nearby input size cures that.", error.help)
+        raise CfgError(f"{error.problem}{sizes}", advice) from None
     finally:  # also before an error, which a misspelt key often explains
         notes = _merged(notes)
         for note in notes[:_MOST_WARNINGS]:
-            warn(f"Check your cfg. {note}")
+            warn(*note)
         if len(notes) > _MOST_WARNINGS:
             inform(f"{cfg.path}: {len(notes) - _MOST_WARNINGS} more warnings are not shown.")
 
 
-def _merged(notes: list[str]) -> list[str]:
+def _merged(notes: list[Message]) -> list[Message]:
     """Those that differ only in their place become one, so that forty of a kind cannot hide another."""
-    alike: dict[str, list[tuple[str, str]]] = {}
+    alike: dict[str, list[tuple[Message, str]]] = {}
     for note in dict.fromkeys(notes):
-        placed = re.fullmatch(r".*?:(\d+): layer \d+ \[.*?\]: (.*)", note, re.DOTALL)
-        alike.setdefault(placed[2] if placed else note, []).append((note, placed[1] if placed else ""))
+        placed = re.fullmatch(r".*?:(\d+): layer \d+ \[.*?\]: (.*)", note.problem, re.DOTALL)
+        alike.setdefault(placed[2] if placed else note.problem, []).append((note, placed[1] if placed else ""))
     merged = []
     for (first, _), *others in alike.values():
         lines = ", ".join(line for _, line in others[:8]) + (", ..." if len(others) > 8 else "")
-        merged.append(f"{first} The same holds for {len(others)} more (line {lines})." if others else first)
+        more = f" The same holds for {len(others)} more (line {lines})." if others else ""
+        merged.append(Message(first.problem + more, first.help))
     return merged
 
 
@@ -75,11 +77,14 @@ def with_classes(cfg: Cfg, network: Network, classes: int) -> Cfg:
     return replace(cfg, layers=tuple(sections))
 
 
-def _parse(cfg: Cfg, size_wh: SizeWH | None, notes: list[str]) -> Network:
+def _parse(cfg: Cfg, size_wh: SizeWH | None, notes: list[Message]) -> Network:
     unsupported, misread = find_unsupported(cfg)
     if unsupported:
         notes += misread
-        raise UnsupportedError(f"{cfg.path}: cannot be converted:\n  " + "\n  ".join(unsupported))
+        raise UnsupportedError(
+            f"{cfg.path} cannot be converted:\n  " + "\n  ".join(unsupported),
+            "Correct those lines if they are slips. A network that needs them runs only in its own trainer.",
+        )
     readers = pytorch_yolov4.READERS if cfg.trained_with == pytorch_yolov4.NAME else _READERS
     cfg = pytorch_yolov4.rewritten(cfg, notes) if cfg.trained_with == pytorch_yolov4.NAME else cfg
     net = SectionOptions(cfg.path, cfg.net, None)
@@ -106,17 +111,17 @@ def _parse(cfg: Cfg, size_wh: SizeWH | None, notes: list[str]) -> Network:
     )
     _check_whole(network)
     if not network.heads and not any(isinstance(layer, Softmax) for layer in layers):
-        notes.append(
-            f"{cfg.path}: has no detection head and no [softmax], so its last layer is taken as a "
-            "classifier's result. Is the file cut off?"
-        )
+        problem = "has no detection head and no [softmax], so its last layer is taken as a classifier's result."
+        notes.append(Message(f"{cfg.path} {problem}", "Check whether the file is cut off."))
     return network
 
 
 def _in_dialect(layer: Layer, dialect: Dialect) -> Layer:
     match layer:
         case Convolutional():
-            return replace(layer, epsilon=dialect.epsilon)
+            keeps_size = 2 * layer.padding == layer.size - 1 > 0 and not layer.antialiasing
+            is_same = dialect.same_padding and keeps_size and layer.stride_yx != (1, 1)
+            return replace(layer, epsilon=dialect.epsilon, same_padding=is_same)
         case Pool(size=2, stride_yx=(1, 1)) if dialect.zero_border:
             return replace(layer, zero_border=True)
         case Upsample(stride=2) if dialect.bilinear:
@@ -129,8 +134,9 @@ def _input_shape(net: SectionOptions, size_wh: SizeWH | None) -> Shape:
     shape = Shape(net.integer("channels", 0, minimum=1), height, width)
     if min(shape) < 1 or max(width, height) > limits.INPUT_SIDE or shape.size > limits.TENSOR_VALUES:
         raise net.error(
-            f"an input of {shape} is outside the limits of 1 to {limits.INPUT_SIDE:,} pixels a side "
-            f"and {limits.TENSOR_VALUES:,} values. Use another size."
+            f"an input of {shape} is outside the limits of 1 to {limits.INPUT_SIDE:,} pixels a side and "
+            f"{limits.TENSOR_VALUES:,} values.",
+            "Use another size.",
         )
     return shape
 
@@ -138,17 +144,19 @@ def _input_shape(net: SectionOptions, size_wh: SizeWH | None) -> Shape:
 def _check_whole(network: Network) -> None:
     for layer in network.live_layers:
         if layer.shape.channels == 0:
-            raise CfgError(f"{network.place(layer)}: has no output channels. Set filters to at least 1.")
+            raise CfgError(f"{network.place(layer)} has no output channels.", "Set filters to at least 1.")
     if faults := head_faults(network):
-        raise CfgError("\n".join(faults))
+        raise CfgError(
+            "\n".join(faults), "Check classes, mask and the filters before each head against the cfg of the training."
+        )
     heads = {head.index for head in network.heads}
     if readers := [layer for layer in network.live_layers if heads.intersection(layer.input_layers)]:
         raise UnsupportedError(
             "\n".join(
-                f"{network.place(layer)}: reads the output of a detection head, which is not supported. "
-                "A head is normally followed by a [route] back into the network."
+                f"{network.place(layer)} reads the output of a detection head, which is not supported."
                 for layer in readers
-            )
+            ),
+            "Follow a head with a [route] back into the network.",
         )
     shared = sum(4 * network.layers[owner].parameters for owner in _shared_owners(network))
     for found, limit, unit in (
@@ -158,8 +166,8 @@ def _check_whole(network: Network) -> None:
     ):
         if found > limit:
             raise CfgError(
-                f"{network.path}: the network has {found:,} {unit}, over the limit of {limit:,}. "
-                "Use a smaller input size, or look for a mistyped filters, size or output."
+                f"{network.path}: the network has {found:,} {unit}, over the limit of {limit:,}.",
+                "Use a smaller input size, or look for a mistyped filters, size or output.",
             )
 
 
@@ -169,7 +177,7 @@ def _shared_owners(network: Network) -> list[int]:
     return [layer.share_index for layer in convolutions if layer.share_index is not None]
 
 
-def _size_advice(cfg: Cfg, size_wh: SizeWH | None) -> str:
+def _size_advice(cfg: Cfg, size_wh: SizeWH | None) -> Message | None:
     """The nearest sizes that work, from the multiples of ever larger strides."""
     _, height, width = _input_shape(SectionOptions(cfg.path, cfg.net, None), size_wh)
     for step in (2, 4, 8, 16, 32, 64, 128, 256):
@@ -177,8 +185,8 @@ def _size_advice(cfg: Cfg, size_wh: SizeWH | None) -> str:
         sizes = sorted((w, h) for w in widths for h in heights if width != height or w == h)
         if all(try_parse(cfg, size) for size in sizes):
             listed = " and ".join(f"{w}x{h}" for w, h in sizes)
-            return (
-                f"This network does not work at {width}x{height}; the nearest sizes that do are {listed}. "
-                f"Use --size {sizes[-1][0]}x{sizes[-1][1]}, or change width and height in [net]."
+            return Message(
+                f" This network does not work at {width}x{height}; the nearest sizes that do are {listed}.",
+                f"Use --size {sizes[-1][0]}x{sizes[-1][1]}, or change width and height in [net].",
             )
-    return "No nearby input size cures that: check this layer's options and the strides before it."
+    return None

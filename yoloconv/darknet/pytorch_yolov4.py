@@ -12,6 +12,7 @@ from yoloconv.darknet.layer_readers import LAYER_READERS
 from yoloconv.darknet.layers import Layer, Network, Shape
 from yoloconv.darknet.options import SectionOptions
 from yoloconv.darknet.sections import Cfg, Section
+from yoloconv.errors import Message
 
 NAME = "pytorch-yolov4"
 OPTION = f"--trained-with {NAME}"
@@ -37,7 +38,7 @@ def refusals(options: SectionOptions) -> Iterator[tuple[str | None, str]]:
         yield "weights_type", "those trainers do not save the weights of a shortcut"
 
 
-def rewritten(cfg: Cfg, notes: list[str]) -> Cfg:
+def rewritten(cfg: Cfg, notes: list[Message]) -> Cfg:
     """With each activation as the trainers apply it, in Darknet's words."""
 
     def rewrite(index: int, section: Section) -> Section:
@@ -45,7 +46,8 @@ def rewritten(cfg: Cfg, notes: list[str]) -> Cfg:
         written = options.text("activation") or "linear"
         applied = _ACTIVATIONS.get(written, "linear") if section.name == "convolutional" else "linear"
         if applied == "linear" and written != "linear":
-            notes.append(f"{options.place('activation')}: the trainer ignores activation={written[:60]} here.")
+            problem = f"{options.place('activation')}: the trainer ignores activation={written[:60]} here."
+            notes.append(Message(problem, "Check that this trainer is the one that was used."))
         has_one = section.name == "convolutional" or written != "linear"
         return section.with_value("activation", applied) if has_one else section
 
@@ -85,7 +87,7 @@ def _left_halves(cx: Context) -> Layer:
     layer = LAYER_READERS["route"](cx)
     assert isinstance(layer, layers.Route)
     if any(cx.shape_of(earlier).channels % 2 for earlier in layer.input_layers):
-        raise cx.error("cannot take half of an odd number of channels.", "layers")
+        raise cx.error("it cannot take half of an odd number of channels.", "Correct the filters before it.", "layers")
     return replace(layer, shape=layer.shape._replace(channels=layer.shape.channels // 2), groups=2, group_id=0)
 
 
@@ -106,7 +108,7 @@ def _by_channel(cx: Context) -> Layer:
     earlier = cx.references("from")[0]
     wanted = Shape(cx.input.channels, 1, 1)
     if cx.shape_of(earlier) != wanted:
-        raise cx.error(f"layer {earlier} must be {wanted}, not {cx.shape_of(earlier)}. Set its filters.", "from")
+        raise cx.error(f"layer {earlier} must be {wanted}, not {cx.shape_of(earlier)}.", "Set its filters.", "from")
     if cx.section.name.startswith("shift"):
         return layers.Shift(cx.origin, (*cx.previous, earlier), cx.input)
     return layers.Product(cx.origin, (*cx.previous, earlier), cx.input, "linear")

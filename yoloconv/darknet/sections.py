@@ -7,7 +7,7 @@ from pathlib import Path
 from yoloconv.choices import Trainer
 from yoloconv.darknet import limits
 from yoloconv.darknet.layers import BATCH_NORM_EPSILON
-from yoloconv.errors import CfgError
+from yoloconv.errors import CfgError, Message
 from yoloconv.files import decode_syntax, file_size, read_bytes, split_lines
 from yoloconv.signatures import identify_impostor
 
@@ -50,6 +50,7 @@ class Dialect:
     epsilon: float = BATCH_NORM_EPSILON
     zero_border: bool = False  # around a pool of size 2 and stride 1
     bilinear: bool = False  # upsampling
+    same_padding: bool = False  # TensorFlow's, in a convolution with a stride
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Cfg:
     path: str
     net: Section
     layers: tuple[Section, ...]
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[Message, ...] = ()
     trained_with: Trainer | None = None  # whose reading of the sections counts; None if nobody has said
     dialect: Dialect = Dialect()
 
@@ -72,15 +73,16 @@ class Cfg:
 def read_cfg(path: Path) -> Cfg:
     data = read_bytes(path, CfgError, limits.CFG_BYTES + 1)
     if impostor := identify_impostor(data[:512]):
-        raise CfgError(f"{path}: {impostor}.")
+        raise CfgError(f"{path} {impostor.problem}", impostor.help)
     if looks_like_weights(data):
         raise CfgError(
-            f"{path}: is a weights file, where a cfg was expected. Are the two swapped? The cfg comes first."
+            f"{path} is a weights file, where a cfg was expected.",
+            "Check whether the two are swapped: the cfg comes first.",
         )
     if len(data) > limits.CFG_BYTES:
         raise CfgError(
-            f"{path}: has {file_size(path, CfgError):,} bytes, over the limit of "
-            f"{limits.CFG_BYTES:,} for a cfg. Is it the right file?"
+            f"{path} has {file_size(path, CfgError):,} bytes, over the limit of {limits.CFG_BYTES:,} for a cfg.",
+            "Check that it is the right file.",
         )
     return split_sections(decode_syntax(data), str(path))
 
@@ -92,7 +94,7 @@ def looks_like_weights(start: bytes) -> bool:
 
 def split_sections(text: str, path: str) -> Cfg:
     found: list[tuple[str, int, list[Option]]] = []
-    warnings: list[str] = []
+    warnings: list[Message] = []
     for number, raw in enumerate(split_lines(text), 1):
         line = raw.translate(_BLANKS)
         if not line.strip() or line[0] in "#;":
@@ -105,20 +107,26 @@ def split_sections(text: str, path: str) -> Cfg:
             found[-1][2].append(Option(key, value if equals else None, number))
         elif "=" in line:
             raise CfgError(
-                f"{where}: {raw.strip()[:60]!r} stands before any section. "
-                "A cfg starts with [net]; is this a .data file?"
+                f"{where}: {raw.strip()[:60]!r} stands before any section.",
+                "Give a cfg, which starts with [net]. This may be a .data file.",
             )
         else:
-            warnings.append(f"{where}: stray text {raw.strip()[:60]!r} before [net] is ignored.")
+            warnings.append(Message(f"{where}: stray text {raw.strip()[:60]!r} before [net] is ignored.", "Delete it."))
     sections = [Section(name, line, tuple(options)) for name, line, options in found]
     if not sections:
-        raise CfgError(f"{path}: has no [net] section, so it is not a Darknet cfg. Is it the right file?")
+        raise CfgError(f"{path} has no [net] section, so it is not a Darknet cfg.", "Check that it is the right file.")
     if sections[0].name != "net":
-        raise CfgError(f"{path}:{sections[0].line}: the first section must be [net], not [{sections[0].name}].")
+        raise CfgError(
+            f"{path}:{sections[0].line}: the first section must be [net], not [{sections[0].name}].",
+            "Add the [net] section of the training.",
+        )
     if len(sections) == 1:
-        raise CfgError(f"{path}: has no layers after [net]. Is the file cut off?")
+        raise CfgError(f"{path} has no layers after [net].", "Check whether the file is cut off.")
     if len(sections) - 1 > limits.LAYERS:
-        raise CfgError(f"{path}: has {len(sections) - 1:,} layers, over the limit of {limits.LAYERS:,}.")
+        raise CfgError(
+            f"{path} has {len(sections) - 1:,} layers, over the limit of {limits.LAYERS:,}.",
+            "Check that it is the right file.",
+        )
     return Cfg(path, sections[0], tuple(sections[1:]), tuple(warnings))
 
 
@@ -127,8 +135,8 @@ def _section_name(line: str, where: str) -> str:
     match = re.fullmatch(r"\[([^\]]*)\]\s*([#;].*)?", line)
     if not match:
         raise CfgError(
-            f"{where}: {line[:60]!r} is not a section header. Write the name in brackets, "
-            "alone on its line, as in [convolutional]."
+            f"{where}: {line[:60]!r} is not a section header.",
+            "Write the name in brackets, alone on its line, as in [convolutional].",
         )
     name = match[1].lower()[:60]
     return _ALIASES.get(name, name)

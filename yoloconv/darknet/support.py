@@ -8,6 +8,7 @@ from yoloconv.darknet.head_readers import HEAD_READERS
 from yoloconv.darknet.layer_readers import LAYER_READERS
 from yoloconv.darknet.options import SectionOptions
 from yoloconv.darknet.sections import Cfg
+from yoloconv.errors import Message
 
 _RECURRENT = "recurrent layers keep state between frames, which a frozen graph cannot"
 _PJREDDIE = "this layer exists only in pjreddie's Darknet and is not supported"
@@ -32,7 +33,7 @@ _CONVOLUTION_ONLY = (
 )
 
 
-def find_unsupported(cfg: Cfg) -> tuple[list[str], list[str]]:
+def find_unsupported(cfg: Cfg) -> tuple[list[str], list[Message]]:
     """The refusals, and warnings about the values that they rest on: a misread number can cause one."""
     readers = [SectionOptions(cfg.path, section, index) for index, section in enumerate(cfg.layers)]
     refusals = [

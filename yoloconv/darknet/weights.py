@@ -35,12 +35,12 @@ class Header:
         return self.file_bytes - self.header_bytes
 
     @property
-    def readings(self) -> tuple["Header", ...]:
+    def predictions(self) -> tuple["Header", ...]:
         """As its version says, and where it is doubtful with the other length. Some ports write either one."""
         return (self, replace(self, header_bytes=36 - self.header_bytes)) if self.doubtful else (self,)
 
     def fitted_to(self, network: Network) -> "Header | None":
-        return next((header for header in self.readings if header.payload_bytes == 4 * network.parameters), None)
+        return next((header for header in self.predictions if header.payload_bytes == 4 * network.parameters), None)
 
     @property
     def transposed(self) -> bool:
@@ -51,15 +51,17 @@ class Header:
 def read_header(path: Path) -> Header:
     start = read_bytes(path, WeightsError, 4096)
     if impostor := identify_impostor(start):
-        raise WeightsError(f"{path}: {impostor}.")
+        raise WeightsError(f"{path} {impostor.problem}", impostor.help)
     text = decode_syntax(start).lower()
     if not looks_like_weights(start) and ("[net" in text or "[conv" in text):
-        raise WeightsError(f"{path}: is a cfg, where weights were expected. Are the two swapped? The cfg comes first.")
+        raise WeightsError(
+            f"{path} is a cfg, where weights were expected.", "Check whether the two are swapped: the cfg comes first."
+        )
     if len(start) < 16:
-        raise WeightsError(f"{path}: has {len(start)} bytes, less than a header. Copy or download it again.")
+        raise WeightsError(f"{path} has {len(start)} bytes, less than a header.", "Copy or download it again.")
     major, minor, revision = struct.unpack_from("<3i", start)
     if not all(0 <= part < 2**16 for part in (major, minor, revision)):
-        raise WeightsError(f"{path}: does not start like a Darknet weights file. Is it the right file?")
+        raise WeightsError(f"{path} does not start like a Darknet weights file.", "Check that it is the right file.")
     header_bytes = 20 if 10 * major + minor >= 2 else 16
     # Bytes 16 to 20 are either the top half of a count, which is zero, or a bias, which is not. Without
     # that sign, a file that lost or gained four bytes at its end would be read one value out of step.
@@ -72,7 +74,7 @@ def read_weights(path: Path, network: Network) -> Weights:
     stated = read_header(path)
     header = stated.fitted_to(network)
     if header is None:
-        raise WeightsError(describe_mismatch(path, stated, network))
+        raise WeightsError(describe_mismatch(path, stated, network), "Use the cfg of the training.")
     if header is not stated:
         inform(
             f"{path}: its version {'.'.join(map(str, header.version))} means a header of {stated.header_bytes} bytes, "
@@ -137,8 +139,8 @@ def describe_mismatch(path: Path, header: Header, network: Network) -> str:
     if end := layer_at(network, header.payload_bytes):
         layer, exactly = end
         where = f"{'just before' if exactly else 'inside'} {layer.origin} (line {layer.origin.line})"
-        return f"{path}: is too short: {sizes}. The file ends {where}."
-    return f"{path}: is too long: {sizes}. {header.file_bytes - needed:,} bytes are left after the last layer."
+        return f"{path} is too short: {sizes}. The file ends {where}."
+    return f"{path} is too long: {sizes}. {header.file_bytes - needed:,} bytes are left after the last layer."
 
 
 def _stored_transposed(layer: Layer, header: Header) -> bool:
@@ -155,6 +157,6 @@ def check_block(block: Floats, name: str, where: str) -> None:
     else:
         return
     raise WeightsError(
-        f"{where} has {found}. The training diverged, or these weights belong to another cfg of the "
-        "same size. Use an earlier checkpoint from the backup folder."
+        f"{where} has {found}. The training diverged, or these weights belong to another cfg of the same size.",
+        "Use an earlier checkpoint from the backup folder.",
     )

@@ -85,8 +85,8 @@ def _announce(chosen: _Place, found: dict[_Place, list[str]], referrer: Path, al
         entry, other = rival
         both = f"{referrer}: {entry!r} fits both {chosen.of(entry)} and {other.of(entry)}."
         if chosen.root in alike and other.root in alike:
-            raise UsageError(f"{both} Name the one folder that is meant.")
-        warn(f"Check which file is meant. {both} The first is used.")
+            raise UsageError(both, "Name the one folder that is meant.")
+        warn(f"{both} The first is used.", "Check which file is meant.")
     elif chosen.guessed:
         entry = found[chosen][0]
         inform(f"{referrer}: its paths are taken from {chosen.root}, so that {entry!r} is {chosen.of(entry)}.")

@@ -1,1 +1,1 @@
-"""One picture in, `Detections` out."""
+"""Find the objects in one image, in many on threads or on a cluster, and keep the results."""

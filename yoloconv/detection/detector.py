@@ -1,39 +1,50 @@
 """The public `Detector`."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
+import numpy as np
+
+from yoloconv.boxes.detections import Detections
+from yoloconv.choices import EVALUATION_THRESHOLD
 from yoloconv.contract.description import Description
-from yoloconv.contract.detections import Detections
 from yoloconv.detection.pipeline import Pipeline
-from yoloconv.detection.settings import settings_for
-from yoloconv.errors import warn
-from yoloconv.models.resolving import open_model
-from yoloconv.options.declaring import init_takes
+from yoloconv.detection.settings import for_one_call, settings_for
+from yoloconv.errors import UsageError, inform, warn
+from yoloconv.images.image_files import ImageLike, allow_pixels, load_image
+from yoloconv.models.specs import open_model
+from yoloconv.options.keywords import init_takes
 from yoloconv.options.models import DetectorOptions
-from yoloconv.options.values import SizeWH
-from yoloconv.pictures.reading import Picture, allow_pixels, load_image
+from yoloconv.options.values import Classes, SizeWH, Threshold
+from yoloconv.words import plural
 
 
 class Detector:
     """Finds objects with an exported model, or with Darknet files converted in memory.
 
-    `model` is a .pb, SavedModel, .tflite, .onnx, .keras, .weights or .cfg file, or a bundled name such as
-    "yolov3". Size, names, resize mode and NMS kind come from the model; the arguments override
-    them. It may also be a trainer's checkpoint, for which `anchors` are those of the training.
-    Another tool's file is tried on a few pictures to see how to read it: give `images` if it finds only your own
-    objects. Raw heads need `cfg` or `anchors`. `weights`, or `input_range` and `channel_order`, say how it is fed.
-    `top` is how many classes a classifier reports. `classes` keeps only those, by name or number, and `agnostic`
-    lets a box suppress those of other classes. `tile` finds the small objects of large pictures.
-    `engine` overrides the choice of the library that runs the model.
+    `model` is a .pb, SavedModel, .tflite, .onnx, .keras or .weights file, a checkpoint, or a bundled name such as
+    "yolov3". It may also be a cfg, with its weights after it. Call the detector on an image for its `Detections`.
+
     A detector may be shared between threads, and pickled for other processes or machines.
     """
 
     @init_takes(DetectorOptions)
     def __init__(self, options: DetectorOptions) -> None:
+        """Size, names, resize mode and thresholds are the model's own, unless they are given."""
         model = open_model(options)
         allow_pixels(options.max_pixels)
         self._pipeline = Pipeline(model, settings_for(model, options), options.max_pixels)
+        facts = list(self._pipeline.settings.in_words(self.description))
+        if recipe := self.description.recipe:
+            facts += [f"{name}: {value} ({origin})" for name, origin, value in recipe.rows()]
+        inform("\n  ".join([f"{model.label} runs in {self.engine}:", *facts]), is_routine=True)
         self._noticed_shrinking = False
+        self._has_given_threshold = options.threshold is not None
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if type(self) is Detector and not name.startswith("_"):  # a subclass may have attributes of its own
+            raise AttributeError(f"a Detector's {name} cannot be set. Make another, as in Detector(model, {name}=...).")
+        super().__setattr__(name, value)
 
     @property
     def description(self) -> Description:
@@ -47,28 +58,66 @@ class Detector:
     def engine(self) -> str:
         return self._pipeline.model.runner.engine
 
-    def detect(self, image: Picture) -> Detections:
-        """The objects in a picture file, in its bytes, in a Pillow image, or in an RGB array of 0 to 255."""
-        return self.detect_batch([image])[0]
+    def __repr__(self) -> str:
+        size = f"{self.description.width}x{self.description.height}"
+        return f"<Detector of {self._pipeline.model.label}: {size}, {plural(len(self.names), 'class')}, {self.engine}>"
+
+    def detect(
+        self, image: ImageLike, *, threshold: Threshold | None = None, classes: Classes | None = None, bgr: bool = False
+    ) -> Detections:
+        """The objects in an image file, in its bytes, in a Pillow image, or in an RGB array of 0 to 255.
+
+        `threshold` and `classes` replace the detector's own for this call. `bgr` is for an array from `cv2.imread`.
+        """
+        return self.detect_batch([image], threshold=threshold, classes=classes, bgr=bgr)[0]
 
     __call__ = detect
 
-    def detect_batch(self, images: Iterable[Picture]) -> list[Detections]:
+    def detect_batch(
+        self,
+        images: Iterable[ImageLike],
+        *,
+        threshold: Threshold | None = None,
+        classes: Classes | None = None,
+        bgr: bool = False,
+    ) -> list[Detections]:
         """Run the images as one batch, where the model's batch size is free."""
-        limit = self._pipeline.max_pixels
-        results = self._pipeline.detect([load_image(image, self.description.channels, limit) for image in images])
+        pipeline = self._pipeline
+        if threshold is not None or classes is not None:
+            pipeline = replace(pipeline, settings=for_one_call(pipeline.settings, pipeline.model, threshold, classes))
+        if bgr:
+            images = map(_as_rgb, images)
+        channels = self.description.channels
+        results = pipeline.detect([load_image(image, channels, pipeline.max_pixels) for image in images])
         for result in results:
             notice_shrinking(self, result.image_wh)
         return results
 
 
+def _as_rgb(image: ImageLike) -> ImageLike:
+    if image is not None and not isinstance(image, np.ndarray):
+        raise UsageError("bgr=True is for an array, and this image is none.", "Drop it: a file is always read as RGB.")
+    if np.ndim(image) == 3 and image.shape[2] >= 3:
+        return image[..., [2, 1, 0, *range(3, image.shape[2])]]
+    return image
+
+
 def notice_shrinking(detector: Detector, image_wh: SizeWH) -> None:
-    """Once for each detector."""
+    """Warn, once for each detector, of an image so large that its small objects vanish."""
     if not detector._noticed_shrinking and (notice := detector._pipeline.shrink_notice(image_wh)):
         detector._noticed_shrinking = True
-        warn(notice)
+        warn(notice, "Add --tile to find small objects.")
 
 
 def pipeline_of(detector: Detector) -> Pipeline:
-    """For the jobs. It is no attribute, so that the steps stay out of the public API."""
+    """A detector's pipeline. It is no attribute, so that the steps stay out of the public API."""
     return detector._pipeline
+
+
+def scoring_pipeline_of(detector: Detector) -> Pipeline:
+    """Unless the detector was given a threshold, it keeps the faint boxes too that mAP is measured on."""
+    pipeline = detector._pipeline
+    if detector._has_given_threshold:
+        return pipeline
+    floor = min(EVALUATION_THRESHOLD, pipeline.settings.thresholds.lowest)
+    return replace(pipeline, settings=replace(pipeline.settings, threshold=floor, class_thresholds=None))

@@ -1,4 +1,4 @@
-"""Draw detections on a picture."""
+"""Draw detections on an image."""
 
 import colorsys
 import math
@@ -7,18 +7,19 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from yoloconv.boxes.detections import Detections
 from yoloconv.choices import MAX_PIXELS
-from yoloconv.contract.detections import Detections
 from yoloconv.errors import UsageError
-from yoloconv.options.declaring import part_of, takes
-from yoloconv.options.running import Style
-from yoloconv.pictures.reading import Picture, Pixels, load_image
+from yoloconv.images.image_files import ImageLike, Pixels, load_image
+from yoloconv.options.declarations import part_of
+from yoloconv.options.keywords import takes
+from yoloconv.options.runs import Style
 
 # Fonts of Linux, Windows and macOS, tried in turn for names that Pillow's own font cannot spell.
 _SYSTEM_FONTS = (
@@ -31,7 +32,7 @@ _SYSTEM_FONTS = (
     ),
     *("arial.ttf", "msyh.ttc", "malgun.ttf", "Nirmala.ttf", "Arial Unicode.ttf", "PingFang.ttc"),
 )
-_MOST_COVERED = 0.08  # of a picture, by labels
+_MOST_COVERED = 0.08  # of an image, by labels
 _ALWAYS_LABELLED = 20  # boxes, however much they cover
 _font_lock = threading.Lock()  # FreeType faces serve one thread at a time
 
@@ -43,18 +44,18 @@ def class_colour(class_id: int) -> tuple[int, ...]:
 
 def check_font(style: Style) -> None:
     if style.font is not None and _font(os.fspath(style.font), 12) is None:
-        raise UsageError(f"{style.font}: cannot be read as a font. Give the path of a .ttf or .otf file.")
+        raise UsageError(f"{style.font} cannot be read as a font.", "Give the path of a .ttf or .otf file.")
 
 
 @dataclass(frozen=True)
 class _DrawOptions(Style):
-    image: Picture
-    detections: Detections
+    image: Annotated[ImageLike, "a path, the bytes of a file, a Pillow image or an RGB array"]
+    detections: Annotated[Detections, "what a Detector found in it"]
 
 
 @takes(_DrawOptions)
 def draw(options: _DrawOptions) -> Pixels:
-    """A copy of a picture file or RGB array, as RGB bytes, with labelled boxes.
+    """A copy of an image file or RGB array, as RGB bytes, with labelled boxes.
 
     Lines and lettering are sized by their boxes, unless given in pixels. A label with no room is left out.
     """
@@ -62,7 +63,7 @@ def draw(options: _DrawOptions) -> Pixels:
     return draw_styled(options.image, options.detections, part_of(options, Style))
 
 
-def draw_styled(image: Picture, detections: Detections, style: Style) -> Pixels:
+def draw_styled(image: ImageLike, detections: Detections, style: Style) -> Pixels:
     if isinstance(image, np.ndarray) and image.ndim == 3 and image.shape[2] != 3:  # a model's further channels
         image = image[..., : 3 if image.shape[2] > 3 else 1]
     canvas = np.array(load_image(image, 3, max(MAX_PIXELS, math.prod(detections.image_wh))), np.uint8)

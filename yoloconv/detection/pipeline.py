@@ -1,4 +1,4 @@
-"""The steps from a picture to its objects."""
+"""The steps from an image to its objects."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -7,32 +7,33 @@ from typing import Any, assert_never
 
 import numpy as np
 
+from yoloconv.boxes.detections import Detections
+from yoloconv.boxes.geometry import Candidates
+from yoloconv.boxes.nms import suppress
 from yoloconv.choices import THRESHOLD
-from yoloconv.contract.boxes import Candidates
+from yoloconv.contract.decoding import score_rows
 from yoloconv.contract.description import Description
-from yoloconv.contract.detections import Detections
-from yoloconv.contract.readings import ClassScores, Objects, Reading, Rows
-from yoloconv.contract.scoring import score_rows, suppress
-from yoloconv.contract.tensors import Array
+from yoloconv.contract.predictions import ClassScores, Objects, Prediction, Rows
 from yoloconv.detection import tiles
 from yoloconv.detection.settings import Settings
-from yoloconv.errors import warn
+from yoloconv.errors import FaultWarning, NanWarning, YoloconvWarning, warn
+from yoloconv.images.image_files import with_channels
+from yoloconv.images.resize import Placement, fit, place
 from yoloconv.models.model import Model
-from yoloconv.pictures.fitting import Placement, fit, place
-from yoloconv.pictures.reading import with_channels
+from yoloconv.tensors import Array
 
 _MOST_OBJECTS = 1000
 _SHRINK_TO_MENTION = 4
-_ORDINARY_SIDE = 1024  # a small model is meant for pictures of this size, however much it shrinks them
+_ORDINARY_SIDE = 1024  # a small model is meant for images of this size, however much it shrinks them
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    """Any number of threads may call it at once."""
+    """Resizes, runs, scores and suppresses. Any number of threads may call it at once."""
 
     model: Model
     settings: Settings
-    max_pixels: int  # a larger picture is refused, and so tried again by a resumed run
+    max_pixels: int  # a larger image is refused, and so tried again by a resumed run
 
     @cached_property
     def description(self) -> Description:
@@ -51,43 +52,40 @@ class Pipeline:
             results.append(Detections(*found, size_wh, self.description.names))
         return results
 
-    @property
-    def nan_notice(self) -> str:
-        return f"Verify the model. {self.model.label}: gives NaN for some boxes, which are left out."
-
     def shrink_notice(self, image_wh: tuple[int, int]) -> str | None:
-        """For a picture that is so large that its small objects vanish."""
+        """For an image that is so large that its small objects vanish."""
         factor = tiles.shrink(image_wh, self.model.size_wh)
         is_large = factor >= _SHRINK_TO_MENTION and max(image_wh) > _ORDINARY_SIDE
         if not is_large or self.settings.tiles or self.description.is_classifier:
             return None
-        return (
-            "Add --tile to find small objects: images of {}x{} are shrunk {:.1f} times to fit the {}x{} of {}."
-        ).format(*image_wh, factor, *self.model.size_wh, self.model.label)
+        return "images of {}x{} are shrunk {:.1f} times to fit the {}x{} of {}.".format(
+            *image_wh, factor, *self.model.size_wh, self.model.label
+        )
 
     def _find(self, images: Sequence[Array]) -> Iterator[Candidates]:
         if images:
             inputs, placements = zip(*map(self.prepare, images), strict=True)
             yield from map(self._objects, self.run(inputs), placements)
 
-    def _objects(self, reading: Reading, placement: Placement) -> Candidates:
-        found = self.candidates(reading, placement)
-        if self.model.spec.fit and (absurdity := self._absurdity(reading, found)):
+    def _objects(self, prediction: Prediction, placement: Placement) -> Candidates:
+        found = self.candidates(prediction, placement)
+        if self.model.spec.adapter and (absurdity := self._absurdity(prediction, found)):
             warn(
-                f"Give --weights, or verify the model. {self.model.label}: {absurdity}, so it is probably fed or "
-                "read wrongly."
+                f"{self.model.label}: {absurdity}, so it is probably fed or read wrongly.",
+                "Give --weights or --input-range, or verify the model.",
+                YoloconvWarning if self.model.spec.is_confirmed else FaultWarning,
             )
-        is_open = isinstance(reading, Rows) or (
-            isinstance(reading, Objects) and (self.settings.agnostic or not reading.is_suppressed)
+        is_open = isinstance(prediction, Rows) or (
+            isinstance(prediction, Objects) and (self.settings.agnostic or not prediction.is_suppressed)
         )
         return self.suppress(found) if is_open else found
 
-    def _absurdity(self, reading: Reading, found: Candidates) -> str:
-        if (found.boxes[:, 2:] < 0).any(axis=1).sum() > 0.1 * len(found.scores):
+    def _absurdity(self, prediction: Prediction, found: Candidates) -> str:
+        if (found.boxes_cxcywh[:, 2:] < 0).any(axis=1).sum() > 0.1 * len(found.scores):
             return "gives boxes that are inside out"
-        is_whole = self.model.spec.fit and self.model.spec.fit.table.is_whole
-        most = len(reading.values) / 2 if is_whole and isinstance(reading, Rows) else _MOST_OBJECTS
-        sure = found.boxes[found.scores > THRESHOLD]
+        is_whole = self.model.spec.adapter and self.model.spec.adapter.table.is_whole
+        most = len(prediction.values) / 2 if is_whole and isinstance(prediction, Rows) else _MOST_OBJECTS
+        sure = found.boxes_cxcywh[found.scores > THRESHOLD]
         return (
             f"most of its boxes score above {THRESHOLD}"
             if len(sure) > most and len(np.unique(sure, axis=0)) > most
@@ -107,8 +105,8 @@ class Pipeline:
         for start in range(0, len(windows) - 1, step):
             inputs = [window.pixels(image, model.size_wh) for window in windows[:-1][start : start + step]]
             found += [
-                self._objects(reading, placement)
-                for reading in model.read_above(inputs, self.settings.thresholds.lowest)
+                self._objects(prediction, placement)
+                for prediction in model.read_above(inputs, self.settings.thresholds.lowest)
             ]
         whole, cut = tiles.gather(windows, [*found, in_whole], image_wh)
         whole = tiles.averaged(self.suppress(whole), whole)
@@ -119,38 +117,44 @@ class Pipeline:
         description = self.description
         own = self.model.description
         if own.input_type == "encoded" and own.resize == description.resize:
-            # The model fits the picture itself, and gives its suppressed boxes as fractions of it.
+            # The model fits the image itself, and gives its suppressed boxes as fractions of it.
             return image, place(image, own.input_shape, "stretch" if own.suppression else own.resize)
         return fit(image, description.input_shape, description.resize)
 
-    def run(self, inputs: Sequence[Array]) -> Iterator[Reading]:
+    def run(self, inputs: Sequence[Array]) -> Iterator[Prediction]:
         return self.model.read_above(inputs, self.settings.thresholds.lowest)
 
-    def candidates(self, reading: Reading, placement: Placement) -> Candidates:
+    def candidates(self, prediction: Prediction, placement: Placement) -> Candidates:
         """What scores high enough, with boxes in fractions of the image."""
-        match reading:
+        match prediction:
             case Rows():
-                if np.isnan(reading.values[:, 4]).any():
-                    warn(self.nan_notice)
-                found = score_rows(reading.final, self.settings.thresholds.lowest, self.description)
+                if np.isnan(prediction.values[:, 4]).any():
+                    warn(
+                        f"{self.model.label} gives NaN for some boxes, which are left out.",
+                        "Verify the model.",
+                        NanWarning,
+                    )
+                found = score_rows(prediction.final, self.settings.thresholds.lowest, self.description.heads)
             case Objects():
-                found = reading.found.take(reading.found.scores > self.settings.thresholds.lowest)
+                found = prediction.found.take(prediction.found.scores > self.settings.thresholds.lowest)
                 built_in = self.model.description.suppression
                 if built_in and len(found.scores) >= built_in.max_detections:
                     warn(
-                        f"Convert it again with a larger --max-detections. {self.model.label}: gives at most "
-                        f"{built_in.max_detections} objects, and an image reached "
-                        "that limit, so it may have more."
+                        f"{self.model.label} gives at most {built_in.max_detections} objects, and an image reached "
+                        "that limit, so it may have more.",
+                        "Convert it again with a larger --max-detections.",
                     )
             case ClassScores():
-                ranked = np.argsort(-reading.values, kind="stable")
+                ranked = np.argsort(-prediction.values, kind="stable")
                 best = ranked[self._chosen(ranked)][: self.settings.top]
-                return Candidates(np.tile([0.5, 0.5, 1, 1], (len(best), 1)), reading.values[best], best)
+                return Candidates(np.tile([0.5, 0.5, 1, 1], (len(best), 1)), prediction.values[best], best)
             case _:
-                assert_never(reading)
+                assert_never(prediction)
         if self.settings.class_thresholds:
             found = found.take(found.scores > self.settings.thresholds.of(found.class_ids))
-        return found._replace(boxes=placement.to_fractions(found.boxes)).take(self._chosen(found.class_ids))
+        return found._replace(boxes_cxcywh=placement.to_fractions(found.boxes_cxcywh)).take(
+            self._chosen(found.class_ids)
+        )
 
     def _chosen(self, class_ids: Array) -> Array | slice:
         return slice(None) if self.settings.classes is None else np.isin(class_ids, self.settings.classes)

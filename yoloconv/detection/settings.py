@@ -1,18 +1,20 @@
 """A detector's settings."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from yoloconv.choices import IOU_THRESHOLD, NmsKind, ResizeMode
+from yoloconv.boxes.thresholds import Thresholds
+from yoloconv.choices import IOU_THRESHOLD, ImageFit, NmsKind
 from yoloconv.contract.description import Description
-from yoloconv.contract.thresholds import Thresholds
+from yoloconv.contract.suppression import BuiltInSuppression
 from yoloconv.darknet.names import class_ids
 from yoloconv.detection.tiles import Tiling, tiling_for
-from yoloconv.errors import warn
+from yoloconv.errors import UsageError
 from yoloconv.models.model import Model
+from yoloconv.options.declarations import Scope, refuse_options
 from yoloconv.options.models import DetectorOptions
-from yoloconv.options.values import size_wh
+from yoloconv.options.values import Classes, Threshold, size_wh
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Settings:
     """With the model itself, all that decides the results. The fields are keys of a result folder's run file."""
 
     names: tuple[str, ...]
-    resize: ResizeMode
+    resize: ImageFit
     nms_kind: NmsKind
     beta_nms: float
     threshold: float
@@ -54,15 +56,15 @@ class Settings:
 def settings_for(model: Model, options: DetectorOptions) -> Settings:
     """What the options leave open is the model's own."""
     own = model.spec.description
+    refuse_options(options, model.label, Scope.DETECTOR if own.is_classifier else Scope.CLASSIFIER)
     built_in = model.description.suppression
+    if built_in and options.iou_threshold == built_in.iou_threshold:
+        options = replace(options, iou_threshold=None)
+    adapter = model.spec.adapter
+    if built_in or (adapter and adapter.table.is_suppressed and not options.agnostic):
+        refuse_options(options, model.label, Scope.OPEN_NMS)
     thresholds = own.default_thresholds.with_given(options.threshold, own.names)
-    if built_in:
-        is_other_iou = options.iou_threshold not in (None, built_in.iou_threshold)
-        if thresholds.lowest < built_in.score_threshold or options.nms_kind or is_other_iou:
-            warn(
-                f"Convert it again to change its NMS. {model.label}: has its suppression built in (scores above "
-                f"{built_in.score_threshold}, IoU {built_in.iou_threshold}, {built_in.max_detections} boxes at most)."
-            )
+    _refuse_lower(model, thresholds)
     return Settings(
         names=own.names,
         resize=options.resize or own.resize,
@@ -76,3 +78,24 @@ def settings_for(model: Model, options: DetectorOptions) -> Settings:
         agnostic=options.agnostic,
         class_thresholds=tuple(thresholds.by_class.items()) or None,
     )
+
+
+def for_one_call(settings: Settings, model: Model, threshold: Threshold | None, classes: Classes | None) -> Settings:
+    if threshold is not None:
+        if model.description.is_classifier:
+            raise UsageError(f"{model.label} is a classifier, which has no threshold.", "Drop it.")
+        thresholds = settings.thresholds.with_given(threshold, settings.names)
+        _refuse_lower(model, thresholds)
+        by_class = tuple(thresholds.by_class.items()) or None
+        settings = replace(settings, threshold=thresholds.default, class_thresholds=by_class)
+    if classes is not None:
+        settings = replace(settings, classes=tuple(sorted(class_ids(classes, settings.names))))
+    return settings
+
+
+def _refuse_lower(model: Model, thresholds: Thresholds) -> None:
+    built_in = model.description.suppression
+    if model.spec.adapter and model.spec.adapter.least_score:
+        built_in = BuiltInSuppression(model.spec.adapter.least_score)
+    if built_in:
+        built_in.refuse_lower(thresholds, model.description.names, model.label)

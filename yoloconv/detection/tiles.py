@@ -1,4 +1,4 @@
-"""Cut a large picture into tiles, and join what was found in them."""
+"""Cut a large image into tiles, and join what was found in them."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,16 +8,15 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from yoloconv.boxes.geometry import Candidates, centres, corners, iou
 from yoloconv.choices import LARGE_TILE_OVERLAP, TILE_OVERLAP
-from yoloconv.contract.boxes import Candidates, centres, corners, iou
-from yoloconv.contract.tensors import Array
-from yoloconv.errors import UsageError
 from yoloconv.models.model import Model
 from yoloconv.options.values import SizeWH
+from yoloconv.tensors import Array
 
-UNTILED_SHRINK = 2  # a model is trained on pictures that were shrunk about this much, so tiles gain nothing
+UNTILED_SHRINK = 2  # a model is trained on images that were shrunk about this much, so tiles gain nothing
 _LEVEL_STEP = 2  # at most, so that an object too large for one level is still seen well by the next
-_REAL_SHARE = 0.4  # a box with less than this inside the picture belongs to the mirror image that fills a tile
+_REAL_SHARE = 0.4  # a box with less than this inside the image belongs to the mirror image that fills a tile
 _EDGE_MARGIN = 12  # in the network's pixels: a box that ends this near a tile's edge was probably cut by it
 _LARGE = 0.75  # of the size that a network was trained at: a longer box may be a part of something that it cannot span
 _PART_AREA = (0.1, 0.5)  # of the whole. A part may be smaller if it is large itself.
@@ -32,14 +31,12 @@ _ABSORBING_SHARE = 0.25  # and has at least this share of its score, so that no 
 
 @dataclass(frozen=True)
 class Tiling:
-    size_wh: SizeWH  # in the picture's pixels
+    size_wh: SizeWH  # in the image's pixels
     overlap: float  # as a fraction of a tile's side
     size_given: bool = False
 
 
 def tiling_for(model: Model, asked_wh: SizeWH | None, overlap: float | None) -> Tiling:
-    if model.description.is_classifier:
-        raise UsageError("this model is a classifier, which gives no boxes to join across tiles. Drop --tile.")
     tile_wh = model.larger.size_wh if model.larger else asked_wh or model.size_wh
     if overlap is None:
         is_large = model.larger and tile_wh[0] >= 2 * model.size_wh[0]
@@ -48,7 +45,7 @@ def tiling_for(model: Model, asked_wh: SizeWH | None, overlap: float | None) -> 
 
 
 class Tile(NamedTuple):
-    """A window in the picture's pixels. It may reach past the right and the bottom."""
+    """A window in the image's pixels. It may reach past the right and the bottom."""
 
     left: int
     top: int
@@ -60,7 +57,7 @@ class Tile(NamedTuple):
     margin: float
 
     def pixels(self, image: Array, network_wh: SizeWH) -> Array:
-        """At the network's size. What lies past the picture is its mirror image: a plain filling would have an edge."""
+        """At the network's size. What lies past the image is its mirror image: a plain filling would have an edge."""
         part = image[self.top : self.top + self.height, self.left : self.left + self.width]
         width = max(round(part.shape[1] * network_wh[0] / self.width), 1)
         height = max(round(part.shape[0] * network_wh[1] / self.height), 1)
@@ -76,7 +73,7 @@ def shrink(image_wh: SizeWH, network_wh: SizeWH) -> float:
 
 
 def plan(image_wh: SizeWH, tiling: Tiling, tile_network_wh: SizeWH, network_wh: SizeWH) -> list[Tile]:
-    """Levels of ever larger tiles, and last the whole picture, which is alone if tiles would not help."""
+    """Levels of ever larger tiles, and last the whole image, which is alone if tiles would not help."""
     finest = shrink(tiling.size_wh, tile_network_wh)
     coarsest = shrink(image_wh, network_wh)
     if coarsest <= (finest if tiling.size_given else UNTILED_SHRINK):
@@ -104,8 +101,8 @@ def _starts(length: int, side: int, overlap: float) -> Iterator[int]:
     return (round(spare * step / max(steps, 1)) for step in range(steps + 1))
 
 
-class _Sighted(NamedTuple):
-    """Boxes in fractions of the picture, and how each stood in its tile."""
+class _TileBoxes(NamedTuple):
+    """Boxes in fractions of the image, and how each stood in its tile."""
 
     boxes: Array
     scores: Array
@@ -116,19 +113,19 @@ class _Sighted(NamedTuple):
 
 
 def gather(tiles: Sequence[Tile], found: Sequence[Candidates], image_wh: SizeWH) -> tuple[Candidates, Candidates]:
-    """From fractions of each tile to fractions of the picture: the whole boxes, and those that a tile's edge cut."""
-    parts = [_in_picture(tile, own, image_wh) for tile, own in zip(tiles, found, strict=True)]
-    sighted = _Sighted(*map(np.concatenate, zip(*parts, strict=True)))
-    scores = np.where(_are_parts(sighted), sighted.scores * np.float32(_PART_WEIGHT), sighted.scores)
-    joined = Candidates(sighted.boxes, scores, sighted.class_ids)
-    return joined.take(~sighted.is_cut), joined.take(sighted.is_cut)
+    """From fractions of each tile to fractions of the image: the whole boxes, and those that a tile's edge cut."""
+    parts = [_in_image(tile, own, image_wh) for tile, own in zip(tiles, found, strict=True)]
+    tile_boxes = _TileBoxes(*map(np.concatenate, zip(*parts, strict=True)))
+    scores = np.where(_are_parts(tile_boxes), tile_boxes.scores * np.float32(_PART_WEIGHT), tile_boxes.scores)
+    joined = Candidates(tile_boxes.boxes, scores, tile_boxes.class_ids)
+    return joined.take(~tile_boxes.is_cut), joined.take(tile_boxes.is_cut)
 
 
-def _in_picture(tile: Tile, found: Candidates, image_wh: SizeWH) -> _Sighted:
+def _in_image(tile: Tile, found: Candidates, image_wh: SizeWH) -> _TileBoxes:
     """Less the boxes that another tile or level sees better."""
     start = np.array([tile.left, tile.top])
     size = np.array([tile.width, tile.height])
-    boxes = corners(found.boxes) * np.tile(size, 2) + np.tile(start, 2)
+    boxes = found.boxes_xyxy * np.tile(size, 2) + np.tile(start, 2)
     areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
     boxes[:, 2:] = np.minimum(boxes[:, 2:], np.where(start + size > image_wh, image_wh, np.inf))
     sides = boxes[:, 2:] - boxes[:, :2]
@@ -137,17 +134,17 @@ def _in_picture(tile: Tile, found: Candidates, image_wh: SizeWH) -> _Sighted:
     cut_xy = cut_before | cut_after
     length = sides.max(axis=1)
     is_sliver = (cut_xy & (sides < _SLIVER * tile.overlap)).any(axis=1)
-    in_picture = sides.clip(min=0).prod(axis=1) >= _REAL_SHARE * areas
+    in_image = sides.clip(min=0).prod(axis=1) >= _REAL_SHARE * areas
     is_long_enough = length >= tile.shortest / np.where(found.scores > _SURE, 2, 1)
     fractions = centres(boxes) / np.tile(image_wh, 2)
     level = np.full(len(boxes), tile.shortest)
-    sighted = _Sighted(fractions, found.scores, found.class_ids, cut_xy.any(axis=1), length > tile.longest, level)
-    return _Sighted(*(column[~is_sliver & in_picture & is_long_enough] for column in sighted))
+    tile_boxes = _TileBoxes(fractions, found.scores, found.class_ids, cut_xy.any(axis=1), length > tile.longest, level)
+    return _TileBoxes(*(column[~is_sliver & in_image & is_long_enough] for column in tile_boxes))
 
 
-def _are_parts(sighted: _Sighted) -> Array:
+def _are_parts(tile_boxes: _TileBoxes) -> Array:
     """Seen too close, a wing passes for a giraffe or a second bird. A coarser level has seen the whole."""
-    boxes, scores, class_ids, is_cut, is_large, level = sighted
+    boxes, scores, class_ids, is_cut, is_large, level = tile_boxes
     coarse = np.flatnonzero((level > 0) & ~is_cut)
     are_parts = np.zeros(len(scores), bool)
     others = corners(boxes[coarse])
@@ -168,27 +165,27 @@ def _is_inside(box_xywh: Array, others_xyxy: Array) -> bool:
 
 def averaged(kept: Candidates, sightings: Candidates) -> Candidates:
     """Overlapping tiles see an object several times, and the mean of their boxes fits it better than the best."""
-    boxes = kept.boxes.copy()
+    boxes = kept.boxes_cxcywh.copy()
     for class_id in np.unique(kept.class_ids):
         own = np.flatnonzero(kept.class_ids == class_id)
         others = sightings.take(sightings.class_ids == class_id)
         for part in np.array_split(own, len(own) * len(others.scores) // 2**18 + 1):  # bounds the memory
-            overlaps = iou(corners(kept.boxes[part])[:, None], corners(others.boxes))
+            overlaps = iou(corners(kept.boxes_cxcywh[part])[:, None], others.boxes_xyxy)
             weights = np.where(overlaps > _SAME, others.scores, 0)
             totals = weights.sum(axis=1, keepdims=True)
-            boxes[part] = np.divide(weights @ others.boxes, totals, out=boxes[part], where=totals > 0)
-    return kept._replace(boxes=boxes)
+            boxes[part] = np.divide(weights @ others.boxes_cxcywh, totals, out=boxes[part], where=totals > 0)
+    return kept._replace(boxes_cxcywh=boxes)
 
 
 def absorb(whole: Candidates, cut: Candidates, agnostic: bool) -> Candidates:
     """The whole boxes, and with lower scores the cut ones that are no part of another."""
     cut = cut.take(np.argsort(-cut.scores, kind="stable"))
     joined = Candidates(*map(np.concatenate, zip(whole, cut, strict=True)))
-    boxes = corners(joined.boxes)
+    boxes = joined.boxes_xyxy
     kept = np.arange(len(joined.scores)) < len(whole.scores)
     for n in range(len(whole.scores), len(kept)):
         rivals = kept & (joined.scores >= _ABSORBING_SHARE * joined.scores[n])
         others = boxes[rivals if agnostic else rivals & (joined.class_ids == joined.class_ids[n])]
-        kept[n] = not _is_inside(joined.boxes[n], others)
+        kept[n] = not _is_inside(joined.boxes_cxcywh[n], others)
     joined.scores[len(whole.scores) :] *= np.float32(_CUT_WEIGHT)
     return joined.take(kept)

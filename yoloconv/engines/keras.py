@@ -7,14 +7,14 @@ from collections.abc import Collection, Sequence
 from contextlib import nullcontext
 from typing import Any
 
-from yoloconv.contract.tensors import Array
-from yoloconv.engines import forks
+from yoloconv.engines import runner
 from yoloconv.engines.runner import EngineOptions, Runner, stored_as
 from yoloconv.errors import ModelError, first_line
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.keras import reader
 from yoloconv.formats.keras.library import keras
-from yoloconv.formats.keras.names import layer_name
+from yoloconv.formats.keras.writer import layer_name
+from yoloconv.tensors import Array
 
 
 def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
@@ -26,7 +26,7 @@ class KerasRunner:
     size_input: str | None = None
 
     def __init__(self, model: Any, label: str, options: EngineOptions) -> None:
-        forks.note_start()
+        runner.note_start()
         self._model = model
         self._label = label
         self._verifying = options.verifying
@@ -58,11 +58,14 @@ class KerasRunner:
         )
 
     def _call(self, model: Any, batch: Array) -> list[Array]:
-        forks.refuse_if_forked(self._label)
+        runner.refuse_if_forked(self._label)
         pixels = stored_as(batch, self.input.dtype)
         try:
             with self._lock, keras.device("cpu:0") if self._verifying else nullcontext():
                 outputs = model(pixels, training=False) if self._verifying else model.predict_on_batch(pixels)
                 return [keras.ops.convert_to_numpy(output) for output in keras.tree.flatten(outputs)]
         except Exception as cause:  # each backend has errors of its own
-            raise ModelError(f"{self._label}: Keras cannot run this model: {first_line(cause)}") from None
+            raise ModelError(
+                f"{self._label}: Keras cannot run this model: {first_line(cause)}",
+                "Update that library, try another --engine, or export the model again.",
+            ) from None

@@ -3,25 +3,22 @@
 import warnings
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from yoloconv.choices import MOST_WORKERS
-from yoloconv.contract.tensors import Array, TensorDetails, TensorInfo
-from yoloconv.engines.pool import InterpreterPool
-from yoloconv.engines.runner import EngineOptions, Runner, size_for, stored_as, usable_cores
-from yoloconv.errors import ModelError, first_line, missing_package
+from yoloconv.engines.runner import EngineOptions, InterpreterPool, Runner, size_for, stored_as
+from yoloconv.errors import ModelError, first_line
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.tflite.suppression import MOST_THREADS
 from yoloconv.graph.ops import Encoding
-from yoloconv.interrupts import uninterrupted
+from yoloconv.libraries import library_errors
+from yoloconv.parallel import uninterrupted, usable_cores
+from yoloconv.tensors import Array, TensorDetails, TensorInfo
 
-try:
+with library_errors("Running a TFLite model"):
     from ai_edge_litert.interpreter import Interpreter
-except ImportError as cause:
-    raise missing_package("ai-edge-litert", "Running a TFLite model", cause) from None
 
 
 def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
@@ -32,7 +29,8 @@ class LiteRtRunner:
     engine = "LiteRT"
 
     def __init__(self, file: ModelFile, options: EngineOptions) -> None:
-        self._content = file.content
+        # Given a path, LiteRT takes only ASCII on Windows, and maps the file, which then cannot be replaced.
+        self._content = file.in_memory().content
         self._label = file.label
         self._threads = options.threads
         if file.description and file.description.suppression:
@@ -73,14 +71,15 @@ class LiteRtRunner:
         return [self._open(max(self._threads // callers, 1)) for _ in range(callers)]
 
     def _open(self, threads: int, allocate: bool = True, **options: Any) -> Any:
-        content = self._content
-        where = {"model_path": str(content)} if isinstance(content, Path) else {"model_content": content}
         try:
-            interpreter = Interpreter(num_threads=threads, **where, **options)
+            interpreter = Interpreter(model_content=self._content, num_threads=threads, **options)
             if allocate and None not in (self.input.shape or ())[1:]:
                 interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as cause:
-            raise ModelError(f"{self._label}: LiteRT cannot load this model: {first_line(cause)}") from None
+            raise ModelError(
+                f"{self._label}: LiteRT cannot load this model: {first_line(cause)}",
+                "Update that library, try another --engine, or export the model again.",
+            ) from None
         return interpreter
 
     def _invoke(self, interpreter: Any, batch: Array, wanted: Sequence[dict[str, Any]]) -> dict[str, Array]:
@@ -97,7 +96,10 @@ class LiteRtRunner:
             interpreter.invoke()
             arrays = [interpreter.get_tensor(details["index"]) for details in wanted]
         except (ValueError, RuntimeError) as cause:
-            raise ModelError(f"{self._label}: LiteRT cannot run this model: {first_line(cause)}") from None
+            raise ModelError(
+                f"{self._label}: LiteRT cannot run this model: {first_line(cause)}",
+                "Update that library, try another --engine, or export the model again.",
+            ) from None
         decoded = {}
         for details, array in zip(wanted, arrays, strict=True):
             encoding = _encoding(details)

@@ -2,24 +2,25 @@
 
 import os
 import threading
+import weakref
 from collections.abc import Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from yoloconv.contract.tensors import Array
 from yoloconv.engines.runner import EngineOptions, Runner, size_for, stored_as, takes_size
-from yoloconv.errors import ModelError, first_line, missing_package, warn
+from yoloconv.engines.unbatched import lacks_batch_axis
+from yoloconv.errors import ModelError, first_line, warn
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.onnx import reader
 from yoloconv.formats.onnx.emitter import Emitter
 from yoloconv.formats.onnx.messages import DTYPES, ModelProto
+from yoloconv.libraries import library_errors
+from yoloconv.tensors import Array
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # or it reports its use to Microsoft
-try:
+with library_errors("Running an ONNX model"):
     import onnxruntime
-except ImportError as cause:
-    raise missing_package("onnxruntime", "Running an ONNX model", cause, "onnx") from None
 
 _GPU_PROVIDERS = ("CUDAExecutionProvider", "MIGraphXExecutionProvider")
 
@@ -61,6 +62,18 @@ def _gpu_providers() -> list[str]:
     return [provider for provider in _GPU_PROVIDERS if provider in onnxruntime.get_available_providers()]
 
 
+@dataclass
+class _Loaded:
+    """Windows deletes no file that a session has mapped, so a scratch file must outlast the session."""
+
+    scratch: object
+    session: Any = None
+
+    def close(self) -> None:
+        self.session = None
+        self.scratch = None
+
+
 class OnnxRunner:
     engine = "ONNX Runtime"
 
@@ -71,8 +84,15 @@ class OnnxRunner:
         self._tracer: tuple[object, Any, list[str]] | None = None
         self._lock = threading.Lock()
         self._threads = 0
-        self._session: Any = None
+        self._loaded = _Loaded(file.scratch)
+        if file.scratch:
+            weakref.finalize(self, self._loaded.close)  # at exit, it comes before that of the older scratch file
         inputs, self.outputs = reader.ports(file.content, file.label)
+        if lacks_batch_axis(inputs[0]):
+            from yoloconv.formats.onnx import tracing
+
+            self._content = tracing.with_batch_axis(file.content, inputs[0].name)
+            inputs, _ = reader.ports(self._content, file.label)
         self._size = next(filter(takes_size, inputs), None)
         self.input = next((port for port in inputs if port is not self._size), inputs[0])
         self.size_input = self._size.name if self._size else None
@@ -80,7 +100,9 @@ class OnnxRunner:
         if options.verifying:
             self.prepare(1)
         elif _gpu_providers() and not _on_gpu(self._prepared(1)):
-            warn(f"Check the GPU's driver. ONNX Runtime could not start {_gpu_providers()[0]}, so it runs on the CPU.")
+            warn(
+                f"ONNX Runtime could not start {_gpu_providers()[0]}, so it runs on the CPU.", "Check the GPU's driver."
+            )
 
     def has(self, name: str) -> bool:
         return name in self.outputs
@@ -92,16 +114,16 @@ class OnnxRunner:
 
     def _prepared(self, callers: int) -> Any:
         threads = max(self._options.threads - callers + 1, 1)
-        if threads != self._threads and not (self._session and _on_gpu(self._session)):
-            self._session = None
+        if threads != self._threads and not (self._loaded.session and _on_gpu(self._loaded.session)):
+            self._loaded.session = None
             self._threads = 0  # first, since it holds a copy of the weights
-            self._session = self._open(self._content, threads)
+            self._loaded.session = self._open(self._content, threads)
             self._threads = threads
-        return self._session
+        return self._loaded.session
 
     def run(self, batch: Array, names: Sequence[str]) -> dict[str, Array]:
         with self._lock:
-            session = self._session or self._prepared(1)
+            session = self._loaded.session or self._prepared(1)
         return self._run(session, batch, names)
 
     def trace(self, batch: Array, names: Collection[str] | None) -> dict[str, Array]:
@@ -118,7 +140,10 @@ class OnnxRunner:
         try:
             return _session(content, replace(self._options, threads=threads))
         except Exception as cause:
-            raise ModelError(f"{self._label}: ONNX Runtime cannot load this model: {first_line(cause)}") from None
+            raise ModelError(
+                f"{self._label}: ONNX Runtime cannot load this model: {first_line(cause)}",
+                "Update that library, try another --engine, or export the model again.",
+            ) from None
 
     def _run(self, session: Any, batch: Array, names: Sequence[str]) -> dict[str, Array]:
         try:
@@ -126,4 +151,7 @@ class OnnxRunner:
             feeds |= {self._size.name: size_for(self._size, batch)} if self._size else {}
             return dict(zip(names, session.run(list(names), feeds), strict=True))
         except Exception as cause:
-            raise ModelError(f"{self._label}: ONNX Runtime cannot run this model: {first_line(cause)}") from None
+            raise ModelError(
+                f"{self._label}: ONNX Runtime cannot run this model: {first_line(cause)}",
+                "Update that library, try another --engine, or export the model again.",
+            ) from None

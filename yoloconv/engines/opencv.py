@@ -8,10 +8,11 @@ from typing import Any
 import cv2
 import numpy as np
 
-from yoloconv.contract.tensors import Array, TensorInfo
 from yoloconv.engines.runner import EngineOptions, Runner
 from yoloconv.errors import ModelError, UsageError
 from yoloconv.formats.file import ModelFile
+from yoloconv.libraries import install_command
+from yoloconv.tensors import Array, TensorInfo
 
 
 def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
@@ -21,8 +22,8 @@ def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
 def check_version(free_size: bool) -> None:
     if free_size and cv2.__version__ < "5":
         raise UsageError(
-            f"OpenCV {cv2.__version__} cannot load a model of free size. Give --size as numbers, or run "
-            "`pip install 'opencv-python-headless>=5'`."
+            f"OpenCV {cv2.__version__} cannot load a model of free size.",
+            f"Give --size as numbers, or install OpenCV 5:\n  {install_command('opencv-python-headless>=5')}",
         )
 
 
@@ -35,7 +36,7 @@ class OpenCvRunner:
     def __init__(self, file: ModelFile, options: EngineOptions) -> None:
         description = file.description
         if description is None:
-            raise ModelError(f"{file.label}: OpenCV runs only yoloconv's own exports. Use another engine.")
+            raise ModelError(f"{file.label}: OpenCV runs only yoloconv's own exports.", "Use another engine.")
         check_version(description.size_step is not None)
         self._file = file
         self._exact = options.verifying
@@ -88,4 +89,7 @@ class OpenCvRunner:
 
     def _error(self, verb: str, cause: cv2.error) -> ModelError:
         gist = " ".join(str(cause.err).split())[:200]
-        return ModelError(f"{self._file.label}: OpenCV {cv2.__version__} cannot {verb} this model ({gist}).")
+        return ModelError(
+            f"{self._file.label}: OpenCV {cv2.__version__} cannot {verb} this model ({gist}).",
+            "Update that library, try another --engine, or export the model again.",
+        )

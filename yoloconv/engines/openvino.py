@@ -4,19 +4,18 @@ import sys
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from yoloconv.contract.tensors import Array, TensorInfo
-from yoloconv.engines.pool import InterpreterPool
-from yoloconv.engines.runner import EngineOptions, Runner, stored_as
-from yoloconv.errors import ModelError, UsageError, missing_package
+from yoloconv.engines.runner import EngineOptions, InterpreterPool, Runner, stored_as
+from yoloconv.errors import ModelError, UsageError
 from yoloconv.formats.file import ModelFile
+from yoloconv.libraries import library_errors
+from yoloconv.tensors import Array, TensorInfo
 
 # It reports its import to Google Analytics through this package, and does without if that is missing.
 _modules: dict[str, Any] = sys.modules
 _hidden = _modules.setdefault("openvino_telemetry", None) is None
 try:
-    import openvino
-except ImportError as cause:
-    raise missing_package("openvino", "--engine openvino or --precision bf16", cause) from None
+    with library_errors("--engine openvino or --precision bf16"):
+        import openvino
 finally:
     if _hidden:
         del _modules["openvino_telemetry"]
@@ -40,7 +39,7 @@ class OpenVinoRunner:
             self.engine = "OpenVINO in bf16"
             if "BF16" not in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
                 raise UsageError(
-                    "this processor has no bf16 instructions (AVX-512 BF16 or AMX). Drop --precision bf16."
+                    "this processor has no bf16 instructions (AVX-512 BF16 or AMX).", "Drop --precision bf16."
                 )
         try:
             self._model = self._core.read_model(file.content)
@@ -86,5 +85,6 @@ class OpenVinoRunner:
     def _error(self, verb: str, cause: Exception) -> ModelError:
         """Its first lines say only where in its source it was."""
         return ModelError(
-            f"{self._label}: OpenVINO cannot {verb} this model: {str(cause).strip().splitlines()[-1][:300]}"
+            f"{self._label}: OpenVINO cannot {verb} this model: {str(cause).strip().splitlines()[-1][:300]}",
+            "Update that library, try another --engine, or export the model again.",
         )

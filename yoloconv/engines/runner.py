@@ -1,15 +1,20 @@
-"""The protocol that all engines share."""
+"""What all engines share: the `Runner` protocol, a pool of interpreters, and the guard against forks."""
 
 import os
-from collections.abc import Collection, Sequence
+import queue
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from yoloconv.choices import EngineName
-from yoloconv.contract.tensors import Array, TensorInfo
+from yoloconv.errors import ModelError
+from yoloconv.tensors import Array, TensorInfo
+
+_started_in: list[int] = []  # the process that first opened a model in TensorFlow
 
 
 @dataclass(frozen=True)
@@ -27,7 +32,7 @@ class Runner(Protocol):
     engine: str  # its name for the user
     input: TensorInfo
     outputs: tuple[str, ...]  # the model's own
-    size_input: str | None  # another tool's second input, for the picture's size
+    size_input: str | None  # another tool's second input, for the image's size
 
     def has(self, name: str) -> bool:
         """Whether `run` can return this tensor."""
@@ -56,11 +61,43 @@ def stored_as(batch: Array, dtype: str) -> Array:
     return np.asarray(batch.round() if "int" in dtype else batch, dtype)
 
 
-def usable_cores() -> int:
-    """The cores that this process may use, which in a container can be far fewer than the machine's."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return max(1, min(cores, round(int(quota) / int(period))))
-    except (OSError, ValueError):  # no such control group, or a quota of "max"
-        return cores
+class InterpreterPool:
+    """`make` gives that many interpreters. It is not kept, or a runner and its pool would hold each other in memory."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._size = 0
+        self._idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def resize(self, callers: int, make: Callable[[int], Iterable[Any]]) -> None:
+        with self._lock:
+            if callers != self._size:
+                self._idle = queue.SimpleQueue()
+                self._size = 0  # first, since each may hold a copy of the weights
+                for interpreter in make(callers):
+                    self._idle.put(interpreter)
+                self._size = callers
+
+    @contextmanager
+    def borrowed(self, make: Callable[[int], Iterable[Any]]) -> Iterator[Any]:
+        with self._lock:
+            self.resize(self._size or 1, make)
+            idle = self._idle
+        interpreter = idle.get()
+        try:
+            yield interpreter
+        finally:
+            idle.put(interpreter)
+
+
+def note_start() -> None:
+    if not _started_in:
+        _started_in.append(os.getpid())
+
+
+def refuse_if_forked(label: str) -> None:
+    if _started_in != [os.getpid()]:
+        raise ModelError(
+            f"{label} cannot run in a process that was forked after TensorFlow had started.",
+            'Make the pool with multiprocessing.get_context("spawn"), or use a .tflite or .onnx.',
+        )

@@ -11,6 +11,7 @@ from yoloconv.choices import EngineName, FormatName, Layout
 from yoloconv.darknet import limits
 from yoloconv.darknet.layers import Convolutional, Network
 from yoloconv.engines.runner import EngineOptions, Runner
+from yoloconv.engines.unbatched import UnbatchedRunner, lacks_batch_axis
 from yoloconv.errors import ModelError, UsageError
 from yoloconv.formats.file import ModelFile
 
@@ -52,9 +53,9 @@ def engine_for_file(file: ModelFile, asked: EngineName | None, verifying: bool =
     able = [name for name, engine in ENGINES.items() if file.format.name in engine.formats]
     able = ["opencv"] if kind and kind.needs_opencv else able
     if not able:
-        raise ModelError(f"a {file.format.title} cannot be run as it is. Freeze it with its weights first.")
+        raise ModelError(f"a {file.format.title} cannot be run as it is.", "Freeze it with its weights first.")
     if asked and asked not in able:
-        raise UsageError(f"{file.label}: does not run in {asked}. Use --engine {' or '.join(able)}, or drop it.")
+        raise UsageError(f"{file.label} does not run in {asked}.", f"Use --engine {' or '.join(able)}, or drop it.")
     if kind and kind.made_for_opencv and (verifying or not ENGINES["onnxruntime"].installed):
         able = ["opencv"]
     return asked or able[0]
@@ -73,9 +74,11 @@ def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
     if isinstance(file.content, Path) and not _is_unicode(file.content):  # the engines take no other name
         file = file.in_memory()
     runner: Runner = ENGINES[engine_for_file(file, options.engine, options.verifying)].load().open_runner(file, options)
+    if lacks_batch_axis(runner.input):
+        runner = UnbatchedRunner(runner)
     shape = [size or 1 for size in runner.input.shape or ()]
     if shape and (shape[0] > limits.BATCH or math.prod(shape) > limits.TENSOR_VALUES):
-        raise ModelError(f"{file.label}: its input of {shape} is too large to run. Export it with a batch of 1.")
+        raise ModelError(f"{file.label}: its input of {shape} is too large to run.", "Export it with a batch of 1.")
     return runner
 
 

@@ -7,17 +7,18 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from yoloconv.contract.tensors import Array, TensorInfo
-from yoloconv.engines import forks
+from yoloconv.engines import runner
 from yoloconv.engines.runner import EngineOptions, Runner, size_for, takes_size
 from yoloconv.errors import ModelError, first_line
 from yoloconv.files import read_bytes
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.tensorflow import reader, structure
 from yoloconv.formats.tensorflow.format import SavedModel, TextGraph
-from yoloconv.formats.tensorflow.layout import to_channels_last
 from yoloconv.formats.tensorflow.library import tf
 from yoloconv.formats.tensorflow.names import tensor_name
+from yoloconv.tensors import Array, TensorInfo
+
+_PER_AXIS = ("strides", "ksize", "dilations")
 
 
 def open_runner(file: ModelFile, options: EngineOptions) -> Runner:
@@ -66,7 +67,10 @@ def _open_saved_model(file: ModelFile, path: Path, options: EngineOptions) -> Ru
         with session.graph.as_default():
             tf.compat.v1.saved_model.load(session, tags, str(main_file.parent))
     except (*reader.TENSORFLOW_ERRORS, OSError) as cause:
-        raise ModelError(f"{file.label}: TensorFlow cannot load this SavedModel: {first_line(cause)}") from None
+        raise ModelError(
+            f"{file.label}: TensorFlow cannot load this SavedModel: {first_line(cause)}",
+            "Update that library, try another --engine, or export the model again.",
+        ) from None
     return TensorFlowRunner(session, file, inputs, outputs, aliases, {})
 
 
@@ -82,7 +86,7 @@ class TensorFlowRunner:
         aliases: dict[str, str],
         weights: dict[str, Array],
     ) -> None:
-        forks.note_start()
+        runner.note_start()
         self._session = session
         self._aliases = aliases
         self._label = file.label
@@ -93,7 +97,7 @@ class TensorFlowRunner:
             name = next((given for rank in (4, None) for given in ranks if ranks[given] == rank), "")
         if not name or not self.has(name):
             lacking = f"no node named {name!r}" if name else "no input that takes a batch of images"
-            raise ModelError(f"{file.label}: has {lacking}. `yoloconv inspect` lists its inputs and outputs.")
+            raise ModelError(f"{file.label} has {lacking}.", "`yoloconv inspect` lists its inputs and outputs.")
         # Another tool's graph may still have its training switch.
         self._fixed: dict[Any, Any] = {switch: False for switch in map(self._tensor, inputs) if switch.dtype == tf.bool}
         self._fixed |= {self._tensor(name): values for name, values in weights.items()}
@@ -112,14 +116,17 @@ class TensorFlowRunner:
         """A session takes concurrent calls as it is."""
 
     def run(self, batch: Array, names: Sequence[str]) -> dict[str, Array]:
-        forks.refuse_if_forked(self._label)
+        runner.refuse_if_forked(self._label)
         pixels = batch.round() if "int" in self.input.dtype else batch
         try:
             size = {self._tensor(self._size.name): size_for(self._size, batch)} if self._size else {}
             fetches = {name: self._tensor(name) for name in names}
             return dict(self._session.run(fetches, {self._tensor(self.input.name): pixels, **self._fixed, **size}))
         except reader.TENSORFLOW_ERRORS as cause:
-            raise ModelError(f"{self._label}: TensorFlow cannot run this graph: {reader.gist(cause)}") from None
+            raise ModelError(
+                f"{self._label}: TensorFlow cannot run this graph: {reader.gist(cause)}",
+                "Update that library, try another --engine, or export the model again.",
+            ) from None
 
     def trace(self, batch: Array, names: Collection[str] | None) -> dict[str, Array]:
         if names is None:
@@ -143,3 +150,23 @@ def _session(graph: Any, options: EngineOptions) -> Any:
     return reader.open_session(
         graph, optimize=not options.verifying, gpu=not options.verifying, threads=options.threads
     )
+
+
+def to_channels_last(graph_def: Any) -> None:
+    """Each channels-first layer goes between two transpositions, of which the second takes its name."""
+    layers = [node for node in graph_def.node if "data_format" in node.attr and node.attr["data_format"].s == b"NCHW"]
+    for node in layers:
+        name = node.name
+        dtype = node.attr["T"].type
+        node.name = f"{name}/channels_last"
+        node.attr["data_format"].s = b"NHWC"
+        for values in (node.attr[key].list.i for key in _PER_AXIS if key in node.attr):
+            values[:] = [values[axis] for axis in (0, 2, 3, 1)]
+        if "_output_shapes" in node.attr:
+            del node.attr["_output_shapes"]
+        for label, source, axes in ((f"{name}/moved", node.input[0], (0, 2, 3, 1)), (name, node.name, (0, 3, 1, 2))):
+            order = graph_def.node.add(name=f"{label}/axes", op="Const")
+            order.attr["dtype"].type = tf.int32.as_datatype_enum
+            order.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(axes, tf.int32))
+            graph_def.node.add(name=label, op="Transpose", input=[source, order.name]).attr["T"].type = dtype
+        node.input[0] = f"{name}/moved"

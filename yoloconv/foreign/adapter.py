@@ -1,34 +1,35 @@
-"""One way to run another tool's model: how it takes pixels, and what its outputs mean."""
+"""An `Adapter` runs another tool's model: it knows the input convention and the output layout."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from yoloconv.contract.boxes import Candidates, centres
-from yoloconv.contract.readings import ClassScores, Objects, Reading, Rows
-from yoloconv.contract.tensors import Array
+from yoloconv.boxes.geometry import Candidates, centres
+from yoloconv.contract.predictions import ClassScores, Objects, Prediction, Rows
 from yoloconv.darknet.layers import Decoding, Shape
 from yoloconv.engines.runner import Runner
 from yoloconv.errors import ModelError
 from yoloconv.foreign.conventions import Convention
-from yoloconv.foreign.endings import Ending
-from yoloconv.foreign.tables import Table
+from yoloconv.foreign.output_layouts import OutputLayout
+from yoloconv.foreign.output_tables import Table
+from yoloconv.tensors import Array
 
 
 @dataclass(frozen=True)
-class Fit:
+class Adapter:
     convention: Convention
     table: Table
-    ending: Ending | None  # None for a classifier
+    output_layout: OutputLayout | None  # None for a classifier
     input_shape: Shape
     classes: int | None  # None where only the class of each object comes out
+    least_score: float = 0  # that its own NMS lets through
 
     @property
     def needs_anchors(self) -> bool:
-        return bool(self.ending and self.ending.needs_anchors)
+        return bool(self.output_layout and self.output_layout.needs_anchors)
 
-    def with_heads(self, heads: Iterable[Decoding]) -> "Fit":
+    def with_heads(self, heads: Iterable[Decoding]) -> "Adapter":
         return replace(self, table=replace(self.table, heads=tuple(heads)))
 
     @property
@@ -39,37 +40,39 @@ class Fit:
         elif not self.table.is_whole:
             kept = "some boxes: "
         how = f" ({self.table})" if str(self.table) else ""
-        return f"{', '.join(map(repr, self.table.names))} as {kept}{self.ending or 'class probabilities'}{how}"
+        return f"{', '.join(map(repr, self.table.names))} as {kept}{self.output_layout or 'class probabilities'}{how}"
 
-    def read(self, arrays: Mapping[str, Array], as_rows: bool = False) -> Reading:
+    def read(self, arrays: Mapping[str, Array], as_rows: bool = False) -> Prediction:
         """`as_rows` spreads each box's best score over a column for each class, which only a comparison needs."""
         values = self.table.gather(arrays)
-        if self.ending is None:
+        if self.output_layout is None:
             return ClassScores(values.ravel())
-        values = self.ending.decode(values, self.table.heads, self.input_shape)
-        box = self.ending.box
-        if self.ending.scores == "final":
+        values = self.output_layout.decode(values, self.table.heads, self.input_shape)
+        box = self.output_layout.box
+        if self.output_layout.scores == "final":
             return Rows.of_scores(values[:, :4], values[:, 4:], box)
-        if self.ending.scores != "best":
-            return Rows(values, box, "multiplied" if self.ending.scores == "multiplied" else "separate")
+        if self.output_layout.scores != "best":
+            return Rows(values, box, "multiplied" if self.output_layout.scores == "multiplied" else "separate")
         class_ids = np.nan_to_num(values[:, 5]).astype(np.int64).clip(min=0)
         if self.classes and (class_ids[values[:, 4] > 0] >= self.classes).any():
-            raise ModelError(f"the model gives class {class_ids.max()}, but has {self.classes}. Give its own --names.")
+            raise ModelError(
+                f"the model gives class {class_ids.max()}, but has {self.classes}.", "Give its own --names."
+            )
         if as_rows and self.table.is_whole and self.classes:
             scores = np.where(class_ids[:, None] == np.arange(self.classes), values[:, 4:5].clip(min=0), 0)
             return Rows.of_scores(values[:, :4], scores, box, "best")
         found = Candidates(centres(values) if box == "corners" else values[:, :4], values[:, 4], class_ids)
-        filled = np.flatnonzero((found.scores > 0) & np.isfinite(found.boxes).all(axis=1))
+        filled = np.flatnonzero((found.scores > 0) & np.isfinite(found.boxes_cxcywh).all(axis=1))
         return Objects(found.take(filled[np.argsort(-found.scores[filled], kind="stable")]), self.table.is_suppressed)
 
 
-def best_of(reading: Reading) -> Candidates:
+def best_of(prediction: Prediction) -> Candidates:
     """Each box with its best class."""
-    if isinstance(reading, Objects):
-        return reading.found
-    assert isinstance(reading, Rows)
+    if isinstance(prediction, Objects):
+        return prediction.found
+    assert isinstance(prediction, Rows)
     with np.errstate(all="ignore"):
-        rows = reading.final
+        rows = prediction.final
         return Candidates(rows[:, :4], (rows[:, 5:] * rows[:, 4:5]).max(axis=1), rows[:, 5:].argmax(axis=1))
 
 

@@ -34,6 +34,6 @@ def description_beside(model: Path) -> Description | None:
         if len(names) != classes or (head.kind == "region" and len(head.anchors_wh) != slots):
             raise ValueError("the labels or anchors do not match classes and num")
     except (ValueError, KeyError, TypeError, RecursionError) as cause:
-        raise ModelError(f"{path}: is not a .meta file of darkflow ({first_line(cause)}). Give --cfg.") from None
+        raise ModelError(f"{path} is not a .meta file of darkflow ({first_line(cause)}).", "Give --cfg.") from None
     check_names(names, path, ModelError)
     return Description(width, height, channels, names, heads=(head,))

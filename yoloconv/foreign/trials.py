@@ -1,4 +1,4 @@
-"""Run another tool's model in each way that it may be meant, and see which comes closest to the reference."""
+"""Run another tool's model with each possible adapter, and find the one closest to the reference."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -7,15 +7,15 @@ from dataclasses import replace
 import numpy as np
 
 from yoloconv.contract.description import Description
-from yoloconv.contract.readings import ClassScores, Rows
-from yoloconv.contract.tensors import Array
+from yoloconv.contract.predictions import ClassScores, Rows
 from yoloconv.engines.runner import Runner
 from yoloconv.errors import ModelError
-from yoloconv.foreign.adapter import Fit, best_of, run_one
+from yoloconv.foreign.adapter import Adapter, best_of, run_one
 from yoloconv.foreign.conventions import Convention
-from yoloconv.foreign.endings import ENDINGS, Ending
-from yoloconv.foreign.evidence import Evidence
-from yoloconv.foreign.tables import ModelHints, OutputColumns, Table, partial_tables, whole_tables
+from yoloconv.foreign.layout_evidence import Evidence
+from yoloconv.foreign.output_layouts import OUTPUT_LAYOUTS, OutputLayout
+from yoloconv.foreign.output_tables import ModelHints, OutputColumns, Table, partial_tables, whole_tables
+from yoloconv.tensors import Array
 
 Outputs = Mapping[str, Array]
 _OUR_NAMES = ("detections", "output_boxes")
@@ -31,11 +31,11 @@ def output_names(runner: Runner) -> list[str]:
 
 
 def weigh(samples: Sequence[Outputs], hints: ModelHints, whole: bool) -> Iterator[tuple[Table, Evidence]]:
-    """Each table that the outputs may form. Their shapes are taken from the picture with the most objects."""
+    """Each table that the outputs may form, with its evidence. The image with most objects gives the shapes."""
     fullest = max(samples, key=lambda arrays: sum(x.size for x in arrays.values()))
     shapes = {name: x.shape for name, x in fullest.items() if x.dtype.kind in "fiu"}
     for table in whole_tables(shapes, hints) if whole else partial_tables(shapes):
-        with suppress(ModelError, ValueError):  # its outputs do not have the same rows on every picture
+        with suppress(ModelError, ValueError):  # its outputs do not have the same rows on every image
             rows = [table.gather(arrays) for arrays in samples]
             if not whole or len({len(x) for x in rows}) == 1:
                 yield table, Evidence(table, rows, hints)
@@ -51,87 +51,115 @@ def unreadable(arrays: Outputs, hints: ModelHints) -> str:
 
 
 class Trials:
-    """On one image, for which the reference's result is known."""
+    """The adapters that suit a file's outputs on one image, for which the reference's result is known."""
 
     def __init__(
         self, runner: Runner, hints: ModelHints, conventions: Sequence[Convention], image: Array, is_classifier: bool
     ) -> None:
         self._hints = hints
-        self._outputs = {way: run_one(runner, way, image, output_names(runner)) for way in conventions}
+        self._outputs = {
+            convention: run_one(runner, convention, image, output_names(runner)) for convention in conventions
+        }
         first = self._outputs[conventions[0]]
         if is_classifier:
-            self.fits = [fit for way in conventions for fit in classifier_fits(way, first, hints)]
-        else:  # a wrong file may have values that rule out every reading, and must still be compared
-            self.fits = (
-                self._fits(True, True) or self._fits(True, False) or self._fits(False, True) or self._fits(False, False)
+            self.adapters = [
+                adapter for convention in conventions for adapter in classifier_adapters(convention, first, hints)
+            ]
+        else:  # a wrong file may have values that rule out every adapter, and must still be compared
+            self.adapters = (
+                self._adapters(True, True)
+                or self._adapters(True, False)
+                or self._adapters(False, True)
+                or self._adapters(False, False)
             )
-        if not self.fits:
-            raise ModelError(f"{unreadable(first, hints)} Check the cfg and --size.")
+        if not self.adapters:
+            raise ModelError(unreadable(first, hints), "Check the cfg and --size.")
 
-    def closest(self, wanted: Array, row_index: Array | None = None) -> tuple[Fit, float]:
+    def closest(self, wanted: Array, row_index: Array | None = None) -> tuple[Adapter, float]:
         """`wanted` is the reference's result for the image. Ties go to what is more usual."""
-        distances = [self._distance(fit, wanted, row_index) for fit in self.fits]
-        return self.fits[int(np.argmin(distances))], min(distances)
+        distances = [self._distance(adapter, wanted, row_index) for adapter in self.adapters]
+        return self.adapters[int(np.argmin(distances))], min(distances)
 
-    def closest_for_each_output(self, best: Fit, wanted: Array, row_index: Array | None) -> list[Fit]:
+    def closest_for_each_output(self, best: Adapter, wanted: Array, row_index: Array | None) -> list[Adapter]:
         """A file may give its rows twice, and both must be right."""
-        groups: dict[str, list[Fit]] = {}
-        for fit in self.fits:
-            is_other = fit.table.is_whole and len(fit.table.names) == 1 and fit.table.names[0] not in best.table.names
-            if is_other and fit.convention == best.convention and fit.ending and not fit.ending.needs_anchors:
-                groups.setdefault(fit.table.names[0], []).append(fit)
-        return [best, *(min(fits, key=lambda fit: self._distance(fit, wanted, row_index)) for fits in groups.values())]
-
-    def with_selection(self, fit: Fit) -> Fit | None:
-        """Where a file gives every box, and also lists those that its suppression keeps."""
-        for table, _ in weigh([self._outputs[fit.convention]], self._hints, whole=False):
-            if table.selection and table.blocks == fit.table.blocks and fit.ending:
-                return replace(fit, table=table, ending=replace(fit.ending, scores="best"))
-        return None
-
-    def _fits(self, whole: bool, by_values: bool) -> list[Fit]:
+        groups: dict[str, list[Adapter]] = {}
+        for adapter in self.adapters:
+            is_other = (
+                adapter.table.is_whole
+                and len(adapter.table.names) == 1
+                and adapter.table.names[0] not in best.table.names
+            )
+            if (
+                is_other
+                and adapter.convention == best.convention
+                and adapter.output_layout
+                and not adapter.output_layout.needs_anchors
+            ):
+                groups.setdefault(adapter.table.names[0], []).append(adapter)
         return [
-            Fit(way, table, ending, self._hints.input_shape, self._hints.classes)
-            for way, arrays in self._outputs.items()
-            for table, evidence in weigh([arrays], self._hints, whole)
-            for ending in ENDINGS
-            if (evidence.allows(ending) if by_values else evidence.shapes_allow(ending) and _is_usual(table, ending))
+            best,
+            *(
+                min(adapters, key=lambda adapter: self._distance(adapter, wanted, row_index))
+                for adapters in groups.values()
+            ),
         ]
 
-    def _distance(self, fit: Fit, wanted: Array, row_index: Array | None) -> float:
+    def with_selection(self, adapter: Adapter) -> Adapter | None:
+        """The adapter for the NMS result, where a file gives that beside every box."""
+        for table, _ in weigh([self._outputs[adapter.convention]], self._hints, whole=False):
+            if table.selection and table.blocks == adapter.table.blocks and adapter.output_layout:
+                return replace(adapter, table=table, output_layout=replace(adapter.output_layout, scores="best"))
+        return None
+
+    def _adapters(self, whole: bool, by_values: bool) -> list[Adapter]:
+        return [
+            Adapter(convention, table, output_layout, self._hints.input_shape, self._hints.classes)
+            for convention, arrays in self._outputs.items()
+            for table, evidence in weigh([arrays], self._hints, whole)
+            for output_layout in OUTPUT_LAYOUTS
+            if (
+                evidence.allows(output_layout)
+                if by_values
+                else evidence.shapes_allow(output_layout) and _is_usual(table, output_layout)
+            )
+        ]
+
+    def _distance(self, adapter: Adapter, wanted: Array, row_index: Array | None) -> float:
         """A mean of capped errors, so that no single row decides. NaN is far from all but NaN."""
         try:
             with np.errstate(all="ignore"):
-                reading = fit.read(self._outputs[fit.convention], as_rows=True)
+                prediction = adapter.read(self._outputs[adapter.convention], as_rows=True)
         except ModelError:
             return np.inf
-        if isinstance(reading, ClassScores):
-            return float(_errors(reading.values, wanted, 1e-3).mean())
-        if fit.table.is_whole and isinstance(reading, Rows) and row_index is not None:
-            reading = replace(reading, values=reading.values[row_index])
-        found = best_of(reading)
+        if isinstance(prediction, ClassScores):
+            return float(_errors(prediction.values, wanted, 1e-3).mean())
+        if adapter.table.is_whole and isinstance(prediction, Rows) and row_index is not None:
+            prediction = replace(prediction, values=prediction.values[row_index])
+        found = best_of(prediction)
         expected = best_of(Rows(wanted))
-        if fit.table.is_whole:
+        if adapter.table.is_whole:
             return float(
-                _errors(found.boxes, expected.boxes, 1).mean()
+                _errors(found.boxes_cxcywh, expected.boxes_cxcywh, 1).mean()
                 + _errors(found.scores.clip(0), expected.scores.clip(0), 1e-2).mean()
             )
         found = found.take(np.argsort(-found.scores)[:8])
         scores = wanted[:, 4] * wanted[:, 5 + found.class_ids].T
-        errors = _errors(found.boxes[:, None], expected.boxes, 8).mean(axis=2) + _errors(
+        errors = _errors(found.boxes_cxcywh[:, None], expected.boxes_cxcywh, 8).mean(axis=2) + _errors(
             found.scores[:, None], scores, 1e-2
         )
         return float(errors.min(axis=1).mean()) if len(errors) else 2
 
 
-def classifier_fits(convention: Convention, arrays: Outputs, hints: ModelHints) -> list[Fit]:
+def classifier_adapters(convention: Convention, arrays: Outputs, hints: ModelHints) -> list[Adapter]:
     ports = (OutputColumns(name, x.size) for name, x in arrays.items() if x.size == hints.classes)
-    return [Fit(convention, Table(((port,),), is_whole=True), None, hints.input_shape, hints.classes) for port in ports]
+    return [
+        Adapter(convention, Table(((port,),), is_whole=True), None, hints.input_shape, hints.classes) for port in ports
+    ]
 
 
 def gives_every_box(runner: Runner, hints: ModelHints, convention: Convention, image: Array) -> bool:
     tables = weigh([run_one(runner, convention, image, output_names(runner))], hints, whole=True)
-    return any(evidence.shapes_allow(ending) for _, evidence in tables for ending in ENDINGS)
+    return any(evidence.shapes_allow(output_layout) for _, evidence in tables for output_layout in OUTPUT_LAYOUTS)
 
 
 def with_objects(results: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
@@ -144,8 +172,10 @@ def with_objects(results: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
     return max(scored, key=lambda pair: pair[0])[1]
 
 
-def _is_usual(table: Table, ending: Ending) -> bool:
-    return not (table.head_order or ending.y_first or ending.units == "cells") and ending.centre in ("logit", "decoded")
+def _is_usual(table: Table, output_layout: OutputLayout) -> bool:
+    return not (
+        table.head_order or output_layout.y_first or output_layout.units == "cells"
+    ) and output_layout.centre in ("logit", "decoded")
 
 
 def _errors(found: Array, wanted: Array, floor: float) -> Array:

@@ -68,7 +68,7 @@ class ModelFile:
         if isinstance(self.content, bytes):
             return self
         if not all(stamp[0].is_file() and _stamp(stamp[0]) == stamp for stamp in self.stamps):
-            raise ModelError(f"{self.label}: has changed since it was opened. Open it again.")
+            raise ModelError(f"{self.label} has changed since it was opened.", "Open it again.")
         return replace(self, content=self.format.contents(self.content), stamps=(), scratch=None)
 
 

@@ -1,8 +1,12 @@
-"""Another tool's graph, reduced to what recovering its weights needs."""
+"""Another tool's graph, reduced to what recovering its network and its weights needs."""
 
 from typing import NamedTuple
 
-from yoloconv.contract.tensors import Array
+from yoloconv.errors import ModelError
+from yoloconv.formats.elementwise import Function
+from yoloconv.tensors import Array
+
+_MOST_NODES = 100_000
 
 
 class Kernel(NamedTuple):
@@ -25,18 +29,41 @@ class Norm(NamedTuple):
     epsilon: float
 
 
+class Window(NamedTuple):
+    """Of a convolution or a pool. Its padding is told from its values, since exporters spell that in many ways."""
+
+    size_yx: tuple[int, ...]
+    stride_yx: tuple[int, ...]
+    dilation_yx: tuple[int, ...] = (1, 1)
+
+
 class Step(NamedTuple):
-    """A node that depends on the picture. `inputs` leaves out constants, and what is read only for its shape."""
+    """A node that depends on the image. `inputs` leaves out constants, and what is read only for its shape."""
 
     op: str
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     effect: Kernel | Affine | Norm | None = None
-    has_other_weights: bool = False  # as a matrix product or a transposed convolution has
+    has_other_weights: bool = False  # as a transposed convolution has
+    function: Function | None = None  # where it computes each value on its own
+    window: Window | None = None
+    fused: Function | None = None  # an activation that is part of the node
+
+
+def check_node_count(count: int, label: object) -> None:
+    if count > _MOST_NODES:
+        raise ModelError(
+            f"{label} has {count:,} nodes, over the limit of {_MOST_NODES:,}.", "Check that it is the right file."
+        )
+
+
+def matrix_kernel(matrix_oi: Array | None, bias: Array | None = None) -> Kernel | None:
+    """On a map of one cell, as in a squeeze-and-excitation block, a matrix product is a convolution."""
+    return None if matrix_oi is None or matrix_oi.ndim != 2 else Kernel(matrix_oi[..., None, None], bias)
 
 
 def arithmetic(function: str, left: Array | None, right: Array | None) -> Affine | None:
-    """`function` is add, sub, mul or div. The operand that depends on the picture is None."""
+    """`function` is add, sub, mul or div. The operand that depends on the image is None."""
     constant = right if left is None else left
     if constant is None or constant.dtype.kind != "f" or constant.size != max(constant.shape, default=1):
         return None

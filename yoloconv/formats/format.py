@@ -1,4 +1,4 @@
-"""What every file format says of itself."""
+"""The interface of a file format, and the options that it supports."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
@@ -7,8 +7,7 @@ from pathlib import Path
 
 from yoloconv.choices import InputType, Outputs, Precision
 from yoloconv.contract.description import Description
-from yoloconv.contract.readings import Rows
-from yoloconv.contract.tensors import Array, TensorInfo
+from yoloconv.contract.predictions import Rows
 from yoloconv.errors import ModelError
 from yoloconv.formats import snippets
 from yoloconv.formats.flow import Step
@@ -16,6 +15,7 @@ from yoloconv.formats.summary import Summary
 from yoloconv.graph.builder import SUPPRESSION_INPUTS
 from yoloconv.graph.ops import Graph
 from yoloconv.graph.suppression import read_corner_inputs
+from yoloconv.tensors import Array, TensorInfo
 
 Trace = Callable[[Collection[str]], Mapping[str, Array]]  # from the names of inner tensors to one image's values
 
@@ -42,10 +42,10 @@ class ModelFormat(ABC):
         """How to load and run the file. Paths and names go in as literals, never as code."""
 
     def python(self, path: Path, summary: Summary) -> str:
-        return "\n".join(["import numpy as np", *snippets.picture_lines(summary), *self.python_lines(path, summary)])
+        return "\n".join(["import numpy as np", *snippets.image_lines(summary), *self.python_lines(path, summary)])
 
     def precision_of(self, path: Path) -> Precision:
-        """Of another tool's file."""
+        """The precision in which another tool's file stores its weights."""
         return "float32"
 
     def main_file(self, path: Path) -> Path:
@@ -53,9 +53,9 @@ class ModelFormat(ABC):
         return path
 
     def steps(self, content: Path | bytes, label: str) -> list[Step]:
-        """For recovering its weights."""
+        """The graph's steps, from which its weights are recovered."""
         raise ModelError(
-            f"{label}: is a {self.title}, from which no weights can be taken. Export it to ONNX or TFLite."
+            f"{label} is a {self.title}, from which no weights can be taken.", "Export it to ONNX or TFLite."
         )
 
     def other_files(self, path: Path) -> list[Path]:

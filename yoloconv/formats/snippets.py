@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from yoloconv.bundled import DEMO_FOLDER
 from yoloconv.contract.description import Description
-from yoloconv.contract.tensors import TensorInfo
 from yoloconv.formats.summary import Summary
+from yoloconv.tensors import TensorInfo
 
 
 def examples(summary: Summary) -> list[tuple[TensorInfo, str]]:
@@ -17,18 +17,18 @@ def examples(summary: Summary) -> list[tuple[TensorInfo, str]]:
     ]
 
 
-def picture_lines(summary: Summary) -> list[str]:
-    """For one of our files: from a picture to `image`, and to the `batch` that it takes."""
+def image_lines(summary: Summary) -> list[str]:
+    """For one of our files: from an image to `image`, and to the `batch` that it takes."""
     if not (own := summary.description) or own.channels not in (1, 3):
         return []
     path = str(DEMO_FOLDER / "samples" / "scene-1.jpg")
     count = f" * {own.batch}" if own.batch and own.batch > 1 else ""
-    flag = ", cv2.IMREAD_GRAYSCALE" if own.channels == 1 else ""
+    flag = "cv2.IMREAD_GRAYSCALE" if own.channels == 1 else "cv2.IMREAD_COLOR"
     if own.input_type == "encoded":
         return [f"batch = [open({path!r}, 'rb').read()]{count}  # put your image here"]
-    lines = [
+    lines = [  # on Windows, cv2.imread takes only ASCII paths
         "import cv2",
-        f"image = cv2.imread({path!r}{flag})  # put your image here",
+        f"image = cv2.imdecode(np.fromfile({path!r}, 'uint8'), {flag})  # put your image here",
     ]
     if own.output_kind.made_for_opencv:
         return lines

@@ -7,7 +7,7 @@ from typing import Any, NotRequired, TypedDict
 
 from yoloconv.contract.description import Description
 from yoloconv.contract.recipe import Recipe
-from yoloconv.contract.tensors import Quantization, TensorInfo
+from yoloconv.tensors import Quantization, TensorInfo
 
 Shape = list[int | None] | None
 
@@ -137,6 +137,10 @@ class Summary:
             **self.details,
             "recipe": self.recipe.to_dict() if self.recipe else None,
         }
+
+    def __repr__(self) -> str:
+        ports = (", ".join(port.name for port in ports[:4]) or "none" for ports in (self.inputs, self.outputs))
+        return "<Summary of a {}: inputs {}; outputs {}>".format(self.format, *ports)
 
 
 def by_count(op_types: Iterable[str]) -> dict[str, int]:

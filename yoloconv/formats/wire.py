@@ -13,6 +13,7 @@ from google.protobuf.message import DecodeError
 from yoloconv.errors import ModelError
 
 Piece = bytes | memoryview
+_MOST_FIELDS = 300_000  # of one message. Each takes microseconds to pass.
 
 
 @contextmanager
@@ -24,8 +25,12 @@ def reading(content: Path | bytes, label: object) -> Iterator[memoryview]:
         else:
             with content.open("rb") as file:
                 yield memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    except OverflowError:
+        raise ModelError(
+            f"{label} has over {_MOST_FIELDS:,} nodes, which no YOLO has.", "Check that it is the right file."
+        ) from None
     except (IndexError, ValueError, DecodeError):
-        raise ModelError(f"{label}: is damaged or cut off. Copy it again.") from None
+        raise ModelError(f"{label} is damaged or cut off.", "Copy it again.") from None
 
 
 def find_entry(path: Path, route: tuple[int, ...], key: str) -> memoryview | None:
@@ -43,7 +48,9 @@ def values_for(message: memoryview, route: tuple[int, ...], key: str) -> Iterato
 def fields(message: memoryview, number: int, *deeper: int) -> Iterator[memoryview]:
     """Each string or inner message with this field number, or those that `deeper` leads to within them."""
     position = 0
-    while position < len(message):
+    for _ in range(_MOST_FIELDS):
+        if position >= len(message):
+            return
         tag, position = _varint(message, position)
         match tag & 7:
             case 0:
@@ -59,6 +66,7 @@ def fields(message: memoryview, number: int, *deeper: int) -> Iterator[memoryvie
                     yield from fields(message[start:position], *deeper) if deeper else [message[start:position]]
             case _:
                 raise ValueError("an unknown wire type")
+    raise OverflowError
 
 
 def field(number: int, *pieces: Piece) -> list[Piece]:

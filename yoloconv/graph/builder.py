@@ -10,10 +10,10 @@ from yoloconv.contract.algebra import BinaryFunction, FreeGrid, ReduceFunction, 
 from yoloconv.contract.decoding import Decoded
 from yoloconv.contract.outputs.kind import OutputBuilder
 from yoloconv.contract.suppression import SUPPRESSION_RESULTS, BuiltInSuppression
-from yoloconv.contract.tensors import Array, Dims
 from yoloconv.darknet.layers import Decoding, Shape
 from yoloconv.graph import ops
 from yoloconv.graph.ops import Node, Op, Pads
+from yoloconv.tensors import Array, Dims
 
 SUPPRESSION_INPUTS = ("nms/corners", "nms/scores")  # in every format but TFLite
 
@@ -72,6 +72,7 @@ class Builder(OutputBuilder[Node]):
     def detection_output(self, corners: Node, scores: Node, settings: BuiltInSuppression) -> Node:
         pairs = zip((corners, scores), SUPPRESSION_INPUTS, strict=True)
         named = [self.append(Node(name, ops.Reshape(), (x.name,), x.shape)) for x, name in pairs]
+        named[1] = settings.passing(self, named[1])
         return self.add("objects", ops.DetectionOutput(settings), named, (1, settings.max_detections, 7))
 
     def argmax(self, x: Node) -> Node:

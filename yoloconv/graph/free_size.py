@@ -50,7 +50,7 @@ def lower_free(network_at: Callable[[SizeWH], Network], weights: Weights, descri
     try:
         larger = network_at(other_size(description))
     except CfgError as error:
-        raise UsageError(f"{error} So it cannot take --size any.") from None
+        raise UsageError(f"{error.problem} So it cannot take --size any.", "Give --size in numbers.") from None
     if larger.classes != network.classes:
         raise _refusal(network, network.layers[-1])
     own = describe(larger, description.names)
@@ -103,6 +103,6 @@ def _same(one: Op, other: Op) -> bool:
 def _refusal(network: Network, layer: Layer) -> UsageError:
     shape = network.input_shape
     return UsageError(
-        f"{network.place(layer)}: depends on the size of its input, so this network cannot take --size any. "
-        f"Convert it once for each size, as in --size {shape.width}x{shape.height}."
+        f"{network.place(layer)} depends on the size of its input, so this network cannot take --size any.",
+        f"Convert it once for each size, as in --size {shape.width}x{shape.height}.",
     )

@@ -18,7 +18,7 @@ def with_input(graph: Graph) -> Graph:
         return graph
     old, *others = graph.nodes
     new = replace(old, shape=encoding.dims, free_axes=tuple(axis + 1 for axis in old.free_axes))
-    op = ops.DecodePictures() if encoding.type == "encoded" else ops.Transpose((1, 2, 0))
+    op = ops.DecodeImages() if encoding.type == "encoded" else ops.Transpose((1, 2, 0))
     others = [replace(n, inputs=tuple(PIXELS if name == old.name else name for name in n.inputs)) for n in others]
     return replace(graph, nodes=(new, replace(old, name=PIXELS, op=op, inputs=(new.name,)), *others))
 

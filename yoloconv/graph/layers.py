@@ -6,7 +6,6 @@ from typing import assert_never
 
 import numpy as np
 
-from yoloconv.contract.tensors import Array
 from yoloconv.darknet import layers
 from yoloconv.darknet.layers import INPUT, Layer
 from yoloconv.darknet.weights import LayerWeights, Weights
@@ -14,6 +13,7 @@ from yoloconv.graph import ops
 from yoloconv.graph.activations import activate
 from yoloconv.graph.builder import Builder
 from yoloconv.graph.ops import Node
+from yoloconv.tensors import Array
 
 
 def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weights) -> Node:
@@ -27,10 +27,13 @@ def lower_layer(b: Builder, layer: Layer, inputs: Sequence[Node], weights: Weigh
         case layers.Convolutional():
             owner = layer.index if layer.share_index is None else layer.share_index
             learned = ops.Learned(owner, weights[owner], layer.epsilon, gain, layer.stores_statistics)
-            border = layer.padding * layer.dilation
+            border, across = layer.borders(x.shape[:2])
+            if border != across:
+                x = b.pad(x, (border, across, (0, 0)))
+                border = (0, 0)
             stride_yx = (1, 1) if layer.antialiasing else layer.stride_yx
             gains, bias = _folded(learned)
-            x = b.conv(x, learned.blocks["kernel"], bias, stride_yx, (border, border), layer.dilation, learned, gains)
+            x = b.conv(x, learned.blocks["kernel"], bias, stride_yx, border, layer.dilation, learned, gains)
             return _blur(b, activate(b, x, layer.activation), layer)
         case layers.Connected():  # its inputs are flat channel first, which makes the matrix an OIHW kernel
             learned = ops.Learned(layer.index, own, stores_statistics=layer.stores_statistics)

@@ -66,14 +66,17 @@ def check_renaming(description: Description) -> None:
     roles = (description.output_kind.input_role, *description.output_roles)
     for old, new in description.renamed.items():
         if old not in (*roles, "inputs"):
-            raise UsageError(f"cannot rename {old!r}: this model's inputs and outputs are {', '.join(roles)}.")
+            raise UsageError(
+                f"{old!r} cannot be renamed, since it is no input or output of this model.",
+                f"Name one of {', '.join(roles)}.",
+            )
         if not _NODE_NAME.fullmatch(new):
             raise UsageError(
-                f"{new!r} cannot be a node name. Use letters, digits and . _ - /, and start with a letter or digit."
+                f"{new!r} cannot be a node name.", "Use letters, digits and . _ - /, and start with a letter or digit."
             )
     names = [description.node(role) for role in ("inputs", *description.output_roles)]
     if len(set(names)) < len(names):
-        raise UsageError(f"after renaming, two nodes would share a name: {', '.join(names)}. Choose other names.")
+        raise UsageError(f"after renaming, two nodes would share a name: {', '.join(names)}.", "Choose other names.")
 
 
 def _renamed(graph: Graph) -> Graph:
@@ -84,7 +87,7 @@ def _renamed(graph: Graph) -> Graph:
     others = [description.node(role) for role in ("inputs", *description.output_roles)]
     for new in description.renamed.values():
         if ("/" in new and new.partition("/")[0] in scopes) or any(new.startswith(f"{name}/") for name in others):
-            raise UsageError(f"the name {new!r} is within a scope that the graph uses. Choose another name.")
+            raise UsageError(f"the name {new!r} is within a scope that the graph uses.", "Choose another name.")
     names = {role: description.node(role) for role in ("inputs", *description.output_roles)}
     nodes = tuple(
         replace(node, name=names.get(node.name, node.name), inputs=tuple(names.get(name, name) for name in node.inputs))

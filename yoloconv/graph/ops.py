@@ -9,9 +9,9 @@ import numpy as np
 from yoloconv.contract.algebra import BinaryFunction, ReduceFunction, UnaryFunction
 from yoloconv.contract.description import Description
 from yoloconv.contract.suppression import BuiltInSuppression
-from yoloconv.contract.tensors import Array, Dims
 from yoloconv.darknet.layers import BATCH_NORM_EPSILON
 from yoloconv.darknet.weights import LayerWeights
+from yoloconv.tensors import Array, Dims
 
 Pads = tuple[tuple[int, int], ...]  # before and after, for each axis
 
@@ -232,8 +232,8 @@ class PerCell:
 
 
 @dataclass(frozen=True)
-class DecodePictures:
-    """From the bytes of picture files to pixels, fitted as the description says."""
+class DecodeImages:
+    """From the bytes of image files to pixels, fitted as the description says."""
 
 
 # Ops that only some formats can hold. Their `Abilities` keep the others from meeting them.
@@ -261,7 +261,7 @@ Op = (
     | Lookup
     | Suppress
     | Result
-    | DecodePictures
+    | DecodeImages
     | ForPrograms
     | ForFreeSize
 )

@@ -7,11 +7,11 @@ import numpy as np
 
 from yoloconv.contract.decoding import Decoded
 from yoloconv.contract.description import Description
-from yoloconv.contract.readings import Rows
-from yoloconv.contract.tensors import Array
+from yoloconv.contract.predictions import Rows
 from yoloconv.graph import ops
 from yoloconv.graph.builder import SUPPRESSION_INPUTS, Builder
 from yoloconv.graph.ops import Graph, Node
+from yoloconv.tensors import Array
 
 
 def corner_inputs(graph: Graph, suppress: Node) -> tuple[list[Node], tuple[str, str]]:
@@ -25,8 +25,10 @@ def corner_inputs(graph: Graph, suppress: Node) -> tuple[list[Node], tuple[str, 
     boxes = Decoded(centre, b.unary("relu", size), scores)
     corners = [b.fractions(pair, graph.description.input_shape) for pair in boxes.corners(b)]
     b.output(b.concat(corners, axis=1), SUPPRESSION_INPUTS[0])
-    b.output(boxes.class_scores(b), SUPPRESSION_INPUTS[1])
-    return [_rows_open(node) for node in b.nodes] if b.free_pixels else b.nodes, SUPPRESSION_INPUTS
+    scores = b.output(boxes.class_scores(b), SUPPRESSION_INPUTS[1])
+    assert isinstance(suppress.op, ops.Suppress)
+    names = SUPPRESSION_INPUTS[0], suppress.op.settings.passing(b, scores).name
+    return [_rows_open(node) for node in b.nodes] if b.free_pixels else b.nodes, names
 
 
 def read_corner_inputs(traced: Mapping[str, Array], description: Description) -> Rows:

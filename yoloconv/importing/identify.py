@@ -10,13 +10,13 @@ from typing import Literal
 from yoloconv import signatures
 from yoloconv.bundled import ARCHITECTURES, bundled_cfg
 from yoloconv.darknet.sections import looks_like_weights
-from yoloconv.errors import ModelError
+from yoloconv.errors import Message, ModelError
 from yoloconv.files import StrPath, decode_syntax, is_file, read_bytes
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.format import ModelFormat
 from yoloconv.formats.table import FORMATS, META_GRAPH, TEXT_GRAPH
 from yoloconv.formats.tensorflow.names import SAVED_MODEL_FILE
-from yoloconv.importing.containers import tensorflow
+from yoloconv.importing.readers.containers import tensorflow
 
 FileKind = Literal["cfg", "weights", "checkpoint", "export", "unknown"]
 Container = Literal["hdf5", "pytorch", "safetensors", "tensorflow"]
@@ -45,7 +45,7 @@ class Identified:
     container: Container | None = None  # of a checkpoint
     index: Path | None = None  # of a TensorFlow checkpoint
     is_bundled: bool = False  # a cfg that was asked for by its name
-    problem: str = ""  # why it is unknown
+    problem: Message | None = None  # why it is unknown
 
     @property
     def title(self) -> str:
@@ -56,14 +56,14 @@ class Identified:
         return self.kind in ("weights", "checkpoint", "export")
 
     def known(self) -> "Identified":
-        """For a caller that has no better account to give of an unknown file."""
-        if self.kind == "unknown":
-            raise ModelError(self.problem)
+        """Itself, or an error if the file is of no known kind."""
+        if self.kind == "unknown" and self.problem:
+            raise ModelError(*self.problem)
         return self
 
 
 def identify(given: StrPath) -> Identified:
-    """By content. A name counts only for what has none: a bundled cfg, a checkpoint's prefix, or damaged weights."""
+    """Tell a file's kind by its content. Only a bundled cfg, a checkpoint's prefix or damaged weights go by name."""
     path = Path(given)
     if is_export_folder(path):
         return Identified("export", path, FORMATS["savedmodel"])
@@ -76,7 +76,7 @@ def identify(given: StrPath) -> Identified:
         return _by_content(path)
     except ModelError as error:
         kind: FileKind = "weights" if path.suffix.lower() == ".weights" else "unknown"
-        return Identified(kind, path, problem=str(error))
+        return Identified(kind, path, problem=error.message)
 
 
 def is_export_folder(path: Path) -> bool:
@@ -86,17 +86,16 @@ def is_export_folder(path: Path) -> bool:
 def open_export(given: StrPath) -> ModelFile:
     found = identify(given).known()
     if found.format is None:
-        cause = (
-            found.problem
-            or f"{found.path}: is a {found.title} file, where an exported model was expected. Convert it first."
+        cause = found.problem or Message(
+            f"{found.path} is a {found.title} file, where an exported model was expected.", "Convert it first."
         )
-        raise ModelError(cause)
+        raise ModelError(*cause)
     return ModelFile.open(found.path, found.format)
 
 
 def _by_content(path: Path) -> Identified:
     if os.path.isdir(path):  # noqa: PTH112 (the name may be too long for pathlib)
-        raise ModelError(f"{path}: is a folder without {SAVED_MODEL_FILE}, so not a SavedModel. Give a model file.")
+        raise ModelError(f"{path} is a folder without {SAVED_MODEL_FILE}, so not a SavedModel.", "Give a model file.")
     start = read_bytes(path, ModelError, 2**16)
     for container, recognises in _CONTAINERS.items():
         if recognises(start[:512]):
@@ -107,12 +106,13 @@ def _by_content(path: Path) -> Identified:
     if looks_like_weights(start):
         return Identified("weights", path)
     if impostor := signatures.identify_impostor(start[:512]):  # before the text formats: a web page may quote a cfg
-        raise ModelError(f"{path}: {impostor}.")
+        raise ModelError(f"{path} {impostor.problem}", impostor.help)
     if TEXT_GRAPH.recognises(start):
         return Identified("export", path, TEXT_GRAPH)
     if _FIRST_SECTION.search(decode_syntax(start)):
         return Identified("cfg", path)
     raise ModelError(
-        f"{path}: is not a model file (.pb, .pbtxt, SavedModel, .tflite, .onnx, .keras, .cfg, .weights or a "
-        "checkpoint). Is it the right one?"
+        f"{path} is not a model file (.pb, .pbtxt, SavedModel, .tflite, .onnx, .keras, .cfg, .weights or a "
+        "checkpoint).",
+        "Check that it is the right file.",
     )

@@ -1,95 +1,49 @@
-"""Measure or check the anchors of a model that is ready to run."""
+"""Present a `Model` to the package that measures anchors, and check its anchors on images."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-from typing import Any
+from collections.abc import Iterator
 
+from yoloconv.anchors.mismatch import anchor_check
+from yoloconv.anchors.slots import SlotModel, can_be_measured
 from yoloconv.choices import MOST_WORKERS
 from yoloconv.contract.description import Description
-from yoloconv.contract.readings import Rows
-from yoloconv.contract.recipe import Recipe
-from yoloconv.contract.tensors import Array
-from yoloconv.datasets.truths import Dataset
-from yoloconv.engines.runner import usable_cores
-from yoloconv.errors import OpenQuestionError, Question, inform
-from yoloconv.measuring.anchors import TooLittleEvidence, measure_anchors
-from yoloconv.measuring.noticing import notice_wrong_anchors
-from yoloconv.measuring.samples import samples_of
-from yoloconv.measuring.subject import Subject, can_be_measured
+from yoloconv.contract.predictions import Rows
+from yoloconv.images.image_set import ImageSet, Sample
 from yoloconv.models.model import Model
+from yoloconv.parallel import usable_cores
 from yoloconv.progress import Progress
+from yoloconv.tensors import Array
+from yoloconv.verdict import Check
 
 
-def measured_recipe(
-    model: Model, recipe: Recipe, pictures: Iterable[Any], progress: Progress | None, question: Question | None = None
-) -> Recipe:
-    """With a `question`, nobody asked for a measurement. Unless one settles every anchor, that is asked."""
-    subject = _subject_of(model)
-    if question and not (subject and has_any(pictures, subject.description)):
-        raise OpenQuestionError(model.label, [without_measuring(question)])
-    if subject is None:
-        raise TooLittleEvidence(
-            f"{model.label}: its kind of head cannot be measured. Give the anchors of the training."
-        )
-    try:
-        measured = measure_anchors(subject, recipe, samples_of(pictures, subject.description), progress)
-    except TooLittleEvidence as error:
-        if question:
-            question = without_measuring(question, f"The images were tried, but {error}")
-            raise OpenQuestionError(model.label, [question]) from None
-        raise TooLittleEvidence(f"{model.label}: {error}") from None
-    if question and not measured.is_complete:
-        text = f"{question.text} The images show only some of them."
-        raise OpenQuestionError(model.label, [replace(question, text=text)])
-    inform(f"{model.label}: {measured}")
-    return measured.in_recipe(recipe)
-
-
-def check_anchors(
-    model: Model, description: Description, pictures: Iterable[Any] | Dataset, progress: Progress | None
-) -> str | None:
-    """Warn if the pictures show that they are wrong, and say what they showed.
-
-    `description` has the user's names and resize mode.
-    """
-    recipe = description.recipe
-    if recipe and recipe.anchors and recipe.anchors.origin == "measured":
+def check_anchors(model: Model, description: Description, images: ImageSet, progress: Progress | None) -> Check | None:
+    """None if the model or the images cannot show them. `description` has the user's names and resize mode."""
+    slot_model = slot_model_of(model)
+    if slot_model is None:
         return None
-    subject = _subject_of(model)
-    if subject is None:
-        return None
-    return notice_wrong_anchors(subject, samples_of(pictures, description), model.label, progress)
+    return anchor_check(slot_model, samples_for(images, description), progress)
 
 
-def has_any(pictures: Iterable[Any], description: Description) -> bool:
-    return next(samples_of(pictures, description), None) is not None
+def samples_for(images: ImageSet, description: Description) -> Iterator[Sample]:
+    return images.samples(description.input_shape, description.resize, description.names)
 
 
-def worth_asking(questions: Iterable[Question], pictures: Iterable[Any], description: Description) -> list[Question]:
-    if has_any(pictures, description):
-        return list(questions)
-    return [without_measuring(question) for question in questions]
+def has_samples(images: ImageSet, description: Description) -> bool:
+    return next(samples_for(images, description), None) is not None
 
 
-def without_measuring(question: Question, reason: str = "") -> Question:
-    """Where that takes other pictures, it is no answer that can be pasted."""
-    answers = tuple(replace(each, is_example=True) if each.value == "measure" else each for each in question.answers)
-    return replace(question, text=f"{question.text} {reason}".strip(), answers=answers)
-
-
-def _subject_of(model: Model) -> Subject | None:
-    """None for a model that does not give every box, or has no anchors."""
+def slot_model_of(model: Model) -> SlotModel | None:
+    """The model as the `anchors` package takes it. None if it has no anchors, or does not give every box."""
     description = model.spec.description
     if not can_be_measured(description) or description.suppression or description.output_kind.best_only:
         return None
-    if model.spec.fit and not (model.spec.fit.table.is_whole and model.spec.fit.table.heads):
+    if model.spec.adapter and not (model.spec.adapter.table.is_whole and model.spec.adapter.table.heads):
         return None
 
     def rows_of(image: Array) -> Array:
-        reading = next(model.read([image]))[0]
-        assert isinstance(reading, Rows)
-        return reading.final
+        prediction = next(model.read([image]))[0]
+        assert isinstance(prediction, Rows)
+        return prediction.final
 
     workers = min(model.threads or usable_cores(), MOST_WORKERS)
     model.prepare(workers)
-    return Subject(description, rows_of, workers)
+    return SlotModel(description, rows_of, workers)

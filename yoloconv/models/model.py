@@ -1,7 +1,7 @@
 """A model as plain data, and the same model ready to run."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -10,14 +10,15 @@ import numpy as np
 from yoloconv.choices import EngineName
 from yoloconv.contract.description import Description
 from yoloconv.contract.inputs import InputImage
-from yoloconv.contract.readings import Reading
-from yoloconv.contract.tensors import Array
+from yoloconv.contract.predictions import Prediction
 from yoloconv.darknet.layers import Network
-from yoloconv.engines.runner import EngineOptions, Runner, usable_cores
+from yoloconv.engines.runner import EngineOptions, Runner
 from yoloconv.engines.table import open_runner
 from yoloconv.errors import ModelError
-from yoloconv.foreign.adapter import Fit, run_one
+from yoloconv.foreign.adapter import Adapter, run_one
 from yoloconv.formats.file import ModelFile
+from yoloconv.parallel import usable_cores
+from yoloconv.tensors import Array
 
 Runners = Callable[[ModelFile, EngineName], Runner]
 
@@ -37,9 +38,10 @@ class ModelSpec:
     description: Description  # as the user sees it
     engine: EngineName
     size_bytes: int = 0
-    fit: Fit | None = None  # how another tool's file takes pixels, and what its outputs mean
+    adapter: Adapter | None = None  # how another tool's file takes pixels, and what its outputs mean
     larger: "ModelSpec | None" = None  # the same network at the second size that was wanted, if it can have one
     bf16: bool = False
+    is_confirmed: bool = True  # false for another tool's file, unless the user gave its weights or its input range
     network: Network | None = None  # of a model that was converted in memory
 
     def open(self, threads: int | None = None, runners: Runners | None = None) -> "Model":
@@ -54,16 +56,16 @@ class ModelSpec:
         Float exports of the same weights agree. What was rounded depends on more, such as its calibration.
         """
         own = self.description
-        fit = self.fit
+        adapter = self.adapter
         return {
             **{key: getattr(own, key) for key in ("width", "height", "precision", "sources", "input_type")},
-            "suppression": own.suppression and asdict(own.suppression),
+            "suppression": own.suppression and own.suppression.to_dict(),
             "trained_with": own.trained_with,
             "recipe": own.recipe and own.recipe.digest(),
             "file_sha256": None if own.precision == "float32" else self.file.checksum(),
             "other_files_sha256": self.file.other_checksums(),
-            "pixels": fit and str(fit.convention),
-            "reading": fit and f"{fit.meaning}; {own.heads}",
+            "pixels": adapter and str(adapter.convention),
+            "reading": adapter and f"{adapter.meaning}; {own.heads}",
             "bf16": self.bf16 or None,
             "best_class_only": own.output_kind.best_only,
             "tile_input": self.larger and (self.larger.description.width, self.larger.description.height),
@@ -71,7 +73,7 @@ class ModelSpec:
 
 
 class Model:
-    """Images are of the network's size, unless it takes encoded pictures. Its pickle is that of its spec."""
+    """Images are of the network's size, unless it takes encoded images. Its pickle is that of its spec."""
 
     def __init__(
         self,
@@ -92,11 +94,11 @@ class Model:
         self.runner = runner
         self._kind = self.description.output_kind
         self._roles = tuple(self._kind.tensors) if all_outputs else self._kind.essential
-        if spec.fit:
+        if spec.adapter:
             self._roles = ()
         for name in map(self.description.node, self._roles):
             if not self.runner.has(name):
-                raise ModelError(f"the output {name!r} is missing. `yoloconv inspect` lists the model's outputs.")
+                raise ModelError(f"the output {name!r} is missing.", "`yoloconv inspect` lists the model's outputs.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ModelSpec.open, (self.spec, self.threads)
@@ -130,24 +132,26 @@ class Model:
             for number in range(len(group)):
                 yield {role: array[number] for role, array in split.items()}
 
-    def read(self, images: Sequence[InputImage]) -> Iterator[Sequence[Reading]]:
-        if fit := self.spec.fit:
-            return ([fit.read(arrays, as_rows=True)] for arrays in self._foreign_outputs(fit, images))
+    def read(self, images: Sequence[InputImage]) -> Iterator[Sequence[Prediction]]:
+        if adapter := self.spec.adapter:
+            return ([adapter.read(arrays, as_rows=True)] for arrays in self._foreign_outputs(adapter, images))
         return map(self._kind.read, self.outputs(images))
 
-    def read_above(self, images: Sequence[InputImage], threshold: float) -> Iterator[Reading]:
-        """One reading for each image, which may lack the boxes that cannot score above the threshold."""
-        if fit := self.spec.fit:
-            return map(fit.read, self._foreign_outputs(fit, images))
+    def read_above(self, images: Sequence[InputImage], threshold: float) -> Iterator[Prediction]:
+        """One prediction for each image, which may lack the boxes that cannot score above the threshold."""
+        if adapter := self.spec.adapter:
+            return map(adapter.read, self._foreign_outputs(adapter, images))
         return (self._kind.read_above(arrays, threshold) for arrays in self.outputs(images))
 
     def trace(self, image: InputImage, names: Collection[str] | None) -> Mapping[str, Array]:
         """As `Runner.trace`, for one image."""
-        batch = self.spec.fit.convention.apply(self.batch_of([image])) if self.spec.fit else self.batch_of([image])
+        batch = (
+            self.spec.adapter.convention.apply(self.batch_of([image])) if self.spec.adapter else self.batch_of([image])
+        )
         return {name: array[0] for name, array in self.runner.trace(batch, names).items() if array.ndim and len(array)}
 
-    def _foreign_outputs(self, fit: Fit, images: Sequence[InputImage]) -> Iterator[dict[str, Array]]:
-        return (run_one(self.runner, fit.convention, np.asarray(image), fit.table.names) for image in images)
+    def _foreign_outputs(self, adapter: Adapter, images: Sequence[InputImage]) -> Iterator[dict[str, Array]]:
+        return (run_one(self.runner, adapter.convention, np.asarray(image), adapter.table.names) for image in images)
 
     def batch_of(self, images: Sequence[InputImage]) -> Array:
         """A model with a fixed batch size gets the last image again until the batch is full."""

@@ -1,6 +1,7 @@
-"""Decide which tensors become int8, and the encoding of each."""
+"""Decide which tensors become int8, and the range and encoding of each."""
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -8,10 +9,15 @@ from yoloconv.contract.algebra import EAGER
 from yoloconv.graph import ops
 from yoloconv.graph.activations import spell_out
 from yoloconv.graph.ops import Encoding, Graph, Node, Op
-from yoloconv.quantization.groups import group_labels
-from yoloconv.quantization.ranges import Function, best_encoding, encoding_for
 from yoloconv.quantization.statistics import Histogram
+from yoloconv.tensors import Array
 
+Function = Callable[[Array], Array]
+_CANDIDATES = np.concatenate([[0], np.geomspace(0.02, 1, 80)])  # shares of the observed extremes
+# The rare large values are the objects, so losing them costs more than their squared error says.
+_CLIPPING_WEIGHT = 32.0
+# A symmetric range has coarser steps, and mobile networks measured worse when it was widened as much.
+_SYMMETRIC_CLIPPING_WEIGHT = 4.0
 PIXELS = Encoding("int8", 1.0, -128)
 # TFLite's kernels for these two allow no other output.
 FIXED_ENCODINGS: dict[Op, Encoding] = {
@@ -20,6 +26,54 @@ FIXED_ENCODINGS: dict[Op, Encoding] = {
 }
 # A logistic follows, so a logit outside this range changes no score by more than 0.003.
 _LOGITS = -10, 6
+
+
+def group_labels(count: int, links: Iterable[tuple[Array, Array]]) -> Array:
+    """For each number, the smallest number that it is linked to, directly or not."""
+    labels = np.arange(count)
+    pairs = list(links)
+    settled = False
+    while not settled:
+        before = labels.copy()
+        for one, other in pairs:
+            lowest = np.minimum(labels[one], labels[other])
+            np.minimum.at(labels, one, lowest)
+            np.minimum.at(labels, other, lowest)
+        labels = labels[labels]
+        settled = bool((labels == before).all())
+    return labels
+
+
+def encoding_for(low: float, high: float, symmetric: bool = False) -> Encoding:
+    """Zero is always exact, because padding and relu depend on it."""
+    if symmetric:
+        return Encoding("int8", float(np.float32(max(-low / 128, high / 127, 1e-6))), 0)
+    low, high = min(low, 0.0), max(high, 0.0)
+    scale = float(np.float32(max((high - low) / 255, 1e-6)))
+    return Encoding("int8", scale, int(np.clip(round(-128 - low / scale), -128, 127)))
+
+
+def best_encoding(uses: Sequence[tuple[Histogram, Function]], symmetric: bool) -> Encoding:
+    """For tensors that share one encoding, each with the function that its values go through next."""
+    lows = _CANDIDATES * min(0.0, *(histogram.centres[0] for histogram, _ in uses))
+    highs = _CANDIDATES * max(0.0, *(histogram.centres[-1] for histogram, _ in uses))
+    weight = _CLIPPING_WEIGHT
+    if symmetric:
+        weight = _SYMMETRIC_CLIPPING_WEIGHT
+        highs = np.maximum(highs, -lows)
+        lows = -highs
+    steps = (highs[None] - lows[:, None]) / 255
+    error = np.zeros_like(steps)
+    for histogram, function in uses:
+        x = histogram.centres
+        shares = histogram.shares
+        exact = function(x)
+        clipped_below = (function(np.maximum(x, lows[:, None])) - exact) ** 2 @ shares
+        clipped_above = (function(np.minimum(x, highs[:, None])) - exact) ** 2 @ shares
+        slope_squared = ((function(x + 1e-3) - function(x - 1e-3)) / 2e-3) ** 2 @ shares
+        error += weight * (clipped_below[:, None] + clipped_above[None]) + slope_squared * steps**2 / 12
+    low, high = (error.diagonal().argmin(),) * 2 if symmetric else np.unravel_index(error.argmin(), error.shape)
+    return encoding_for(float(lows[low]), float(highs[high]), symmetric)
 
 
 def keeps_encoding(op: Op) -> bool:

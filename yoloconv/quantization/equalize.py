@@ -9,11 +9,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from yoloconv.contract.tensors import Array
 from yoloconv.graph import ops
 from yoloconv.graph.ops import Graph, Node
-from yoloconv.quantization.groups import group_labels
+from yoloconv.quantization.encodings import group_labels
 from yoloconv.quantization.statistics import Channels
+from yoloconv.tensors import Array
 
 # Uneven input scales cost an ordinary convolution precision in its kernel, so the two share the
 # burden. A depthwise one has a kernel scale for each channel, and loses nothing.

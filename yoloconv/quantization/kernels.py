@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yoloconv.contract.tensors import Array
-from yoloconv.engines.runner import usable_cores
 from yoloconv.formats.format import Int8Scheme
 from yoloconv.graph import ops
 from yoloconv.graph.ops import Encoding
-from yoloconv.interrupts import uninterrupted
+from yoloconv.parallel import uninterrupted, usable_cores
+from yoloconv.tensors import Array
 
 _SAMPLES = 24_000
 _MOST_INPUTS = 2_400  # for each filter; the work grows with the cube of this

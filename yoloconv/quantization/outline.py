@@ -17,7 +17,7 @@ from yoloconv.graph.lower import lower
 from yoloconv.graph.ops import Graph, Node
 from yoloconv.quantization.encodings import choose_encodings
 from yoloconv.quantization.fp16 import to_fp16
-from yoloconv.quantization.marking import checked_integer_nodes, with_encodings
+from yoloconv.quantization.int8_tensors import checked_integer_nodes, with_encodings
 from yoloconv.quantization.statistics import Histogram
 from yoloconv.quantization.stem import stem_tensors, with_twins
 

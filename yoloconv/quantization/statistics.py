@@ -2,23 +2,26 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from yoloconv.contract.description import Description
-from yoloconv.contract.tensors import Array
-from yoloconv.engines.runner import EngineOptions, usable_cores
+from yoloconv.engines.runner import EngineOptions
 from yoloconv.engines.table import open_runner
 from yoloconv.errors import ModelError
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.table import FORMATS
 from yoloconv.graph import ops
 from yoloconv.graph.ops import Graph
-from yoloconv.interrupts import in_order
+from yoloconv.parallel import in_order, usable_cores
 from yoloconv.quantization.kernels import Targets, samples_wanted
+from yoloconv.tensors import Array
+
+if TYPE_CHECKING:  # `inspect` needs this module, and no decoder of images
+    from yoloconv.images.image_set import ImageSet
 
 OnShare = Callable[[float], None]  # with the share of a pass that is done
 
@@ -27,12 +30,6 @@ _BINS = 2048
 _MOST_AHEAD = 2  # images in work, each of which holds all its tensors
 _HISTOGRAM_VALUES = 3_200_000
 _USUAL_IMAGES = 64  # more images than that share the same number of values
-
-
-@dataclass(frozen=True)
-class Images:
-    count: int
-    load: Callable[[], Iterable[Array]]  # called once for each pass, so that no pass holds them all
 
 
 @dataclass(frozen=True)
@@ -70,7 +67,7 @@ class Observer:
     The kernels are fitted on the first `fitted_images`. `spool` is an empty file for the samples.
     """
 
-    def __init__(self, graph: Graph, images: Images, fitted_images: int, spool: IO[bytes], report: OnShare) -> None:
+    def __init__(self, graph: Graph, images: "ImageSet", fitted_images: int, spool: IO[bytes], report: OnShare) -> None:
         end = max(index for index, node in enumerate(graph.nodes) if node.layer is not None) + 1
         self._nodes = {node.name: node for node in graph.nodes[:end] if not isinstance(node.op, ops.Constant)}
         self._leaky = {  # nearly half of the tensors, and they follow from their inputs
@@ -136,7 +133,10 @@ class Observer:
         highest = lines.max(axis=0).reshape(-1, values.shape[1]).max(axis=0)
         reach = np.maximum([-lowest, highest], 0, dtype=np.float64)
         if not np.isfinite(reach).all():
-            raise ModelError(f"{name} holds NaN or infinity on a calibration image. Are the weights diverged?")
+            raise ModelError(
+                f"{name} holds NaN or infinity on a calibration image, so the training has probably diverged.",
+                "Use an earlier checkpoint.",
+            )
         is_fitted = len(self._samples[name]) < self._fitted_images
         count = self._for_histogram(name)
         if is_fitted:
@@ -155,7 +155,7 @@ class Observer:
         halves = np.frombuffer(self._spool.read(2 * count * channels), np.float16)
         return halves.astype(np.float32).reshape(count, channels) * sample.unit
 
-    def _tensors(self, layers: Graph, images: Images, report: OnShare) -> Iterator[dict[str, Array]]:
+    def _tensors(self, layers: Graph, images: "ImageSet", report: OnShare) -> Iterator[dict[str, Array]]:
         first, *names = (name for name in self._nodes if name not in self._leaky)
         file = ModelFile.of(replace(layers, outputs=tuple(names)), FORMATS["tflite"])
         runner = open_runner(file, EngineOptions(usable_cores()))
@@ -170,6 +170,7 @@ class Observer:
                 tensors = {name: np.where(values == ops.LOWEST, 0, values) for name, values in tensors.items()}
             return tensors
 
-        for number, tensors in enumerate(in_order(tensors_of, images.load(), workers, workers)):
+        inputs = images.inputs(layers.description.input_shape, layers.description.resize)
+        for number, tensors in enumerate(in_order(tensors_of, inputs, workers, workers)):
             report(number / images.count)
             yield tensors

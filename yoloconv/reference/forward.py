@@ -23,7 +23,11 @@ def run_layer(layer: Layer, inputs: Sequence[Floats], weights: Weights) -> Float
         case layers.Convolutional():
             own = own if layer.share_index is None else weights[layer.share_index]
             stride_yx = (1, 1) if layer.antialiasing else layer.stride_yx
-            out = convolve(inputs[0], own["kernel"], stride_yx, layer.padding, layer.dilation)
+            if layer.same_padding:
+                bordered = np.pad(inputs[0], [(0, 0), *layer.borders(inputs[0].shape[1:])])
+                out = convolve(bordered, own["kernel"], stride_yx, 0, layer.dilation)
+            else:
+                out = convolve(inputs[0], own["kernel"], stride_yx, layer.padding, layer.dilation)
             out = ACTIVATIONS[layer.activation](_normalise_and_bias(out, own, layer.epsilon))
             return blur(out, layer.antialiasing, layer.stride_yx) if layer.antialiasing else out
         case layers.Connected():

@@ -58,7 +58,8 @@ def _anchored_entries(x_chw: Floats, head: Decoding) -> tuple[Floats, ...]:
 
 def _yolov1_entries(x_chw: Floats, head: Decoding, network_input: Shape) -> tuple[Floats, ...]:
     cells = head.grid_hw[0] * head.grid_hw[1]
-    classes, objectness, boxes = np.split(x_chw.ravel(), [cells * head.classes, cells * head.classes + head.rows])
+    values: Floats = x_chw.ravel()
+    classes, objectness, boxes = np.split(values, [cells * head.classes, cells * head.classes + head.rows])
     slots = (*head.grid_hw, head.boxes_per_cell)
     classes = classes.reshape(*head.grid_hw, 1, head.classes)
     if head.softmax:

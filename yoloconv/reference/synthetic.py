@@ -28,7 +28,7 @@ def builtin_image(shape: Shape, seed: int = 0) -> NDArray[np.uint8]:
         dx = np.abs(x / width - centre_x) / radius_x
         dy = np.abs(y / height - centre_y) / radius_y
         image[(dx**2 + dy**2 if number % 2 else np.maximum(dx, dy)) < 1] = random.uniform(0, 255, channels)
-    image += random.randint(-10, 11, image.shape, np.int8)
+    image += random.randint(-10, 11, image.shape, dtype=np.int8)
     return np.asarray(image.clip(0, 255), np.uint8)
 
 

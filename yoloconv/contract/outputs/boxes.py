@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from yoloconv.contract.algebra import T
 from yoloconv.contract.outputs.kind import OutputBuilder, OutputKind
-from yoloconv.contract.readings import Rows
-from yoloconv.contract.tensors import Array
+from yoloconv.contract.predictions import Rows
+from yoloconv.tensors import Array
 
 
 class Boxes(OutputKind):

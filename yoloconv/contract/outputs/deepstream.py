@@ -6,9 +6,9 @@ import numpy as np
 
 from yoloconv.contract.algebra import T
 from yoloconv.contract.outputs.kind import OutputBuilder, OutputKind
-from yoloconv.contract.readings import Rows
-from yoloconv.contract.tensors import Array
+from yoloconv.contract.predictions import Rows
 from yoloconv.errors import ModelError
+from yoloconv.tensors import Array
 
 
 class DeepStream(OutputKind):
@@ -28,7 +28,10 @@ class DeepStream(OutputKind):
         rows = arrays["output"]
         classes = self.heads[0].classes
         if rows.shape[1:] != (6,) or not np.isin(rows[:, 5], np.arange(classes)).all():
-            raise ModelError(f"the rows of `output` do not have six values that end in one of the {classes} classes.")
+            raise ModelError(
+                f"the rows of `output` do not have six values that end in one of the {classes} classes.",
+                "Convert the model again.",
+            )
         scores = np.zeros((len(rows), classes), np.float32)
         scores[np.arange(len(rows)), rows[:, 5].astype(np.intp)] = rows[:, 4].clip(min=0)
         return [Rows.of_scores(rows[:, :4], scores, "corners", "best")]

@@ -1,4 +1,4 @@
-"""What every kind of output says of itself."""
+"""The interface of an output layout: how it is built from the heads, and read back."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -10,11 +10,11 @@ import numpy as np
 from yoloconv.choices import InputType, Precision
 from yoloconv.contract.algebra import Algebra, T
 from yoloconv.contract.decoding import Decoded, decode_heads
-from yoloconv.contract.readings import Reading
+from yoloconv.contract.predictions import Prediction
 from yoloconv.contract.suppression import BuiltInSuppression
-from yoloconv.contract.tensors import Array
 from yoloconv.darknet.layers import Decoding, Shape
 from yoloconv.errors import ModelError
+from yoloconv.tensors import Array
 
 
 class OutputBuilder(Algebra[T], Protocol[T]):
@@ -64,22 +64,25 @@ class OutputKind(ABC):
         """Those outputs, from the input of each head or from a classifier's last map."""
 
     @abstractmethod
-    def read(self, arrays: Mapping[str, Array]) -> Sequence[Reading]:
-        """One image's outputs by role, read back. Outputs that repeat each other give a reading each."""
+    def read(self, arrays: Mapping[str, Array]) -> Sequence[Prediction]:
+        """One image's outputs by role, read back. Outputs that repeat each other give a prediction each."""
 
-    def read_above(self, arrays: Mapping[str, Array], threshold: float) -> Reading:
-        """The first reading. A kind may spare itself the boxes that cannot score above the threshold."""
+    def read_above(self, arrays: Mapping[str, Array], threshold: float) -> Prediction:
+        """The first prediction. A kind may spare itself the boxes that cannot score above the threshold."""
         return self.read(arrays)[0]
 
     @property
     def essential(self) -> tuple[str, ...]:
-        """The roles that are enough for one reading."""
+        """The roles that are enough for one prediction."""
         return tuple(self.tensors)
 
     def split(self, name: str, array: Array, images: int) -> Array:
         """An output for a whole batch, with one entry for each image."""
         if array.shape[:1] != (images,):
-            raise ModelError(f"the output {name!r} has shape {list(array.shape)} for a batch of {images}.")
+            raise ModelError(
+                f"the output {name!r} has shape {list(array.shape)} for a batch of {images}.",
+                "Convert the model again.",
+            )
         return array
 
     def default_input_type(self, precision: Precision) -> InputType:

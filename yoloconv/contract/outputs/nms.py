@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from yoloconv.boxes.geometry import Candidates, centres
 from yoloconv.choices import InputType, Precision
 from yoloconv.contract.algebra import T
-from yoloconv.contract.boxes import Candidates, centres
 from yoloconv.contract.outputs.kind import OutputBuilder, OutputKind
-from yoloconv.contract.readings import Objects
+from yoloconv.contract.predictions import Objects
 from yoloconv.contract.suppression import SUPPRESSION_RESULTS
-from yoloconv.contract.tensors import Array
+from yoloconv.tensors import Array
 
 
 class Nms(OutputKind):

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from yoloconv.boxes.geometry import Candidates, centres
 from yoloconv.contract.algebra import T
-from yoloconv.contract.boxes import Candidates, centres
 from yoloconv.contract.outputs.kind import OutputBuilder, OutputKind
-from yoloconv.contract.readings import Objects, Rows
-from yoloconv.contract.tensors import Array
+from yoloconv.contract.predictions import Objects, Rows
 from yoloconv.errors import ModelError
+from yoloconv.tensors import Array
 
 
 class OpenCv(OutputKind):
@@ -27,7 +27,10 @@ class OpenCv(OutputKind):
 
     def split(self, name: str, array: Array, images: int) -> Array:
         if array.ndim != 2 or len(array) % images:
-            raise ModelError(f"the output {name!r} has shape {list(array.shape)} for a batch of {images}.")
+            raise ModelError(
+                f"the output {name!r} has shape {list(array.shape)} for a batch of {images}.",
+                "Convert the model again.",
+            )
         return array.reshape(images, -1, array.shape[1])
 
     def read(self, arrays: Mapping[str, Array]) -> Sequence[Rows]:

@@ -8,10 +8,10 @@ import numpy as np
 from yoloconv.contract.algebra import EAGER, T
 from yoloconv.contract.decoding import decode_above, decode_heads, is_bounded_by_objectness
 from yoloconv.contract.outputs.kind import OutputBuilder, OutputKind
-from yoloconv.contract.readings import Rows
-from yoloconv.contract.tensors import Array
+from yoloconv.contract.predictions import Rows
 from yoloconv.darknet.layers import Decoding
 from yoloconv.errors import ModelError
+from yoloconv.tensors import Array
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,10 @@ class Raw(OutputKind):
             x = arrays[role].transpose(1, 2, 0) if self.channels_first and arrays[role].ndim == 3 else arrays[role]
             head = replace(head, grid_hw=(x.shape[0], x.shape[1])) if self.free_size and x.ndim == 3 else head
             if x.shape != head.map_hwc:
-                raise ModelError(f"{role} has shape {list(x.shape)}, channels last, and not {list(head.map_hwc)}.")
+                raise ModelError(
+                    f"{role} has shape {list(x.shape)}, channels last, and not {list(head.map_hwc)}.",
+                    "Convert the model again.",
+                )
             maps.append(x)
             heads.append(head)
         return maps, heads

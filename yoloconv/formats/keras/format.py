@@ -35,7 +35,7 @@ class Keras(ExportFormat):
             with zipfile.ZipFile(path) as archive:
                 return Description.from_json(archive.read(_ENTRY), path) if _ENTRY in archive.namelist() else None
         except zipfile.BadZipFile as cause:
-            raise ModelError(f"{path}: is damaged or cut off ({first_line(cause)}). Copy it again.") from None
+            raise ModelError(f"{path} is damaged or cut off ({first_line(cause)}).", "Copy it again.") from None
 
     def summarize(self, path: Path, list_nodes: bool) -> Summary:
         from yoloconv.formats.keras.reader import summarize

@@ -2,12 +2,10 @@
 
 import os
 
-from yoloconv.errors import missing_package
+from yoloconv.libraries import library_errors
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-try:
+with library_errors("Work on a Keras model"):
     import keras
-except ImportError as cause:
-    raise missing_package("tensorflow", "Work on a Keras model", cause) from None
 
 __all__ = ["keras"]

@@ -14,15 +14,16 @@ from typing import Any
 import numpy as np
 from packaging.version import Version
 
-from yoloconv.contract.tensors import Array, TensorInfo
 from yoloconv.darknet import layers
 from yoloconv.darknet.layers import Layer, Network
 from yoloconv.darknet.weights import LayerWeights, Weights, check_block, with_default_statistics
 from yoloconv.errors import ModelError, WeightsError, first_line
 from yoloconv.formats.keras.library import keras
-from yoloconv.formats.keras.names import UNLEARNED, batch_norm_name
+from yoloconv.formats.keras.writer import UNLEARNED, batch_norm_name
 from yoloconv.formats.summary import Details, Summary, by_count
 from yoloconv.graph.lower import scope_of, unlearned_layers
+from yoloconv.libraries import install_command
+from yoloconv.tensors import Array, TensorInfo
 
 REMEDY = "Give the cfg that it was made from, and train it without changing its layers."
 
@@ -40,8 +41,8 @@ def load(content: Path | bytes, label: object) -> Any:
     except Exception as cause:  # a damaged or foreign archive can raise nearly anything
         _refuse_later_version(content, label)
         raise ModelError(
-            f"{label}: Keras cannot load this as a functional model ({first_line(cause)}). "
-            "Save it with built-in layers only, and no Lambda."
+            f"{label}: Keras cannot load this as a functional model ({first_line(cause)}).",
+            "Save it with built-in layers only, and no Lambda.",
         ) from None
     return model
 
@@ -53,8 +54,8 @@ def _refuse_later_version(path: Path, label: object) -> None:
         saved = Version(json.loads(archive.read("metadata.json"))["keras_version"])
     if saved > installed:
         raise ModelError(
-            f"{label}: was saved by Keras {saved}, and Keras {installed} cannot load it. "
-            "Run: pip install --upgrade keras"
+            f"{label} was saved by Keras {saved}, and Keras {installed} cannot load it.",
+            f"Upgrade it:\n  {install_command('--upgrade', 'keras')}",
         ) from None
 
 
@@ -101,15 +102,17 @@ def weights_of(model: Any, network: Network, path: Path) -> Weights:
                 continue
             check_block(block, name, where)
             if not np.array_equal(own.setdefault(name, block), block):
-                raise WeightsError(f"{where} shares its weights in Darknet, but they were trained apart. Freeze both.")
+                raise WeightsError(
+                    f"{where} shares its weights in Darknet, but they were trained apart.", "Freeze both."
+                )
         if missing := [name for name in owner.blocks if name not in own]:
             name = scope_of(layer) if missing[-1] in ("kernel", "value") else batch_norm_name(scope_of(layer))
             raise WeightsError(
-                f"{where} does not fit: the Keras model has no layer {name!r} with its {missing[-1]}. {REMEDY}"
+                f"{where} does not fit: the Keras model has no layer {name!r} with its {missing[-1]}.", REMEDY
             )
     if waiting:
         name = next(iter(waiting))
-        raise WeightsError(f"{path}: its layer {name!r} has weights for which {network.path} has no place. {REMEDY}")
+        raise WeightsError(f"{path}: its layer {name!r} has weights for which {network.path} has no place.", REMEDY)
     return tuple(with_default_statistics(layer, found.get(layer.index, {})) for layer in network.layers)
 
 
@@ -131,7 +134,8 @@ def _blocks(waiting: dict[str, Any], layer: Layer, where: str) -> Iterator[tuple
         if block.size != math.prod(shape):
             raise WeightsError(
                 f"{where} does not fit: it needs {math.prod(shape):,} values in its {name}, and the Keras layer "
-                f"{scope!r} has {list(block.shape)}. {REMEDY}"
+                f"{scope!r} has {list(block.shape)}.",
+                REMEDY,
             )
         if name == "value":
             block = block.reshape(*layer.shape[1:], filters).transpose(2, 0, 1)
@@ -145,7 +149,7 @@ def _unlearned(carrier: Any, network: Network, path: Path) -> dict[int, LayerWei
     found = dict[int, LayerWeights]()
     values = carrier.get_weights()[0].ravel() if carrier else np.zeros(0)
     if wanted and len(values) != sum(layer.parameters for layer in wanted):
-        raise WeightsError(f"{path}: does not hold the values of {network.place(wanted[0])}. {REMEDY}")
+        raise WeightsError(f"{path} does not hold the values of {network.place(wanted[0])}.", REMEDY)
     for layer in wanted:
         for name, shape in layer.blocks.items():
             block, values = np.split(values, [math.prod(shape)])

@@ -1,7 +1,4 @@
-"""Build a `Graph` as a functional Keras model, of built-in layers and ops only.
-
-Only what Darknet trains becomes a weight. Every other kernel is a constant, so no training can move it.
-"""
+"""Build a `Graph` as a functional Keras model, of built-in layers and ops only."""
 
 from __future__ import annotations
 
@@ -10,16 +7,25 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from yoloconv.contract.tensors import Array
 from yoloconv.errors import UsageError
 from yoloconv.formats.keras.library import keras
-from yoloconv.formats.keras.names import UNLEARNED, batch_norm_name, layer_name
 from yoloconv.graph import ops
 from yoloconv.graph.activations import expand
 from yoloconv.graph.ops import Graph, Node
+from yoloconv.tensors import Array
 
+UNLEARNED = "darknet_other_values"
 _ACTIVATIONS = {"mish": "mish", "swish": "silu", "logistic": "sigmoid", "exp": "exponential"}
 _BINARY = {"sub": "subtract", "mul": "multiply", "div": "divide", "max": "maximum", "min": "minimum"}
+
+
+def layer_name(node: str) -> str:
+    """Keras allows no slash."""
+    return node.replace("/", "_")
+
+
+def batch_norm_name(scope: str) -> str:
+    return f"{scope}_bn"
 
 
 def to_model(graph: Graph) -> Any:
@@ -34,7 +40,7 @@ def to_model(graph: Graph) -> Any:
         taken = [new for new in graph.description.renamed.values() if f'"{new}"' in str(cause)]
         if taken:
             raise UsageError(
-                f"the name {taken[0]!r} is taken by a layer of the Keras model. Choose another name."
+                f"the name {taken[0]!r} is taken by a layer of the Keras model.", "Choose another name."
             ) from None
         raise
 
@@ -104,7 +110,7 @@ class _Translator:
                 return call(layers.Softmax(name=name), x)
             case ops.Convert():
                 return keras.ops.cast(x, "float32")
-            case ops.Lookup() | ops.Suppress() | ops.Result() | ops.DecodePictures() | ops.DetectionOutput():
+            case ops.Lookup() | ops.Suppress() | ops.Result() | ops.DecodeImages() | ops.DetectionOutput():
                 raise ValueError(f"{op} has no Keras form")
             case ops.ArgMax() | ops.JoinBatch() | ops.Size() | ops.Cells() | ops.PerCell():
                 raise ValueError(f"{op} has no Keras form")

@@ -1,6 +1,6 @@
 """The messages of an ONNX model: the fields that we write, with the numbers of onnx.proto."""
 
-from yoloconv.formats.declaring import Messages, declare
+from yoloconv.formats.protos import Messages, declare
 
 _MESSAGES: Messages = {
     "Attribute": {

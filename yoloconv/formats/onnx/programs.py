@@ -47,17 +47,21 @@ def opencv_lines(path: Path, description: Description) -> list[str]:
     lines = [] if description.channels in (1, 3) else blank
     if description.resize == "letterbox":
         lines.append(f"# This model expects letterboxed images: pad yours to {size[0]}:{size[1]} first.")
+    model = repr(str(path))
+    net = f"cv2.dnn.readNet({model})"
+    if not str(path).isascii():  # on Windows, OpenCV opens no other path
+        model = net = f"cv2.dnn.readNetFromONNX(np.fromfile({model}, 'uint8'))"
     if settings := description.suppression:
         return [
             *lines,
-            f"model = cv2.dnn_DetectionModel({str(path)!r})  # OpenCV 5, with no cfg",
+            f"model = cv2.dnn_DetectionModel({model})  # OpenCV 5, with no cfg",
             f"model.setInputParams(1 / 255, {size}, swapRB={swap})",
             f"# Built in: scores above {settings.score_threshold:g}, suppression at IoU {settings.iou_threshold:g}.",
             f"outputs = class_ids, scores, boxes = model.detect(image, {max(THRESHOLD, settings.score_threshold):g})",
         ]
     return [
         *lines,
-        f"net = cv2.dnn.readNet({str(path)!r})  # with no cfg",
+        f"net = {net}  # with no cfg",
         f"net.setInput(cv2.dnn.blobFromImage(image, 1 / 255, {size}, swapRB={swap}))",
         "outputs = net.forward(net.getUnconnectedOutLayersNames())",
     ]
@@ -87,7 +91,35 @@ def instructions(path: Path, description: Description) -> str:
         engine_precision=description.precision.replace("float", "fp"),
         threshold=description.default_thresholds.default,
         iou=IOU_THRESHOLD,
+        opencv_size=_opencv_size(description),
+        frigate_filters=_frigate_filters(description),
+        deepstream_classes="".join(
+            f"\n\n[class-attrs-{class_id}]\npre-cluster-threshold={value}\nnms-iou-threshold={IOU_THRESHOLD}"
+            for class_id, value in description.default_thresholds.by_class.items()
+        ),
     )
+
+
+def _opencv_size(description: Description) -> str:
+    if description.size_step:
+        return f"It takes any multiples of {description.size_step} as its size, but only OpenCV 5 can load it."
+    return (
+        f"Its size is fixed at {description.width}x{description.height}, and any other is an error. If your program "
+        "uses another, convert again\n  with that --size. A free size (--size any) needs OpenCV 5."
+    )
+
+
+def _frigate_filters(description: Description) -> str:
+    """Frigate has a filter for each class, and none for all."""
+    thresholds = description.thresholds
+    if thresholds is None:
+        return ""
+    lines = ["", "  filters:"]
+    for class_id, name in enumerate(_names(description)):
+        if class_id < _NAMES_SHOWN or class_id in thresholds.by_class:
+            value = thresholds.by_class.get(class_id, thresholds.default)
+            lines.append(f"    {_quoted(name)}: {{min_score: {value}, threshold: {value}}}")
+    return "\n".join(lines)
 
 
 def _names(description: Description) -> list[str]:

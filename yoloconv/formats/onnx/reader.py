@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from yoloconv.contract.tensors import TensorInfo
 from yoloconv.errors import ModelError
 from yoloconv.formats import wire
 from yoloconv.formats.onnx.messages import DTYPES, ValueInfoProto
+from yoloconv.tensors import TensorInfo
 
 _INPUTS = (7, 11)
 _OUTPUTS = (7, 12)
@@ -23,7 +23,7 @@ def ports(content: Path | bytes, label: str) -> tuple[list[TensorInfo], tuple[st
         inputs = [_port(ValueInfoProto.FromString(bytes(entry))) for entry in fed]
         outputs = tuple(str(name, "utf-8") for name in wire.fields(model, *_OUTPUTS, 1))
     if not (inputs and outputs):
-        raise ModelError(f"{label}: has no graph with an input and outputs. Is it the right file?")
+        raise ModelError(f"{label} has no graph with an input and outputs.", "Check that it is the right file.")
     return inputs, outputs
 
 
@@ -32,7 +32,7 @@ def external_files(path: Path) -> list[Path]:
         names = {os.fsdecode(name) for route in _EXTERNAL_DATA for name in wire.values_for(model, route, "location")}
     for name in names:
         if os.path.isabs(name) or ".." in Path(name).parts or not (path.parent / name).is_file():  # noqa: PTH117
-            raise ModelError(f"{path}: keeps its weights in {name!r}, which is not beside it. Copy that file too.")
+            raise ModelError(f"{path} keeps its weights in {name!r}, which is not beside it.", "Copy that file too.")
     return [path.parent / name for name in sorted(names)]
 
 

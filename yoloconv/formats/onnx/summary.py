@@ -5,20 +5,22 @@ from pathlib import Path
 from typing import Any
 
 from yoloconv.contract.description import DESCRIPTION_KEY
-from yoloconv.contract.tensors import TensorInfo
 from yoloconv.errors import ModelError, first_line
 from yoloconv.formats.onnx.library import DecodeError, onnx
 from yoloconv.formats.summary import Details, Summary, by_count
+from yoloconv.tensors import TensorInfo
 
 
 def summarize(path: Path, list_nodes: bool) -> Summary:
     try:
         model = onnx.load(path, format="protobuf", load_external_data=False)
     except DecodeError as cause:
-        raise ModelError(f"{path}: is a damaged or cut-off ONNX file ({first_line(cause)}). Copy it again.") from None
+        raise ModelError(f"{path} is a damaged or cut-off ONNX file ({first_line(cause)}).", "Copy it again.") from None
     graph = model.graph
     if not graph.output:
-        raise ModelError(f"{path}: has no graph with outputs, so it is not an ONNX model. Is it the right file?")
+        raise ModelError(
+            f"{path} has no graph with outputs, so it is not an ONNX model.", "Check that it is the right file."
+        )
     stored = {tensor.name for tensor in graph.initializer}  # old files list these as inputs too
     metadata = {_text(entry.key): _text(entry.value) for entry in model.metadata_props}
     metadata.pop(DESCRIPTION_KEY, None)

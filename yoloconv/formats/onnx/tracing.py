@@ -1,10 +1,10 @@
-"""Make a model's inner tensors into outputs."""
+"""Change a model's ports: make its inner tensors into outputs, or give its input a batch axis."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-from yoloconv.contract.tensors import Array
 from yoloconv.formats.onnx.library import onnx
+from yoloconv.tensors import Array
 
 _FLOAT = onnx.TensorProto.FLOAT
 
@@ -14,7 +14,7 @@ def with_outputs(content: Path | bytes, names: Collection[str] | None, shaped: b
 
     `shaped` declares their types and shapes, which OpenCV 4 needs.
     """
-    model = onnx.load(content, format="protobuf") if isinstance(content, Path) else onnx.load_from_string(content)
+    model = _loaded(content)
     graph = model.graph
     outputs = {output.name for output in model.graph.output}
     if graph.node[-1].op_type == "DetectionOutput":  # only OpenCV knows it, and only as the last node
@@ -31,6 +31,24 @@ def with_outputs(content: Path | bytes, names: Collection[str] | None, shaped: b
             node.output[0] = f"{name}/traced"  # a second reader would turn its convolution to float
             graph.node.insert(number + 1, onnx.helper.make_node("LeakyRelu", node.output, [name], alpha=1.0))
     return bytes(model.SerializeToString()), wanted
+
+
+def with_batch_axis(content: Path | bytes, name: str) -> Path | bytes:
+    """ONNX's convolution needs one. So an input that goes straight into one is only declared without it."""
+    model = _loaded(content)
+    graph = model.graph
+    if not any(node.op_type == "Conv" and node.input[0] == name for node in graph.node):
+        return content
+    del graph.value_info[:]
+    for port in graph.output:
+        port.type.tensor_type.ClearField("shape")
+    port = next(port for port in graph.input if port.name == name)
+    port.type.tensor_type.shape.dim.insert(0, onnx.TensorShapeProto.Dimension(dim_value=1))
+    return bytes(model.SerializeToString())
+
+
+def _loaded(content: Path | bytes) -> onnx.ModelProto:
+    return onnx.load(content, format="protobuf") if isinstance(content, Path) else onnx.load_from_string(content)
 
 
 def channels_last(arrays: Mapping[str, Array], names: Collection[str] | None) -> dict[str, Array]:

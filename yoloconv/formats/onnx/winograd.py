@@ -14,10 +14,10 @@ from pathlib import Path
 
 import numpy as np
 
-from yoloconv.contract.tensors import Array, Dims
 from yoloconv.formats.onnx.emitter import Emitter
 from yoloconv.graph import ops
 from yoloconv.graph.ops import Graph, Node
+from yoloconv.tensors import Array, Dims
 
 # Where the polynomials are evaluated, besides infinity. These keep float32's rounding small.
 _POINTS = {3: (0, 1, -1, 0.5), 4: (0, 0.625, -0.625, 1.5, -1.5)}

@@ -9,7 +9,7 @@ from typing import IO, Any, assert_never
 import numpy as np
 
 from yoloconv.contract.description import DESCRIPTION_KEY
-from yoloconv.formats.onnx import programs, rounding, winograd
+from yoloconv.formats.onnx import programs, winograd
 from yoloconv.formats.onnx.emitter import Emitter
 from yoloconv.formats.onnx.messages import DTYPES, ModelProto
 from yoloconv.formats.onnx.suppression import detection_output, non_max_suppression
@@ -17,8 +17,9 @@ from yoloconv.graph import ops
 from yoloconv.graph.activations import expand
 from yoloconv.graph.builder import SUPPRESSION_INPUTS
 from yoloconv.graph.interface import PIXELS
-from yoloconv.graph.ops import Graph, Node
+from yoloconv.graph.ops import Encoding, Graph, Node
 from yoloconv.graph.suppression import corner_inputs
+from yoloconv.tensors import Array
 
 _OPSET = 13
 _IR_VERSION = 7  # old enough for OpenCV 4, TensorRT 8 and most NPU toolchains
@@ -176,8 +177,8 @@ class _Translator:
             # An integer convolution needs its own pair. OpenVINO 2026 gets one wrong that reads a Concat directly.
             shared = self._reads[node.name] != 1
             if isinstance(node.op, ops.Concat) or (shared and isinstance(node.op, ops.Conv)):
-                x = rounding.unchanged(emit, rounding.rounded(emit, x, scale))
-            x = x if shared else rounding.rounded(emit, x, scale)
+                x = unchanged(emit, rounded(emit, x, scale))
+            x = x if shared else rounded(emit, x, scale)
         if len(emit.target.node) == before and node.name in (*self._graph.outputs, *SUPPRESSION_INPUTS):
             x = emit("Identity", x)
         self._tensors[node.name] = emit.name_last(node.name) if len(emit.target.node) > before else x
@@ -187,7 +188,7 @@ class _Translator:
         if not (scale := _scale(node)) or self._reads[name] == 1 or isinstance(node.op, ops.Constant):
             return self._tensors[name]
         self._pairs[name] += 1
-        return rounding.rounded(self._emit, self._tensors[name], scale, self._pairs[name] % 4)
+        return rounded(self._emit, self._tensors[name], scale, self._pairs[name] % 4)
 
     def _translate(self, node: Node, names: Sequence[str]) -> str:
         emit = self._emit
@@ -202,7 +203,7 @@ class _Translator:
                 value = op.value[None] if op.value.ndim else op.value
                 value = value.transpose(_TO_NCHW) if value.ndim == 4 else value
                 if node.encoding:
-                    return rounding.stored(emit, node.encoding.encode(value), node.encoding.scale)
+                    return stored(emit, node.encoding.encode(value), node.encoding.scale)
                 return constant("value", value, np.float32)
             case ops.Conv() if op.winograd_tile:
                 return winograd.convolve(emit, names[0], op, node.shape[:2])
@@ -267,7 +268,7 @@ class _Translator:
                 return emit("Reshape", emit.to_float(emit.sizes(names[0], 3, 2)), constant("shape", [1, 1, 2]))
             case ops.Cells() | ops.PerCell():
                 return self._for_each_cell(op, names[0])
-            case ops.Composite() | ops.Lookup() | ops.DecodePictures():
+            case ops.Composite() | ops.Lookup() | ops.DecodeImages():
                 raise ValueError(f"{op} has no ONNX form")
             case _:
                 assert_never(op)
@@ -276,12 +277,10 @@ class _Translator:
         incoming = self._nodes[node.inputs[0]].encoding
         pads = _pads(op)
         if incoming and incoming.zero_point:
-            x = rounding.centred(self._emit, x, pads, incoming)
+            x = centred(self._emit, x, pads, incoming)
             pads = [0] * 4
         options = {"kernel_shape": op.shape_oihw[2:], "dilations": [op.dilation] * 2, "group": op.groups}
-        return self._emit(
-            "Conv", x, *rounding.weights(self._emit, op, incoming), **options, strides=op.stride_yx, pads=pads
-        )
+        return self._emit("Conv", x, *weights(self._emit, op, incoming), **options, strides=op.stride_yx, pads=pads)
 
     def _reshape(self, node: Node, op: ops.Reshape, x: str) -> str:
         emit = self._emit
@@ -291,7 +290,9 @@ class _Translator:
         if op.free_shape:
             x = emit("Reshape", x, self._free_shape(op.free_shape))
         elif node.shape != producer.shape:
-            x = emit("Reshape", x, emit.constant("shape", [-1, *node.shape]))
+            # OpenCV ignores the input's declared size, and with -1 would take a larger image for several.
+            batch = 0 if self._graph.description.output_kind.made_for_opencv else -1
+            x = emit("Reshape", x, emit.constant("shape", [batch, *node.shape]))
         if len(node.shape) == 3 and node.name not in self._graph.outputs:
             x = emit("Transpose", x, perm=_TO_NCHW)
         return x
@@ -342,3 +343,42 @@ def _scale(node: Node) -> float | None:
 
 def _pads(op: ops.Conv | ops.MaxPool) -> list[int]:
     return list(np.transpose(op.pads_yx).ravel().tolist())
+
+
+def rounded(emit: Emitter, x: str, scale: float, copy: int = 0) -> str:
+    """`copy` numbers the pairs on one tensor. It goes into the unused axis, or ONNX Runtime would merge them."""
+    encoding = emit.constant("scale", scale, np.float32), emit.constant("zero_point", 0, np.int8)
+    return emit("DequantizeLinear", emit("QuantizeLinear", x, *encoding, axis=copy), *encoding)
+
+
+def unchanged(emit: Emitter, x: str) -> str:
+    """A float node that no optimizer removes, to stand between a DequantizeLinear and its readers."""
+    return emit("LeakyRelu", x, alpha=1.0)
+
+
+def stored(emit: Emitter, values: Array, scales: Array | float) -> str:
+    """A constant that is int8 already, with one scale or with one for each filter."""
+    encoding = emit.constant("scales", scales, np.float32), emit.constant("zero_points", np.zeros_like(scales), np.int8)
+    return emit("DequantizeLinear", emit.constant("int8", values, np.int8), *encoding, axis=0)
+
+
+def centred(emit: Emitter, x: str, pads: list[int], encoding: Encoding) -> str:
+    """TensorRT takes no zero point but 0, which would leave the pixels 7 bits. So they are shifted in float.
+
+    Their border is black, and no longer zero, so it has to come first.
+    """
+    if any(pads):
+        x = emit("Pad", x, emit.constant("pads", [0, 0, *pads[:2], 0, 0, *pads[2:]]))
+    return rounded(
+        emit, emit("Add", x, emit.constant("shift", encoding.zero_point * encoding.scale, np.float32)), encoding.scale
+    )
+
+
+def weights(emit: Emitter, op: ops.Conv, incoming: Encoding | None) -> tuple[str, str]:
+    """The kernel and the bias. The bias is float, as TensorRT requires, and undoes the shift of `centred`."""
+    if op.kernel_scales is not None and incoming:
+        steps = op.bias - incoming.zero_point * op.kernel_oihw.sum(axis=(1, 2, 3), dtype=np.int64)
+        bias = steps * op.kernel_scales.astype(np.float64) * incoming.scale
+        return stored(emit, op.kernel_oihw, op.kernel_scales), emit.constant("bias", bias, np.float32)
+    kernel = emit.constant("kernel", op.kernel_oihw, np.float16 if op.half else np.float32)
+    return emit.to_float(kernel) if op.half else kernel, emit.constant("bias", op.bias, np.float32)

@@ -163,7 +163,7 @@ class SavedModel(ExportFormat):
     def check_destination(self, path: Path) -> None:
         others = (entry for entry in path.glob("*") if entry.name != SAVED_MODEL_FILE and entry.name[0] != ".")
         if path.is_file() or any(others):
-            raise UsageError(f"{path}: holds something other than an earlier export. Choose a new folder.")
+            raise UsageError(f"{path} holds something other than an earlier export.", "Choose a new folder.")
 
     def python_lines(self, path: Path, summary: Summary) -> list[str]:
         signature = summary.details.get("signature", SIGNATURE)
@@ -182,11 +182,11 @@ def _description(path: Path, route: tuple[int, ...]) -> Description | None:
     try:
         return Description.from_json(bytes(next(wire.fields(attribute, 2), b"")), path)  # AttrValue's `s`
     except (IndexError, ValueError):
-        raise ModelError(f"{path}: its yoloconv description is damaged. Convert it again.") from None
+        raise ModelError(f"{path}: its yoloconv description is damaged.", "Convert it again.") from None
 
 
 def _own_summary(format: ModelFormat, path: Path) -> Summary | None:
-    from yoloconv.formats.tensorflow.own import summarize_own
+    from yoloconv.formats.tensorflow.own_summary import summarize_own
 
     return summarize_own(format.name, format.main_file(path)) if format.read_description(path) else None
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from yoloconv.contract.tensors import TensorInfo
 from yoloconv.errors import ModelError
 from yoloconv.formats.tensorflow.library import GraphDef, op_def_registry, tf
 from yoloconv.formats.tensorflow.names import producer_of, tensor_name
@@ -16,6 +15,7 @@ from yoloconv.formats.tensorflow.structure import (
     port_of,
     shape_of,
 )
+from yoloconv.tensors import TensorInfo
 
 
 class Types(DeclaredTypes):

@@ -2,17 +2,15 @@
 
 import os
 
-from yoloconv.errors import missing_package
+from yoloconv.libraries import library_errors
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-try:
+with library_errors("Work on a TensorFlow graph"):
     import tensorflow as tf
     from google.protobuf import message, text_format
     from tensorflow.core.protobuf import saved_model_pb2
     from tensorflow.python.framework import op_def_registry
     from tensorflow.python.grappler import tf_optimizer
-except ImportError as cause:
-    raise missing_package("tensorflow", "Work on a TensorFlow graph", cause) from None
 
 tf.get_logger().setLevel("ERROR")
 

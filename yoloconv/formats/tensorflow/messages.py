@@ -1,6 +1,6 @@
 """The messages of a frozen graph: the fields that we use, with TensorFlow's numbers."""
 
-from yoloconv.formats.declaring import Messages, declare
+from yoloconv.formats.protos import Messages, declare
 
 _MESSAGES: Messages = {
     "Dim": {"size": (1, "int64")},

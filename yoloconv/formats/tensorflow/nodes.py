@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from yoloconv.contract.tensors import Array
 from yoloconv.formats.tensorflow.emitter import Shape, Type, set_attributes
 from yoloconv.formats.tensorflow.library import NodeDef, tf
+from yoloconv.tensors import Array
 
 
 def make_node(op: str, name: str, inputs: Sequence[str], **attributes: Any) -> Any:

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from yoloconv.contract.tensors import Array
 from yoloconv.errors import ModelError, first_line
 from yoloconv.files import decode_syntax, read_bytes
 from yoloconv.formats.tensorflow.library import GraphDef, SavedModel, message, text_format, tf
 from yoloconv.formats.tensorflow.names import producer_of
+from yoloconv.tensors import Array
 
 # What TensorFlow raises for a graph that it cannot import or run.
 TENSORFLOW_ERRORS = (tf.errors.OpError, ValueError, TypeError, KeyError, RuntimeError)
@@ -41,7 +41,7 @@ def read_meta_graph(path: Path) -> Any:
     with _decoding(path):
         model = SavedModel.FromString(read_bytes(path, ModelError))
     if not model.meta_graphs:
-        raise ModelError(f"{path}: holds no graph. Export the SavedModel again.")
+        raise ModelError(f"{path} holds no graph.", "Export the SavedModel again.")
     chosen = next((graph for graph in model.meta_graphs if "serve" in graph.meta_info_def.tags), model.meta_graphs[0])
     _check_structure(chosen.graph_def, path)
     return chosen
@@ -87,7 +87,10 @@ def import_graph(graph_def: Any, path: object, *, disposable: bool = False) -> A
             tf.import_graph_def(graph_def, name="")
     except TENSORFLOW_ERRORS as cause:
         remedy = " `yoloconv optimize` repairs a graph that was frozen in training." if "_ref" in str(cause) else ""
-        raise ModelError(f"{path}: TensorFlow cannot load this graph: {first_line(cause)}{remedy}") from None
+        raise ModelError(
+            f"{path}: TensorFlow cannot load this graph: {first_line(cause)}",
+            remedy.strip() or "Export it again, with built-in ops only.",
+        ) from None
     return graph
 
 
@@ -115,17 +118,19 @@ def _decoding(path: object) -> Iterator[None]:
         yield
     except (message.DecodeError, text_format.ParseError, UnicodeDecodeError, RecursionError) as cause:
         raise ModelError(
-            f"{path}: is damaged or cut off, or not a TensorFlow graph ({first_line(cause)}). Copy it again."
+            f"{path} is damaged or cut off, or not a TensorFlow graph ({first_line(cause)}).", "Copy it again."
         ) from None
 
 
 def _check_structure(graph_def: Any, path: object) -> None:
     names = {node.name for node in graph_def.node}
     if not names or not all(node.name and node.op for node in graph_def.node):
-        raise ModelError(f"{path}: has no usable nodes, so it is not a TensorFlow graph. Is it the right file?")
+        raise ModelError(
+            f"{path} has no usable nodes, so it is not a TensorFlow graph.", "Check that it is the right file."
+        )
     for node in graph_def.node:
         for reference in node.input:
             if producer_of(reference) not in names:
                 raise ModelError(
-                    f"{path}: is damaged: node {node.name!r} reads {reference!r}, which is missing. Export it again."
+                    f"{path} is damaged: node {node.name!r} reads {reference!r}, which is missing.", "Export it again."
                 )

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from yoloconv.contract.tensors import TensorInfo
 from yoloconv.formats.tensorflow.messages import DTYPES
 from yoloconv.formats.tensorflow.names import SIGNATURE, producer_of
+from yoloconv.tensors import TensorInfo
 
 Nodes = dict[str, Any]
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from yoloconv.contract.tensors import TensorDetails, TensorInfo
 from yoloconv.formats.summary import Details, NodeEntry, Summary, by_count
 from yoloconv.formats.tensorflow import repair, structure
 from yoloconv.formats.tensorflow.names import producer_of
 from yoloconv.formats.tensorflow.structure import DeclaredTypes, Nodes
+from yoloconv.tensors import TensorDetails, TensorInfo
 
 _WEIGHT_TYPES = ("float32", "float16", "bfloat16", "float64", "int8", "uint8", "qint8", "quint8")
 

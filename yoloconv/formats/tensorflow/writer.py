@@ -6,17 +6,17 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from yoloconv.contract.tensors import Array
 from yoloconv.formats.tensorflow.emitter import FLOAT, INT, Emitter, Shape, Type, set_shape
+from yoloconv.formats.tensorflow.image_decoder import decode_images, in_image
 from yoloconv.formats.tensorflow.messages import DTYPES, GraphDef, SavedModel
 from yoloconv.formats.tensorflow.names import DESCRIPTION_ATTRIBUTE, SIGNATURE
-from yoloconv.formats.tensorflow.pictures import decode_pictures, in_picture
 from yoloconv.formats.tensorflow.seal import Seal
 from yoloconv.formats.wire import Piece, field
 from yoloconv.graph import ops
 from yoloconv.graph.activations import expand
 from yoloconv.graph.ops import Graph, Node
 from yoloconv.graph.suppression import corner_inputs
+from yoloconv.tensors import Array
 
 _PRODUCER = 134  # TensorFlow 1.15. Below 22, readers take a placeholder's shape less strictly.
 _FUNCTIONS = {
@@ -124,13 +124,13 @@ def _translate(node: Node, inputs: Sequence[Node], graph: Graph) -> Emitter:
             _suppress(emit, names[0], names[1], op)
         case ops.Result(0) if description.input_type == "encoded":
             filled = emit("ExpandDims", emit("Sign", f"{names[0]}:1"), constant("axis", 2), Tdim=INT)
-            emit("Mul", in_picture(emit, names[0], description), filled)
+            emit("Mul", in_image(emit, names[0], description), filled)
         case ops.Result(3):
             emit.cast(f"{names[0]}:3", INT)
         case ops.Result():
             emit("Identity", f"{names[0]}:{(0, 2, 1)[op.position]}")  # the op has the scores before the classes
-        case ops.DecodePictures():
-            return decode_pictures(node.name, names[0], description)
+        case ops.DecodeImages():
+            return decode_images(node.name, names[0], description)
         case ops.Size():
             emit.reshape(emit.cast(emit.sizes(names[0], [2, 1]), INT), [1, 1, 2])
         case ops.Cells() | ops.PerCell():

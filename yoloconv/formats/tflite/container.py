@@ -7,9 +7,9 @@ from typing import Any
 import flatbuffers
 import numpy as np
 
-from yoloconv.contract.tensors import Array
 from yoloconv.formats.tflite.library import schema
 from yoloconv.formats.tflite.memory import PeakRam, PlannedOp, PlannedTensor, peak_ram
+from yoloconv.tensors import Array
 
 _ALIGNMENT = 16  # the schema's force_align for buffers, which its Python classes do not apply
 

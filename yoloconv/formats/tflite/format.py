@@ -5,7 +5,7 @@ from pathlib import Path
 from yoloconv import signatures
 from yoloconv.choices import Precision
 from yoloconv.contract.description import Description
-from yoloconv.contract.readings import Rows
+from yoloconv.contract.predictions import Rows
 from yoloconv.formats import snippets
 from yoloconv.formats.flow import Step
 from yoloconv.formats.format import Abilities, ExportFormat, Int8Scheme, Trace
@@ -75,7 +75,7 @@ class TfLite(ExportFormat):
         is_free = any(None in (tensor.shape or ()) for tensor in summary.inputs)
         return [
             "from ai_edge_litert.interpreter import Interpreter",
-            f"model = Interpreter({str(path)!r})",
+            f"model = Interpreter(model_content=open({str(path)!r}, 'rb').read())",
             f"inputs = dict(zip([port['index'] for port in model.get_input_details()], [{values}]))",
             *(["for index in inputs: model.resize_tensor_input(index, inputs[index].shape)"] if is_free else []),
             "model.allocate_tensors()",

@@ -1,10 +1,8 @@
 """The one place that imports LiteRT's schema."""
 
-from yoloconv.errors import missing_package
+from yoloconv.libraries import library_errors
 
-try:
+with library_errors("Work on a TFLite model"):
     from ai_edge_litert import schema_py_generated as schema
-except ImportError as cause:
-    raise missing_package("ai-edge-litert", "Work on a TFLite model", cause) from None
 
 __all__ = ["schema"]

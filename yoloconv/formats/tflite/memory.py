@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yoloconv.contract.tensors import Array
 from yoloconv.formats.tflite.metadata import SUPPRESSION_OP
+from yoloconv.tensors import Array
 
 RUNTIME = "TFLite Micro"
 _ALIGNMENT = 16

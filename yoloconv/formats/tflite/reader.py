@@ -20,7 +20,9 @@ def opened(path: Path) -> Iterator[Any]:
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         yield schema.Model.GetRootAs(data)
     except (struct.error, IndexError, ValueError, TypeError, AttributeError, OverflowError) as cause:
-        raise ModelError(f"{path}: is a damaged or cut-off TFLite file ({first_line(cause)}). Copy it again.") from None
+        raise ModelError(
+            f"{path} is a damaged or cut-off TFLite file ({first_line(cause)}).", "Copy it again."
+        ) from None
 
 
 def text(value: bytes | None) -> str:

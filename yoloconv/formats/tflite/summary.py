@@ -9,13 +9,13 @@ from typing import Any
 from flatbuffers import flexbuffers
 
 from yoloconv.contract.suppression import BuiltInSuppression
-from yoloconv.contract.tensors import Quantization, TensorDetails, TensorInfo
 from yoloconv.formats.summary import Details, OperatorEntry, Signature, Summary, TensorEntry, by_count
 from yoloconv.formats.tflite.library import schema
 from yoloconv.formats.tflite.memory import PeakRam, PlannedOp, PlannedTensor, peak_ram
 from yoloconv.formats.tflite.metadata import STANDARD_ENTRY, SUPPRESSION_OP, read_standard_metadata
 from yoloconv.formats.tflite.reader import metadata_entries, opened, text
 from yoloconv.formats.tflite.versions import VERSION_ENTRY
+from yoloconv.tensors import Quantization, TensorDetails, TensorInfo
 
 _OPS = {number: name for name, number in vars(schema.BuiltinOperator).items() if name.isupper()}
 _TYPES = {number: name.lower() for name, number in vars(schema.TensorType).items() if name.isupper()}

@@ -7,7 +7,7 @@ from flatbuffers import flexbuffers
 
 from yoloconv.contract.decoding import Decoded
 from yoloconv.contract.description import Description
-from yoloconv.contract.readings import Rows
+from yoloconv.contract.predictions import Rows
 from yoloconv.contract.suppression import SUPPRESSION_RESULTS, BuiltInSuppression
 from yoloconv.formats.format import Trace
 from yoloconv.formats.tflite.container import Container
@@ -33,8 +33,9 @@ def encode_inputs(boxes: Decoded[Node], description: Description) -> tuple[list[
     log_size = b.unary("log", b.binary("max", b.linear(boxes.size_wh, per_pixel), 1e-12))
     encodings = b.concat([b.columns(pair, axis, axis + 1) for pair in (centre, log_size) for axis in (1, 0)], axis=1)
     b.output(encodings, _INPUTS[0])
-    b.output(boxes.class_scores(b), _INPUTS[1])
-    return b.nodes, _INPUTS
+    scores = b.output(boxes.class_scores(b), _INPUTS[1])
+    assert description.suppression
+    return b.nodes, (_INPUTS[0], description.suppression.passing(b, scores).name)
 
 
 def read_inputs(trace: Trace, description: Description) -> Rows:

@@ -9,7 +9,6 @@ import numpy as np
 
 from yoloconv.contract.decoding import Decoded
 from yoloconv.contract.description import DESCRIPTION_KEY
-from yoloconv.contract.tensors import Array
 from yoloconv.errors import warn
 from yoloconv.formats.tflite import metadata, versions
 from yoloconv.formats.tflite.container import Container
@@ -19,6 +18,7 @@ from yoloconv.formats.tflite.suppression import add_suppression, encode_inputs
 from yoloconv.graph import ops
 from yoloconv.graph.activations import expand
 from yoloconv.graph.ops import Graph, Node
+from yoloconv.tensors import Array
 
 _BUILTINS = {"max": "MAXIMUM", "min": "MINIMUM"}
 _REDUCERS = {"sum": "SUM", "mean": "MEAN", "max": "REDUCE_MAX"}
@@ -40,7 +40,7 @@ def to_flatbuffer(graph: Graph, *, warn_of_age: bool = False) -> memoryview:
     # TensorFlow's converter pads this entry to 16 bytes, and readers stop at the first zero.
     entries[versions.VERSION_ENTRY] = versions.oldest_runtime(translator.file.op_versions).encode().ljust(16, b"\0")
     if warn_of_age and (sentence := versions.too_new_for_coral(translator.file.op_versions)):
-        warn(f"Check your runtime's version, since {sentence}")
+        warn(sentence, "Check your runtime's version.")
     if description.suppression and description.layout == "nhwc":  # the metadata knows no other layout
         entries[metadata.STANDARD_ENTRY] = metadata.detector_metadata(description)
     return translator.file.pack(translator.inputs, translator.outputs, entries, description.producer)
@@ -144,7 +144,7 @@ class _Translator:
                 self.indices[node.name] = self._results[op.position]
             case (
                 ops.Composite()
-                | ops.DecodePictures()
+                | ops.DecodeImages()
                 | ops.DetectionOutput()
                 | ops.ArgMax()
                 | ops.JoinBatch()

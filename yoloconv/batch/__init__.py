@@ -1,1 +1,0 @@
-"""Run a detector over many sources, on threads or on a cluster."""

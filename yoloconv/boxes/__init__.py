@@ -1,0 +1,1 @@
+"""Boxes, whichever model found them: their geometry, NMS, thresholds and matching."""

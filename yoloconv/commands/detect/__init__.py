@@ -1,0 +1,1 @@
+"""Find objects in many sources, and write a folder of results."""

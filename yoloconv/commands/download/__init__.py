@@ -1,0 +1,1 @@
+"""Fetch official weights. The job is in `importing.downloads`, since the importer uses it too."""

@@ -1,0 +1,1 @@
+"""Summarise a model file from any tool."""

@@ -1,1 +1,0 @@
-"""Read labelled pictures in each form that people keep them in. All the forms give a `Dataset`."""

@@ -1,0 +1,1 @@
+"""The result folder: its lock, journal, files and images."""

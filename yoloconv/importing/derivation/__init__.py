@@ -1,0 +1,1 @@
+"""Derive a cfg from a graph: fold its steps into layers, find its heads, and write those as sections."""

@@ -1,0 +1,1 @@
+"""A `WeightsReader` for each kind of file that holds weights."""

@@ -1,1 +1,0 @@
-"""Say what is in a file."""

@@ -1,1 +1,0 @@
-"""The result folder: its lock, journal, files and pictures."""

@@ -1,1 +1,0 @@
-"""Files, lists, videos and feeds, as a sequence of pictures."""
