@@ -14,7 +14,8 @@ from yoloconv.images.image_files import with_channels
 ShapeCHW = tuple[int, int, int]
 Floats = NDArray[np.float32]
 
-_HAS_EXACT_WARP = cv2.getVersionMajor() >= 5  # within 0.02 of a gray level. OpenCV 4 is off by 5.
+_HAS_EXACT_REMAP = cv2.getVersionMajor() >= 5  # OpenCV 4 rounds each position to 1/32 of a pixel
+_REMAP_MAX_SIDE = 32767
 _BAND_VALUES = 2**16  # so that a band of rows stays in the cache
 
 
@@ -73,17 +74,34 @@ def _resize(image: NDArray[Any], width: int, height: int, window_xywh: tuple[int
     left, top, columns, rows = window_xywh
     image_h, image_w, channels = image.shape
     is_small = image_w * image_h <= 6 * columns * rows  # or making floats of it costs more than it saves
-    if not (_HAS_EXACT_WARP and is_small and channels == 3 and min(width, height) > 1):
+    fits_remap = max(image_w, image_h, columns, rows) < _REMAP_MAX_SIDE
+    if not (_HAS_EXACT_REMAP and is_small and fits_remap and channels == 3):
         return _blended(image, width, height, window_xywh)
-    step_x = (image_w - 1) / (width - 1)
-    step_y = (image_h - 1) / (height - 1)
-    to_image = np.array([[step_x, 0, left * step_x], [0, step_y, top * step_y]])
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    map_x = _column_map(image_w, width, window_xywh)
+    map_y = _row_map(image_h, height, window_xywh)
     out: Floats = np.asarray(
-        cv2.warpAffine(image.astype(np.float32), to_image, (columns, rows), None, flags, cv2.BORDER_REPLICATE)
+        cv2.remap(image.astype(np.float32), map_x, map_y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     )
     out[-1:] = _blended(image, width, height, (left, top + rows - 1, columns, 1))  # Darknet's last row is its own
     return out
+
+
+@lru_cache(maxsize=8)
+def _column_map(old: int, new: int, window_xywh: tuple[int, int, int, int]) -> Floats:
+    """Darknet's own positions. `warpAffine` rounds them otherwise, which costs 0.02 of a gray level."""
+    left, _, columns, rows = window_xywh
+    cells, fractions, last = _positions(old, new, left, columns)
+    positions = cells.astype(np.float32) + fractions
+    positions[last] = old - 1
+    return np.tile(positions, (rows, 1))
+
+
+@lru_cache(maxsize=8)
+def _row_map(old: int, new: int, window_xywh: tuple[int, int, int, int]) -> Floats:
+    _, top, columns, rows = window_xywh
+    cells, fractions, _ = _positions(old, new, top, rows)
+    positions = cells.astype(np.float32) + fractions
+    return positions[:, None].repeat(columns, axis=1)
 
 
 def _blended(image: NDArray[Any], width: int, height: int, window_xywh: tuple[int, int, int, int]) -> Floats:
