@@ -198,7 +198,11 @@ def test_bf16_is_close_and_is_part_of_the_resume_key(demo_exports, demo_detector
 
 
 def test_bf16_is_refused_where_it_cannot_run(demo_exports, cli, tmp_path):
-    for more in ((demo_exports[".tflite"],), (DEMO, "--engine", "litert")):
+    refusals = {
+        "--precision applies only to Darknet files, a checkpoint or a float .onnx": [demo_exports[".tflite"]],
+        "--precision bf16 runs only in OpenVINO": [DEMO, "--engine", "litert"],
+    }
+    for problem, more in refusals.items():
         done = cli("detect", *more, SAMPLES, "-o", tmp_path, "--precision", "bf16")
         assert done.status == 2
-        assert "--precision bf16" in done.err
+        assert problem in done.err
