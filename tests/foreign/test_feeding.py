@@ -89,6 +89,36 @@ def test_photographs_show_the_channel_order(order, tmp_path):
     assert detector.description.recipe.source_order.value == order
 
 
+def coco_photo(number):
+    return sorted(COCO.rglob("*.jpg"))[number]
+
+
+@needs_shared
+@pytest.mark.parametrize("number", [17, 82])
+def test_one_image_does_not_settle_the_channel_order(number, tmp_path):
+    """In each of these, a model that was trained on RGB does better on BGR."""
+    theirs = stripped((trained("yoloface-500k-v2"), None), tmp_path, ".onnx")
+    images = [coco_photo(number)]
+    assert questions_of(theirs, None, tmp_path / "m.onnx", source_range=1, images=images) == ["order"]
+
+
+@needs_shared
+@pytest.mark.parametrize("number", [38, 40, 85, 102])
+def test_false_objects_in_one_image_do_not_settle_the_range(number, tmp_path):
+    """In each of these, the model finds faces under one wrong range, and none under the right one."""
+    theirs = stripped((trained("yoloface-500k-v2"), None), tmp_path, ".onnx")
+    images = [coco_photo(number)]
+    assert questions_of(theirs, None, tmp_path / "m.onnx", source_order="rgb", images=images) == ["range"]
+
+
+@needs_shared
+def test_one_image_does_not_overrule_what_the_weights_suggest(tmp_path):
+    theirs = stripped((trained("yolo-fastest-1.1-xl"), None), tmp_path, ".onnx")
+    images = [coco_photo(116)]  # its objects are found again only under ImageNet's range
+    options = {"names": "coco", "source_order": "rgb", "images": images}
+    assert questions_of(theirs, None, tmp_path / "m.onnx", **options) == ["range"]
+
+
 def as_yolox(path):
     """Rows for strides 8, 16 and 32, from BGR of 0 to 255. It finds what is pure blue, in cells of its size."""
     graph = onnx.helper.make_graph([], "x", [onnx.helper.make_tensor_value_info("images", 1, [1, 3, 416, 416])], [])

@@ -21,34 +21,59 @@ _FOUND_AGAIN = 0.15  # a score
 _DIMMED = 0.7
 _CROWD = 100  # boxes. A file that gives only its objects is sure of all of them.
 _ENOUGH = 3  # the sum of the scores of some objects
+_ENOUGH_AT_LAST = 1  # when there are no more images
+_IMAGES_WITH_OBJECTS = 3  # in a single one, a wrong range may be sure of boxes where the right one sees none
+_IMAGES_FOR_ORDER = 8
 Finder = Callable[[Array], Candidates]  # every box in an image of the input's size, with its best class
 _FOLLOWED = 20  # boxes of each image
 _SURE = 0.3
+_CERTAIN = 0.999
 
 
-def feeding_shown(
+def range_shown(
     finders: Mapping[_Feeding, Finder],
     images: Iterable[Array],
     fair: Collection[_Feeding],
     likely: _Feeding | None = None,
 ) -> _Feeding | None:
-    """The key of the one finder that feeds the model rightly, if the images tell.
+    """The key of the one finder that has the right range, if the images tell.
 
     With too small a range it sees only black. With too large a one it may be sure of boxes, but only a real object
     is found again in a darker mirror image. Among the others, the right one is the surest of those objects. But
     more contrast can make a model surer too, so a narrow lead counts only for the keys in `fair`.
-    The `likely` key needs no lead, as long as it is not far behind.
+    The `likely` key needs no lead, as long as it is not far behind. One image cannot overrule it.
     """
     tallies = {key: _Tally() for key in finders}
     for image in islice(images, _MOST_IMAGES):
         for key, tally in tallies.items():
             tally.add(finders[key], image)
-        best = max(tally.confidence for tally in tallies.values())
-        if best >= _ENOUGH:
-            tallies = {key: tally for key, tally in tallies.items() if tally.confidence > _BLIND_SHARE * best}
+        leader = max(tallies.values(), key=lambda tally: tally.confidence)
+        if leader.is_ample:
+            blind = _BLIND_SHARE * leader.confidence
+            tallies = {key: tally for key, tally in tallies.items() if tally.confidence > blind}
             if (winner := _winner(tallies, fair, likely)) is not None:
                 return winner
-    return _winner({key: tally for key, tally in tallies.items() if tally.confidence}, fair, likely)
+    winner = _winner({key: tally for key, tally in tallies.items() if tally.confidence}, fair, likely)
+    if winner is None or winner == likely or tallies[winner].is_ample:
+        return winner
+    if likely is None and tallies[winner].confidence >= _ENOUGH_AT_LAST:
+        return winner
+    return None
+
+
+def order_shown(finders: Mapping[_Feeding, Finder], images: Iterable[Array]) -> _Feeding | None:
+    """The key of the one of two finders that has the right order of channels, if the images tell.
+
+    A model sees most of its objects in either order, so only a steady lead counts.
+    """
+    tallies = {key: _Tally() for key in finders}
+    for count, image in enumerate(islice(images, _MOST_IMAGES), 1):
+        for key, tally in tallies.items():
+            tally.add(finders[key], image)
+        behind, ahead = sorted(tallies, key=lambda key: tallies[key].confidence)
+        if count >= _IMAGES_FOR_ORDER and tallies[ahead].is_ample and tallies[ahead].leads(tallies[behind]):
+            return ahead
+    return None
 
 
 def _winner(
@@ -96,6 +121,10 @@ class _Tally:
     def confidence(self) -> float:
         return sum(self._by_image) if self._surplus >= 0 else 0
 
+    @property
+    def is_ample(self) -> bool:
+        return self.confidence >= _ENOUGH and int(np.count_nonzero(self._by_image)) >= _IMAGES_WITH_OBJECTS
+
     def is_far_ahead_of(self, other: "_Tally") -> bool:
         return other.confidence < _CLEAR_SHARE * self.confidence
 
@@ -119,7 +148,10 @@ def _found_again(find: Finder, image: Array) -> Array:
     overlaps = iou(found.boxes_xyxy[:, None], others.boxes_xyxy)
     overlaps[found.class_ids[:, None] != others.class_ids] = 0
     is_sane = ((found.boxes_cxcywh[:, 2:] > 4) & (found.boxes_cxcywh[:, 2:] < 4 * max(image.shape))).all(axis=1)
-    return np.where((overlaps > 0.5).any(axis=1) & is_sane & (found.scores < 1), found.scores, 0)
+    is_lost = ~(overlaps > 0.5).any(axis=1)
+    if np.count_nonzero(is_lost & (found.scores > _CERTAIN)) > 1:  # it is saturated, and finds the rest again by chance
+        return np.zeros_like(found.scores)
+    return np.where(~is_lost & is_sane & (found.scores < 1), found.scores, 0)
 
 
 def best_boxes(found: Candidates, count: int = _FOLLOWED) -> Candidates:

@@ -21,7 +21,7 @@ from yoloconv.foreign import darkflow
 from yoloconv.foreign.adapter import Adapter, best_of, run_one
 from yoloconv.foreign.adapter_search import squared
 from yoloconv.foreign.conventions import PLAIN_RANGES, RANGES, Convention, ranges_for
-from yoloconv.foreign.input_range import Finder, feeding_shown, finds_objects
+from yoloconv.foreign.input_range import Finder, finds_objects, range_shown
 from yoloconv.foreign.output_layouts import RAW
 from yoloconv.foreign.output_tables import ModelHints
 from yoloconv.foreign.probe import Probe
@@ -180,7 +180,7 @@ class _ForeignDraft:
         adapters = _for_every_range(self.probed)
         finders = {name: _finder(self.foreign.runner, adapter) for name, adapter in adapters.items()}
         inputs = images.trial_inputs(self.description.input_shape)
-        shown = feeding_shown(finders, inputs, PLAIN_RANGES, self.foreign.likely_range)
+        shown = range_shown(finders, inputs, PLAIN_RANGES, self.foreign.likely_range)
         return self if shown is None else _with_heads(self.foreign, self.network, adapters[shown])
 
     def opened(self) -> Model:

@@ -1,6 +1,6 @@
 """Read a model from its weights, and settle its open questions."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -17,7 +17,7 @@ from yoloconv.errors import Question, inform, recording_warnings
 from yoloconv.files import StrPath
 from yoloconv.foreign.adapter import best_of
 from yoloconv.foreign.conventions import PLAIN_RANGES, RANGES, ranges_for
-from yoloconv.foreign.input_range import feeding_shown, offsets_fractions
+from yoloconv.foreign.input_range import Finder, offsets_fractions, order_shown, range_shown
 from yoloconv.images.image_set import ImageSet
 from yoloconv.importing.imported_model import ImportedModel
 from yoloconv.importing.loader import import_model
@@ -97,27 +97,27 @@ class _WeightsDraft:
         draft = self
         if questions.RANGE in self.questions:
             feedings = {name: partial(_normalized, name) for name in ranges_for(self.description.channels)}
-            draft = self._with_shown("source_range", feedings, PLAIN_RANGES, images, _likely_range(self.imported))
+            likely = _likely_range(self.imported)
+            shown = range_shown(self._finders(feedings), self._inputs(images), PLAIN_RANGES, likely)
+            draft = self._with_measured("source_range", shown)
         if questions.ORDER in draft.questions and questions.RANGE not in draft.questions:
             orders: dict[str, Callable[[Array], Array]] = {"rgb": np.asarray, "bgr": partial(np.flip, axis=2)}
-            draft = draft._with_shown("source_order", orders, orders, images)
+            order = order_shown(draft._finders(orders), draft._inputs(images))
+            draft = draft._with_measured("source_order", order)
         return draft
 
-    def _with_shown(
-        self,
-        name: str,
-        feedings: Mapping[Any, Callable[[Array], Array]],
-        fair: Collection[Any],
-        images: ImageSet,
-        likely: Any = None,
-    ) -> Self:
+    def _finders(self, feedings: Mapping[Any, Callable[[Array], Array]]) -> dict[Any, Finder]:
         model = open_imported(self.imported)
 
         def find(feed: Callable[[Array], Array], image: Array) -> Candidates:
             return best_of(next(model.read([feed(image)]))[0])
 
-        inputs = (sample.image_hwc for sample in samples_for(images, self.description))
-        shown = feeding_shown({key: partial(find, feed) for key, feed in feedings.items()}, inputs, fair, likely)
+        return {key: partial(find, feed) for key, feed in feedings.items()}
+
+    def _inputs(self, images: ImageSet) -> Iterator[Array]:
+        return (sample.image_hwc for sample in samples_for(images, self.description))
+
+    def _with_measured(self, name: str, shown: Any) -> Self:
         if shown is None:
             return self
         inform(f"{self.label} takes its pixels as {value_text(name, shown)}, by the objects that it finds.")
