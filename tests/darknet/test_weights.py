@@ -12,6 +12,7 @@ from tests.support import (
     CONV,
     FAULTS,
     NET,
+    PROBES,
     SAMPLES,
     SUFFIXES,
     TINY,
@@ -177,6 +178,16 @@ def test_diverged_training(block, value, message, tmp_path):
     files = make_model(tmp_path, edit=lambda weights: weights[1][block].put(3, value))
     with pytest.raises(WeightsError, match=rf"layer 1 \[convolutional\] \(line 12 of the cfg\) has {message}"):
         import_model(*files)
+
+
+def test_huge_values_are_named_as_the_cause_of_a_failed_verification(tmp_path):
+    data = (PROBES / "activations_common.weights").read_bytes()
+    damaged = tmp_path / "m.weights"
+    damaged.write_bytes(data[:20] + struct.pack("<f", 1e28) + data[24:])
+    # The tolerance makes it fail also in an engine that copes with such a value.
+    with pytest.raises(WeightsError, match=r"m.weights: layer 0 .* 1e\+28 in its bias"):
+        yoloconv.convert(PROBES / "activations_common.cfg", damaged, tmp_path / "m.tflite", tolerance=1e-12)
+    assert not (tmp_path / "m.tflite").exists()
 
 
 @expects_warnings("has no activation")

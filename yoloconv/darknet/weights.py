@@ -19,6 +19,7 @@ LayerWeights = dict[str, Floats]
 Weights = tuple[LayerWeights, ...]  # by layer index; the keys are those of `Layer.blocks`
 
 _EPSILON = np.float32(BATCH_NORM_EPSILON)  # so the slightly negative variances of ports from Caffe work
+_HUGE = math.sqrt(np.finfo(np.float32).max)
 HEADER_BYTES = 20  # of every file written since 2017
 
 
@@ -145,6 +146,19 @@ def describe_mismatch(path: Path, header: Header, network: Network) -> str:
 
 def _stored_transposed(layer: Layer, header: Header) -> bool:
     return layer.flipped if isinstance(layer, Convolutional) else isinstance(layer, Connected) and header.transposed
+
+
+def refuse_huge_values(network: Network, weights: Weights, label: object) -> None:
+    """The cause of a failed verification, if it lies in the weights. Engines differ in where such values overflow."""
+    for layer in network.layers:
+        for name, block in weights[layer.index].items():
+            largest = np.abs(block).max()
+            if name != "variance" and largest > _HUGE:
+                raise WeightsError(
+                    f"{label}: {layer.origin} has a value of size {largest:.0e} in its {name}, which overflows. "
+                    "The file is damaged, or the training diverged.",
+                    "Copy it again, or use an earlier checkpoint from the backup folder.",
+                )
 
 
 def check_block(block: Floats, name: str, where: str) -> None:
