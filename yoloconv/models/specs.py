@@ -32,8 +32,9 @@ from yoloconv.options.values import Names, SizeWH, size_wh
 def open_model(options: DetectorOptions) -> Model:
     bf16 = options.precision == "bf16"
     if bf16:
-        ENGINES["openvino"].load()  # before the slow work, in case it is missing
         options = replace(options, engine="openvino")
+        if identify(options.model).kind != "export":  # for an export, installing it may not help
+            ENGINES["openvino"].load()  # before the slow work, in case it is missing
     runners = runners_for(options.threads, bf16)
     return replace(resolve(options, runners), bf16=bf16).open(options.threads, runners)
 
