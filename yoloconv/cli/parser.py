@@ -115,7 +115,10 @@ class Parser(ArgumentParser):
 def _add(group: Any, option: DeclaredOption, flag: Flag) -> None:
     names = option.flag_names
     if not names[0].startswith("-"):
-        group.add_argument(option.name, metavar=names[0], nargs=_ACTIONS[flag.form].get("nargs"), help=flag.help)
+        nargs = _ACTIONS[flag.form].get("nargs")
+        argument = group.add_argument(option.name, metavar=names[0], nargs=nargs, help=flag.help)
+        if nargs == "*":
+            argument.required = False  # or Python 3.11 lists it among the missing arguments
         return
     if option.is_switch:
         action = "store_false" if option.default else "store_true"
