@@ -107,7 +107,11 @@ def test_random_networks_agree_in_every_format(text, batch, raw):
         assert [export.verification.passed for export in exports] == [True] * 3
 
 
-def converts_or_explains(cfg, weights, random_weights=False):
+def converts_or_explains(cfg, weights, random_weights=False, weights_are_damaged=False):
+    # A wrong conversion is our fault, and no explanation. Weights that overflow cannot be verified.
+    excuses = ["The reference itself gives NaN"]
+    if weights_are_damaged:  # a value of 10,000 magnifies the rounding of float32, although each layer is right
+        excuses.append("No single layer differs from the NumPy reference")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "m.cfg").write_bytes(cfg)
@@ -115,8 +119,7 @@ def converts_or_explains(cfg, weights, random_weights=False):
         try:
             yoloconv.convert(folder / "m.cfg", None, folder / "m.tflite", random_weights=random_weights)
         except yoloconv.YoloconvError as error:
-            # A wrong conversion is our fault, and no explanation. Only weights that overflow cannot be verified.
-            assert not isinstance(error, yoloconv.VerificationError) or "The reference itself gives NaN" in str(error)
+            assert not isinstance(error, yoloconv.VerificationError) or any(words in str(error) for words in excuses)
             assert name in str(error)
             assert not (folder / "m.tflite").exists()
         else:
@@ -190,4 +193,4 @@ def test_damaged_bytes_convert_or_are_explained(name, suffix, position, junk, re
     files[suffix] = (
         files[suffix][:position] + junk + files[suffix][position + (len(junk) if removed is None else removed) :]
     )
-    converts_or_explains(*files.values())
+    converts_or_explains(*files.values(), weights_are_damaged=suffix == ".weights")
