@@ -33,7 +33,7 @@ PROBES = DATA / "probes"
 FAULTS = DATA / "faults"
 DEMO = ROOT / "weights" / "shapes.weights"
 SAMPLES = ROOT / "weights" / "samples"
-SHARED = Path(os.environ.get("YOLOCONV_TEST_DATA", ROOT.parent / "shared"))
+SHARED = Path(os.environ.get("YOLOCONV_TEST_DATA", ROOT.parent / "shared")).resolve()  # some tests change folder
 SUFFIXES = (".pb", ".tflite", ".onnx")
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=f"other people's models and photos are not in {SHARED}")
