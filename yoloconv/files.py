@@ -151,6 +151,8 @@ def refuse_overwriting(target: Path, inputs: Iterable[Path]) -> None:
 def read_json(path: Path, error: type[YoloconvError], max_bytes: int) -> Any:
     try:
         return json.loads(read_text(path, error, max_bytes))
+    except json.JSONDecodeError as cause:
+        raise error(f"{path}:{cause.lineno} is not valid JSON ({cause.msg}).", "Save it again.") from None
     except (ValueError, RecursionError) as cause:
         raise error(f"{path} is not valid JSON ({cause}).", "Save it again.") from None
 

@@ -1,6 +1,5 @@
 """Read ground truth from COCO JSON."""
 
-import json
 import math
 import re
 from collections import Counter
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from yoloconv.errors import LabelError, first_line
-from yoloconv.files import decode_syntax, read_bytes, read_text
+from yoloconv.files import decode_syntax, read_bytes, read_json
 from yoloconv.images.datasets.pixel_boxes import Labelled, Listing, PixelBox, checked_corners
 
 _JSON_BYTES = 2**32
@@ -22,9 +21,9 @@ def recognises(path: Path) -> bool:
 
 
 def read(path: Path) -> Listing:
+    stored = read_json(path, LabelError, _JSON_BYTES)
     place = "the top level"
     try:
-        stored = json.loads(read_text(path, LabelError, _JSON_BYTES))
         for part in ("images", "categories"):
             _check_ids(stored[part], part, path)
         categories = _classes_among(stored["categories"], stored["annotations"])
@@ -39,8 +38,6 @@ def read(path: Path) -> Listing:
             is_crowd = bool(int(annotation.get("iscrowd") or 0))
             box = PixelBox(class_ids[annotation["category_id"]], corners, f"{path}: {place}", is_crowd)
             images[annotation["image_id"]].boxes.append(box)
-    except json.JSONDecodeError as cause:
-        raise LabelError(f"{path}:{cause.lineno} is not valid JSON ({cause.msg}).", "Save it again.") from None
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError, OverflowError) as cause:
         raise LabelError(
             f"{path} is not COCO ground truth: {place} has a missing or bad value ({first_line(cause)}).",

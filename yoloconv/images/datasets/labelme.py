@@ -1,12 +1,11 @@
 """LabelMe's and AnyLabeling's JSON, a file for each image."""
 
-import json
 import math
 from pathlib import Path
 from typing import Any
 
 from yoloconv.errors import LabelError, first_line, inform
-from yoloconv.files import read_text
+from yoloconv.files import read_json
 from yoloconv.images.datasets.pixel_boxes import Labelled, PixelBox, checked_corners, stated_size
 
 _JSON_BYTES = 2**27  # it may hold the image too
@@ -14,13 +13,11 @@ _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 
 
 def read(path: Path) -> Labelled:
+    stored = read_json(path, LabelError, _JSON_BYTES)
     try:
-        stored = json.loads(read_text(path, LabelError, _JSON_BYTES))
         size_wh = stated_size(float(stored.get("imageWidth") or 0), float(stored.get("imageHeight") or 0))
         shapes = [shape for shape in stored["shapes"] if shape.get("shape_type") not in _WITHOUT_AREA]
         boxes = _objects(shapes, path)
-    except json.JSONDecodeError as cause:
-        raise LabelError(f"{path}:{cause.lineno} is not valid JSON ({cause.msg}).", "Save it again.") from None
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError, OverflowError) as cause:
         raise LabelError(
             f"{path} is not in LabelMe's form, or has a bad value ({first_line(cause)}).",
