@@ -188,6 +188,9 @@ def test_huge_values_are_named_as_the_cause_of_a_failed_verification(tmp_path):
     with pytest.raises(WeightsError, match=r"m.weights: layer 0 .* 1e\+28 in its bias"):
         yoloconv.convert(PROBES / "activations_common.cfg", damaged, tmp_path / "m.tflite", tolerance=1e-12)
     assert not (tmp_path / "m.tflite").exists()
+    yoloconv.convert(PROBES / "activations_common.cfg", damaged, tmp_path / "m.tflite", verify=False)
+    with pytest.raises(WeightsError, match=r"m.weights: layer 0 .* 1e\+28 in its bias"):
+        yoloconv.verify(tmp_path / "m.tflite", PROBES / "activations_common.cfg", damaged, tolerance=1e-12)
 
 
 @expects_warnings("has no activation")

@@ -31,7 +31,6 @@ from yoloconv.commands.verify.result import remedy_for
 from yoloconv.contract.description import Calibration, Description
 from yoloconv.darknet.names import class_ids
 from yoloconv.darknet.parser import parse_again
-from yoloconv.darknet.weights import refuse_huge_values
 from yoloconv.engines.table import ENGINES
 from yoloconv.errors import CfgError, ImageError, UsageError, VerificationError, warn
 from yoloconv.files import as_paths, file_size, refuse_overwriting, sha256_of
@@ -276,7 +275,5 @@ def _verified(
     result = check(file, runner, file.description or export.description, expected, criteria)
     result = at_another_size(result, file, runner, images, criteria)
     if not result.passed:
-        if imported := criteria.imported:
-            refuse_huge_values(imported.network, imported.weights, imported.path)
         raise VerificationError(f"{export.path} was not written.\n{result}", remedy_for(export.description.precision))
     return replace(export, verification=result)

@@ -14,6 +14,7 @@ from yoloconv.commands.verify.result import BOX_LIMITS, SCORE_LIMITS, Agreement,
 from yoloconv.commands.verify.row_errors import CONFIDENT, add_agreement, aligned, overflowing, row_errors
 from yoloconv.contract.description import Description
 from yoloconv.contract.predictions import Rows
+from yoloconv.darknet.weights import refuse_huge_values
 from yoloconv.engines.runner import EngineOptions, Runner
 from yoloconv.engines.table import engine_for_file, open_runner
 from yoloconv.errors import ModelError, warn
@@ -59,9 +60,13 @@ def check(
         comparison = _Comparison(Model(spec, runner, all_outputs=True), criteria)
         for expected in expectations:
             comparison.add(expected)
-        return comparison.verdict()
+        result = comparison.verdict()
     except ModelError as error:
         return Verification(criteria.reference, failure=error.problem)
+    imported = criteria.imported
+    if imported and not result.passed and adapter is None:  # another tool's file may yet pass in another reading
+        refuse_huge_values(imported.network, imported.weights, imported.path)
+    return result
 
 
 class _Comparison:
