@@ -175,10 +175,12 @@ class _Folder:
         matches = candidates.convolutions(x, kernel, window, result, step.fused)
         if not matches and isinstance(read, _Moved):
             # Without grouped convolutions, an exporter pads the map and then splits it.
-            for source, group in _groups_of(whole, x, kernel.oihw.shape[1]):  # noqa: B007
-                if matches := candidates.convolutions(group, kernel, window, result, step.fused):
+            for part, group in _groups_of(whole, x, kernel.oihw.shape[1]):
+                matches = candidates.convolutions(group, kernel, window, result, step.fused)
+                if matches:
+                    source = part
                     break
-            else:
+            if not matches:
                 raise self._refusal(read.step)
         match = self._chosen(matches, step)
         own = self._convolutions[step.outputs[0]]
@@ -258,7 +260,8 @@ class _Folder:
                 matches = candidates.rearrangements([maps[node] for node in nodes], window, self._values[output])
             if not matches:
                 began = moved[0].step if moved and not step.window else step
-                self._tensors[output] = _Moved(tuple(names[: len(nodes) if len(maps) > 1 else 1]), began, window)
+                sources = names if len(maps) > 1 else names[:1]  # parts of one map count as that map
+                self._tensors[output] = _Moved(tuple(sources), began, window)
                 continue
             match = self._chosen(matches, step)
             section, options, _ = match.candidate
@@ -284,15 +287,17 @@ class _Folder:
         known = self._tensors[name]
         assert isinstance(known, _Known)
         activation = _name_of(known.curve)
-        scale, shift = np.polyfit(_POINTS, np.nan_to_num(known.curve), 1)
-        if activation is None and np.allclose(known.curve, scale * _POINTS + shift, 1e-6, 1e-6 * abs(scale)):
-            return self._activated.setdefault((known.node, name), _scaled(known.node, Affine(scale, shift), name))
-        if activation is None:
-            return self._activated.setdefault((known.node, name), self._in_two_layers(name, known))
-        if activation == "linear":
-            return known.node
-        node = Node("activation", {"activation": activation}, (known.node,), known.node.shape)
-        return self._activated.setdefault((known.node, activation), node)
+        key = known.node, activation or f"tensor {name}"  # an exporter may call a tensor "relu"
+        if key in self._activated:
+            return self._activated[key]
+        if activation:
+            node = _with_activation(known.node, activation)
+        elif line := _line_of(known.curve):
+            node = _scaled(known.node, line, name)
+        else:
+            node = self._in_two_layers(name, known)
+        self._activated[key] = node
+        return node
 
     def _in_two_layers(self, name: str, known: _Known) -> Node:
         """A curve that no activation has may be that of one after another, or a sum or a product of two."""
@@ -307,11 +312,7 @@ class _Folder:
             else:
                 activation = None
             if activation:
-                return (
-                    node
-                    if activation == "linear"
-                    else Node("activation", {"activation": activation}, (node,), node.shape)
-                )
+                return _with_activation(node, activation)
         raise self._refusal(step, "ends an activation that Darknet does not have")
 
     def _source(self, name: str) -> tuple[Node, Array]:
@@ -399,6 +400,19 @@ def _scaled(node: Node, scaling: Affine, name: str) -> Node:
         kernel_oi = scale[:, None]
     convolution = GraphConvolution(name, name, Kernel(kernel_oi[..., None, None], shift), (), frozenset())
     return Node("convolutional", options, (node,), node.shape, convolution, Affine(scale, shift))
+
+
+def _with_activation(node: Node, activation: str) -> Node:
+    if activation == "linear":
+        return node
+    return Node("activation", {"activation": activation}, (node,), node.shape)
+
+
+def _line_of(curve: Array) -> Affine | None:
+    scale, shift = np.polyfit(_POINTS, np.nan_to_num(curve), 1)
+    if np.allclose(curve, scale * _POINTS + shift, 1e-6, 1e-6 * abs(scale)):
+        return Affine(scale, shift)
+    return None
 
 
 def _name_of(curve: Array) -> str | None:
