@@ -12,6 +12,8 @@ YOLOCONV_TEST_DATA ?= ../shared
 export YOLOCONV_TEST_DATA
 # ONNX Runtime reports its use to Microsoft unless this is set.
 export ORT_DISABLE_TELEMETRY := 1
+# Many containers set this. The libraries are installed without bytecode, so each process would compile TensorFlow anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 DATA := $(YOLOCONV_TEST_DATA)
 weights = $(DATA)/models/$(1)/$(1).weights
