@@ -9,8 +9,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +21,7 @@ from yoloconv.formats.elementwise import plain_op
 from yoloconv.formats.flow import Affine, Kernel, Norm, Step, Window
 from yoloconv.importing.derivation import candidates
 from yoloconv.importing.derivation.candidates import Match, as_map
+from yoloconv.importing.derivation.nodes import End, Folded, Node, scaled, with_activation
 from yoloconv.importing.readers.graph_convolutions import GraphConvolution, as_affine, is_by_channel, upstream
 from yoloconv.reference.activations import ACTIVATIONS
 from yoloconv.tensors import Array, Dims
@@ -40,35 +39,6 @@ _MOVING = re.compile(
     "resiz|upsampl|pool|mean|spacetodepth|depthtospace|extractimagepatches"
 )
 _REPEATING = re.compile("^(expand|tile|broadcastto)$")
-_numbers = count()
-
-
-@dataclass(eq=False)
-class Node:
-    """A layer, before it has its place in a cfg. The image itself is one without inputs."""
-
-    section: str
-    options: Mapping[str, object]
-    inputs: tuple["Node", ...]
-    shape: Shape
-    convolution: GraphConvolution | None = None
-    scaling: Affine | None = None  # that the convolution stands for
-    number: int = field(default_factory=lambda: next(_numbers))
-
-
-class End(NamedTuple):
-    """A convolution that feeds no other."""
-
-    node: Node
-    values_chw: Array  # before its activation
-    activation: str  # of its whole map
-    scale_x_y: float | None  # by which the graph goes on to stretch the logistic of some of its values
-
-
-class Folded(NamedTuple):
-    image: Node
-    ends: list[End]
-    dialect: Dialect
 
 
 class _Known(NamedTuple):
@@ -141,7 +111,7 @@ class _Folder:
                 f"{self._label}: its convolutions read {len(inputs)} inputs, and a YOLO model has one.",
                 "Export it with the image as its only input.",
             )
-        self._tensors[inputs[0]] = _Known(_scaled(self._image, self._feeding, inputs[0]), _POINTS, ())
+        self._tensors[inputs[0]] = _Known(scaled(self._image, self._feeding, inputs[0]), _POINTS, ())
         for step in steps:
             if isinstance(step.effect, Kernel):
                 self._convolve(step, step.effect)
@@ -209,7 +179,7 @@ class _Folder:
             node = self._node(step.inputs[0])
             if not is_by_channel(step.effect, node.shape.channels):
                 raise self._refusal(step)
-            node = _scaled(node, as_affine(step.effect), step.outputs[0])
+            node = scaled(node, as_affine(step.effect), step.outputs[0])
             self._tensors[step.outputs[0]] = _Known(node, step.fused(_POINTS) if step.fused else _POINTS, read[0].axes)
         elif _REPEATING.search(plain_op(step.op)) and known and known[0].node.shape[1:] == (1, 1):
             self._tensors[step.outputs[0]] = known[0]  # a product broadcasts it anyway
@@ -291,9 +261,9 @@ class _Folder:
         if key in self._activated:
             return self._activated[key]
         if activation:
-            node = _with_activation(known.node, activation)
+            node = with_activation(known.node, activation)
         elif line := _line_of(known.curve):
-            node = _scaled(known.node, line, name)
+            node = scaled(known.node, line, name)
         else:
             node = self._in_two_layers(name, known)
         self._activated[key] = node
@@ -312,7 +282,7 @@ class _Folder:
             else:
                 activation = None
             if activation:
-                return _with_activation(node, activation)
+                return with_activation(node, activation)
         raise self._refusal(step, "ends an activation that Darknet does not have")
 
     def _source(self, name: str) -> tuple[Node, Array]:
@@ -382,30 +352,6 @@ def _groups_of(node: Node, x: Array, depth: int) -> Iterator[tuple[Node, Array]]
     for number in range(0 if rest else groups):
         options = {"groups": groups, "group_id": number}
         yield Node("route", options, (node,), node.shape._replace(channels=depth)), x[number * depth :][:depth]
-
-
-def _scaled(node: Node, scaling: Affine, name: str) -> Node:
-    """A scaling that follows no convolution becomes one of its own, of size 1. `name` is the tensor that it makes."""
-    if node.scaling:
-        scaling = Affine(scaling.scale * node.scaling.scale, scaling.scale * node.scaling.shift + scaling.shift)
-        node = node.inputs[0]
-    if np.allclose(scaling.scale, 1, 1e-5) and np.allclose(scaling.shift, 0, atol=1e-5):
-        return node
-    channels = node.shape.channels
-    scale, shift = (np.broadcast_to(np.ravel(part), channels) for part in scaling)
-    options = {"filters": channels, "size": 1, "stride": 1}
-    kernel_oi = np.diag(scale)  # on the image, so that the order of its channels can be changed
-    if node.inputs:
-        options["groups"] = channels
-        kernel_oi = scale[:, None]
-    convolution = GraphConvolution(name, name, Kernel(kernel_oi[..., None, None], shift), (), frozenset())
-    return Node("convolutional", options, (node,), node.shape, convolution, Affine(scale, shift))
-
-
-def _with_activation(node: Node, activation: str) -> Node:
-    if activation == "linear":
-        return node
-    return Node("activation", {"activation": activation}, (node,), node.shape)
 
 
 def _line_of(curve: Array) -> Affine | None:

@@ -10,7 +10,7 @@ from yoloconv.contract.recipe import Pairs
 from yoloconv.darknet.layers import Decoding
 from yoloconv.errors import WeightsError
 from yoloconv.foreign.adapter_search import squared, stand_in_anchors
-from yoloconv.importing.derivation.folding import End
+from yoloconv.importing.derivation.nodes import End
 
 _MOST_SLOTS = 12
 _MOST_CENTRE = 2  # the median of a centre's logit

@@ -8,7 +8,7 @@ from yoloconv.contract.recipe import numbered_anchors
 from yoloconv.darknet.layers import INPUT, Decoding
 from yoloconv.darknet.sections import Cfg, Section, split_sections
 from yoloconv.importing.derivation.candidates import section_of
-from yoloconv.importing.derivation.folding import End, Folded, Node
+from yoloconv.importing.derivation.nodes import End, Folded, Node
 from yoloconv.importing.readers.graph_convolutions import GraphConvolution, nearest, upstream
 from yoloconv.importing.recipe.given_anchors import listed
 

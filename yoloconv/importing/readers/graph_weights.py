@@ -20,8 +20,9 @@ from yoloconv.foreign.adapter_search import squared
 from yoloconv.foreign.conventions import PLAIN_RANGES, RANGES, Normalization, given_normalization
 from yoloconv.formats.elementwise import plain_op
 from yoloconv.formats.flow import Norm, Step
-from yoloconv.importing.derivation.folding import End, Folded, Trial, fold
+from yoloconv.importing.derivation.folding import Trial, fold
 from yoloconv.importing.derivation.heads import HeadHints, in_order_of, looks_trained, may_be_yolov2, possible_heads
+from yoloconv.importing.derivation.nodes import End, Folded
 from yoloconv.importing.derivation.sections import cfg_of
 from yoloconv.importing.readers.convolutions import convolutions_of
 from yoloconv.importing.readers.graph_convolutions import GraphConvolution, divides_by_255, matched

@@ -27,7 +27,8 @@ from yoloconv.foreign.output_layouts import cells_of
 from yoloconv.foreign.trials import Trials, hints_of
 from yoloconv.formats.file import ModelFile
 from yoloconv.formats.table import FORMATS
-from yoloconv.importing.derivation.folding import End, Trial
+from yoloconv.importing.derivation.folding import Trial
+from yoloconv.importing.derivation.nodes import End
 from yoloconv.importing.readers.graph_convolutions import (
     GraphConvolution,
     convolutions_in,
